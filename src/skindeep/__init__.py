@@ -1,0 +1,64 @@
+"""Measure how much an image classifier leans on color and texture, train it out, and prove the gain.
+
+The names in `__all__` are the public interface. Submodules are internal and may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from skindeep.core.errors import InputError
+from skindeep.core.version import __version__
+
+if TYPE_CHECKING:
+    from skindeep.transforms.consistency import consistency_loss
+    from skindeep.transforms.fourier import RadialFilter, RandomMask
+    from skindeep.transforms.gin import GIN
+    from skindeep.transforms.pro_randconv import ProRandConv
+    from skindeep.transforms.randconv import RandConv
+    from skindeep.transforms.resurface import Resurface
+    from skindeep.workflows.audit import audit
+    from skindeep.workflows.compare import compare
+    from skindeep.workflows.harden import harden
+    from skindeep.workflows.train import train
+
+__all__ = [
+    "GIN",
+    "InputError",
+    "ProRandConv",
+    "RadialFilter",
+    "RandConv",
+    "RandomMask",
+    "Resurface",
+    "__version__",
+    "audit",
+    "compare",
+    "consistency_loss",
+    "harden",
+    "train",
+]
+
+# Loaded on first use, so that `skindeep --help` does not wait for torch.
+_HOMES = {
+    "GIN": "transforms.gin",
+    "ProRandConv": "transforms.pro_randconv",
+    "RadialFilter": "transforms.fourier",
+    "RandConv": "transforms.randconv",
+    "RandomMask": "transforms.fourier",
+    "Resurface": "transforms.resurface",
+    "consistency_loss": "transforms.consistency",
+    "audit": "workflows.audit",
+    "compare": "workflows.compare",
+    "harden": "workflows.harden",
+    "train": "workflows.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'skindeep' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"skindeep.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from skindeep.cli import main
+
+main()

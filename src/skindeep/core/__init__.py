@@ -1,0 +1,1 @@
+"""What every layer shares: errors, settings, output folders, devices and progress."""

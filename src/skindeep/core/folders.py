@@ -1,0 +1,125 @@
+"""Output folders: one writer at a time, atomic files, and never over the results of another request."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from skindeep.core.errors import InputError, blame_input, require, some
+
+FORMAT = 1
+_REQUEST = ".request.json"
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` once it is written whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{path.name}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_file(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
+
+
+def as_json(content: Any) -> Any:
+    """A copy of `content` as it reads back from a JSON file."""
+    return json.loads(json.dumps(content, allow_nan=False))
+
+
+def read_result(folder: Path, kind: str) -> dict[str, Any]:
+    path = folder / f"{kind}.json"
+    require(path.is_file(), f"{folder} is not a finished {kind} folder: it holds no {path.name}.")
+    with blame_input(f"Cannot read {path}"):
+        result: dict[str, Any] = json.loads(path.read_bytes())
+        check_format(result["format"], path)
+    return result
+
+
+def check_format(version: object, where: object) -> None:
+    require(version == FORMAT, f"{where} has format {version}, and this release reads {FORMAT}. Upgrade skindeep.")
+
+
+class Output:
+    """A locked folder that remembers which request wrote its results."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._in_use = _holds_results(path)
+        self._request: dict[str, Any] = {}
+        if self._in_use and (path / _REQUEST).is_file():
+            with blame_input(f"Cannot read {path / _REQUEST}. Choose another --out"):
+                self._request = json.loads((path / _REQUEST).read_bytes())
+
+    def expect(self, **request: Any) -> None:
+        """Record these facts about the request, or refuse if the results here came from other ones."""
+        request = as_json(request)
+        if not self._in_use:
+            self._request |= request
+            write_json(self.path / _REQUEST, self._request)
+        elif changed := _differences(self._request, request):
+            cause = f"results made with another {some(changed)}" if self._request else "other files"
+            raise InputError(f"{self.path} already holds {cause}. Nothing was overwritten: choose another --out.")
+
+
+def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    changed = []
+    for key, value in wanted.items():
+        if key == "settings" and key in stored:
+            changed += _differences(stored[key], value)
+        elif stored.get(key) != value:
+            changed.append(key)
+    return changed
+
+
+def _holds_results(path: Path) -> bool:
+    return any(not entry.name.startswith(".") for entry in path.iterdir())
+
+
+@contextmanager
+def claim(out: PathLike | None, command: str) -> Iterator[Output | None]:
+    """Lock `out` for `command`. A failure before the first result leaves nothing behind."""
+    if out is None:
+        yield None
+        return
+    path = Path(out).expanduser()
+    is_new = not path.exists()
+    lock = FileLock(path / ".lock")
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another process is writing to {path}. Wait for it, or choose another --out.") from None
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        raise InputError(f"Cannot use {path} as an output folder ({error.strerror}). Choose another --out.") from None
+    try:
+        output = Output(path)
+        output.expect(command=command)
+        yield output
+    finally:
+        unused = not _holds_results(path)
+        with suppress(OSError):
+            if unused:
+                (path / _REQUEST).unlink(missing_ok=True)
+            (path / ".lock").unlink(missing_ok=True)
+        lock.release()
+        if unused and is_new:
+            with suppress(OSError):
+                path.rmdir()

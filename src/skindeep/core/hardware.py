@@ -1,0 +1,88 @@
+"""Which device and precision to use, and randomness that derives from a seed."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from skindeep.core.errors import blame_input, require, unknown
+from skindeep.core.messages import warn
+
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def pick_device(name: str | torch.device | None) -> torch.device:
+    if name in (None, "auto"):
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    with blame_input(f"Cannot use the device {str(name)!r}. Try --device cpu"):
+        device = torch.device(str(name))
+        if device.type == "cuda" and device.index is None:
+            device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())))
+        torch.zeros(1, device=device).cpu()
+    return device
+
+
+def has_native_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    # oneDNN's own check also passes on CPUs that only emulate bf16, many times slower than float32.
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def pick_precision(name: str, device: torch.device, training: bool) -> str:
+    if name == "auto":
+        return "bf16" if training and has_native_bf16(device) else "fp32"
+    if name not in PRECISIONS:
+        raise unknown("precision", name, ["auto", *PRECISIONS])
+    require(name != "fp16" or device.type != "cpu", "fp16 needs a GPU. Use --precision auto, fp32 or bf16.")
+    if name == "bf16" and not has_native_bf16(device):
+        warn("This hardware only emulates bf16, which is many times slower than --precision fp32.")
+    return name
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    # The cache of cast weights must be off for CUDA graphs.
+    dtype = torch.bfloat16 if precision == "fp32" else PRECISIONS[precision]
+    return torch.autocast(device.type, dtype, enabled=precision != "fp32", cache_enabled=False)
+
+
+@contextmanager
+def true_float32() -> Iterator[None]:
+    """cuDNN rounds float32 to 10 bits by default, enough to flip a few predictions."""
+    before = torch.backends.cudnn.conv.fp32_precision  # type: ignore[attr-defined]
+    torch.backends.cudnn.conv.fp32_precision = "ieee"  # type: ignore[attr-defined]
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.conv.fp32_precision = before  # type: ignore[attr-defined]
+
+
+def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy without making the host wait for the GPU."""
+    if device.type == "cuda" and tensor.device.type == "cpu":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def derive_seed(*parts: object) -> int:
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=7).digest())
+
+
+def seed_globally(device: torch.device, seed: int) -> None:
+    # Narrower than torch.manual_seed, which is too slow to call at every step.
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index].manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seed torch's global generators, and give the caller's state back afterwards."""
+    device = device or torch.device("cpu")
+    with torch.random.fork_rng(devices=[device.index] if device.type == "cuda" else []):
+        seed_globally(device, seed)
+        yield

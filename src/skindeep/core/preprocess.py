@@ -1,0 +1,56 @@
+"""What a model expects of its input. It travels with the weights, in runs and exports."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from PIL import Image
+
+from skindeep.core.errors import require
+
+MAX_SIDE = 4096
+
+
+@dataclass(frozen=True)
+class Preprocess:
+    """Resize, then crop the center to `size`; `mean` and `std` apply to floats in [0, 1]."""
+
+    size: tuple[int, ...] = ()  # (height, width); empty until the data settles it
+    channels: int = 3
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+    resize: tuple[int, ...] = ()  # (shorter side,) or (height, width); empty resizes the whole image to `size`
+    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"] = "bilinear"
+    crop_rounding: Literal["nearest", "down"] = "nearest"  # torchvision and transformers differ by a pixel
+    native: bool = False  # `size` was taken from the data, so any other size is refused
+
+    def __post_init__(self) -> None:
+        sides_fit = len(self.size) in (0, 2) and all(1 <= side <= MAX_SIDE for side in self.size)
+        require(sides_fit, f"--size takes N or HxW, from 1 to {MAX_SIDE}; found {'x'.join(map(str, self.size))}.")
+        for name, values in (("mean", self.mean), ("std", self.std)):
+            require(
+                len(values) in (1, self.channels),
+                f"--{name} has {len(values)} values, but the model takes {self.channels} channel(s).",
+            )
+            require(
+                all(abs(value) <= 2 for value in values),
+                f"--{name} applies to pixels in [0, 1]: divide {', '.join(map(str, values))} by 255.",
+            )
+        require(min(self.std) > 0, "--std must be above zero.")
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.channels, self.size[0], self.size[1]
+
+    def fit(self, image: Image.Image) -> Image.Image:
+        height, width = self.size
+        target = self.resize or self.size
+        if len(target) == 1:
+            shorter = min(image.size)
+            target = (target[0] * image.height // shorter, target[0] * image.width // shorter)
+            require(
+                max(target) <= 16 * MAX_SIDE, f"An image of {image.width}×{image.height} pixels is too thin to crop."
+            )
+        image = image.resize((target[1], target[0]), Image.Resampling[self.interpolation.upper()])
+        spare = (image.height - height, image.width - width)
+        top, left = (round(pixels / 2) if self.crop_rounding == "nearest" else pixels // 2 for pixels in spare)
+        return image.crop((left, top, left + width, top + height)) if any(spare) else image

@@ -1,0 +1,1 @@
+"""DATA in, images and label names out."""

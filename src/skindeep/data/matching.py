@@ -1,0 +1,129 @@
+"""Matching a data set's labels to a model's outputs: by name, never by sorted position."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from functools import cache
+from typing import NamedTuple
+
+from skindeep.core.errors import InputError, require, some
+from skindeep.core.imagenet import is_imagenet, synsets
+from skindeep.data.sources.base import Label, clean_name
+
+_WORDNET_ID = re.compile(r"n\d{8}(?!\d)")
+
+
+class Match(NamedTuple):
+    outputs: dict[Label, int]
+    by: str  # "name" or "index"
+    classes: Sequence[str] | None  # the model's names, or those that it borrowed from the data
+
+
+def name_key(name: str) -> str:
+    key = " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+    return str(int(key)) if _is_numeral(key) else key
+
+
+def _is_numeral(label: Label) -> bool:
+    return re.fullmatch(r"[0-9]{1,18}", str(label)) is not None
+
+
+@cache
+def _aliases(classes: tuple[str, ...]) -> dict[str, set[int]]:
+    aliases = defaultdict(set)
+    imagenet = list(synsets().items()) if is_imagenet(classes) else None
+    for index, name in enumerate(classes):
+        spellings = [name]
+        if wordnet := _WORDNET_ID.match(name):
+            spellings += [wordnet[0], name[9:]]
+        if imagenet:
+            spellings += imagenet[index]
+        for spelling in spellings:
+            for part in (spelling, *spelling.split(",")):
+                aliases[name_key(part)].add(index)
+    # Some lists call one of ImageNet's two cranes plain "crane", which must not make the name look unambiguous.
+    if imagenet:
+        aliases["crane"] |= {134, 517}
+    return aliases
+
+
+def _by_name(labels: list[Label], classes: Sequence[str]) -> tuple[dict[Label, int], list[Label]]:
+    aliases, exact = _aliases(tuple(classes)), defaultdict(set)
+    if not is_imagenet(classes):
+        for index, name in enumerate(classes):
+            exact[clean_name(name)].add(index)
+    outputs, missing = {}, []
+    for label in labels:
+        text = str(label)
+        wordnet = _WORDNET_ID.match(text)
+        found = exact.get(text) or aliases.get(name_key(text)) or (aliases.get(wordnet[0]) if wordnet else None)
+        if not found:
+            missing.append(label)
+        elif len(found) == 1:
+            outputs[label] = min(found)
+        else:
+            ids = list(synsets()) if is_imagenet(classes) else None
+            options = some(f"{classes[i]!r} ({ids[i] if ids else f'output {i}'})" for i in sorted(found))
+            raise InputError(f"The label {text!r} is ambiguous: it fits {options}. Rename it to fit only one.")
+    return outputs, missing
+
+
+def match_labels(
+    labels: Iterable[Label], order: Sequence[str] | None, classes: Sequence[str] | None, outputs: int, where: str
+) -> Match:
+    """`order` is the data's own numbering of its names, and `classes` are the model's names; either may be absent."""
+    distinct = sorted(set(labels), key=str)
+    if classes is None and outputs == 1000 and distinct and all(_WORDNET_ID.match(str(label)) for label in distinct):
+        classes = list(synsets())
+    if classes is None and order is not None and len(order) == outputs:
+        # Sorted folders number "1", "10", "2" as 0, 1, 2, and nothing says which the model learned.
+        require(
+            not all(map(_is_numeral, order)) or list(map(int, order)) == sorted(map(int, order)),
+            f"{where} numbers its classes {some(order)}, and the model has no names to match. Give --classes FILE.",
+        )
+        return match_labels(distinct, None, order, outputs, where)._replace(by="index")
+
+    missing = distinct
+    if classes is not None:
+        found, missing = _by_name(distinct, classes)
+        if not missing:
+            return Match(found, "name", classes)
+    # Numerals are names to a model that has such names, and indices to any other.
+    numbered = classes is not None and any(map(_is_numeral, classes))
+    if all(isinstance(label, int) or (_is_numeral(label) and not numbered) for label in distinct):
+        highest = max((int(label) for label in distinct), default=0)
+        require(
+            highest < outputs,
+            f"{where} has the label {highest}, but the model has {outputs} outputs, numbered from 0. "
+            "Renumber the labels, or name the outputs with --classes FILE.",
+        )
+        return Match({label: int(label) for label in distinct}, "index", classes)
+    if classes is None:
+        raise InputError(
+            f"The model has {outputs} outputs and no class names, so the labels of {where} ({some(distinct, 4)}) "
+            "cannot be matched to them. Give --classes FILE, with one name per line in the order of the outputs."
+        )
+    nearest = get_close_matches(name_key(str(missing[0])), _aliases(tuple(classes)), n=3, cutoff=0.5)
+    raise InputError(
+        f"{where} has labels that the model does not know: {some(map(repr, missing))}. "
+        + (
+            f"Nearest to {missing[0]!r}: {some(map(repr, nearest))}. "
+            if nearest
+            else f"It knows: {some(classes, 12)}. "
+        )
+        + "Rename them, or name the model's outputs with --classes FILE."
+    )
+
+
+def classes_of(labels: Iterable[Label], order: Sequence[str] | None) -> list[str]:
+    """The class list for a new head."""
+    distinct = set(labels)
+    if order is not None and distinct <= set(order):
+        return list(order)
+    if all(isinstance(label, int) for label in distinct):
+        highest = max(int(label) for label in distinct)
+        require(highest < 1_000_000, f"The label {highest} is too large for an index. Use names, or count from 0.")
+        return [str(index) for index in range(highest + 1)]
+    return sorted({str(label) for label in distinct}, key=lambda n: (0, int(n), n) if _is_numeral(n) else (1, 0, n))

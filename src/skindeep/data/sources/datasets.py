@@ -1,0 +1,71 @@
+"""A torch `Dataset` of (image, label), the user's own or torchvision's."""
+
+import inspect
+import re
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.utils.data import DataLoader, Subset
+
+from skindeep.core.errors import InputError, blame_input, require, unknown
+from skindeep.data.sources.base import Item, Source, channels_last, check_rows, to_label
+
+
+def _class_names(dataset: Any) -> list[str] | None:
+    if isinstance(dataset, Subset):
+        return _class_names(dataset.dataset)
+    names = getattr(dataset, "classes", None)
+    if not isinstance(names, list | tuple) or getattr(dataset, "target_transform", None) is not None:
+        return None
+    # torchvision spells MNIST's classes "0 - zero", and ImageNet's as tuples of synonyms.
+    return [", ".join(n) if isinstance(n, tuple) else re.sub(r"^(\d) - [a-z]+$", r"\1", str(n)) for n in names]
+
+
+class Dataset(Source):
+    def __init__(self, dataset: Any) -> None:
+        require(not isinstance(dataset, DataLoader), "Pass the DataLoader's .dataset, not the loader.")
+        self.order = _class_names(dataset)
+        with blame_input("data must be a DATA string or a Dataset of (image, label)"):
+            indexed = hasattr(dataset, "__len__") and not isinstance(dataset, torch.utils.data.IterableDataset)
+            self._dataset = dataset if indexed else list(dataset)
+        self.count = len(self._dataset)
+        check_rows(self.count, "The Dataset")
+
+    def read(self, row: int) -> Item:
+        with blame_input(f"Item {row} of the Dataset is not a pair of (image, label)"):
+            image, label = self._dataset[row]
+            label = label.item() if hasattr(label, "item") else label
+        if isinstance(image, torch.Tensor | np.ndarray) and image.ndim in (2, 3):
+            is_tensor = isinstance(image, torch.Tensor)
+            if isinstance(image, torch.Tensor):
+                image = (image.float() if image.is_floating_point() else image).numpy(force=True)
+            image = channels_last(image, usually_first=is_tensor)
+        elif not isinstance(image, Image.Image):
+            found = f"{type(image).__name__} {tuple(getattr(image, 'shape', ()))}"
+            raise InputError(f"Item {row} of the Dataset must start with a PIL image, tensor or array; found {found}.")
+        return Item(f"item {row}", image, to_label(label, self.order, f"Item {row} of the Dataset"))
+
+
+def read_torchvision(name: str, split: str) -> Dataset:
+    from torchvision import datasets
+
+    known = {key.lower(): key for key in datasets.__all__ if key[0].isupper()}
+    if name.lower() not in known:
+        raise unknown("torchvision data set", name, known.values())
+    build = getattr(datasets, known[name.lower()])
+    parameters = inspect.signature(build).parameters
+    options: dict[str, Any] = {"download": True} if "download" in parameters else {}
+    if "split" in parameters:
+        options["split"] = split
+    elif split in ("train", "test"):
+        options["train"] = split == "train"
+    else:
+        raise unknown(f"split of {name}:", split, ["train", "test"])
+    root = Path(torch.hub.get_dir()).parent / "datasets"
+    with blame_input(f"Cannot get torchvision's {name}. Put its files in {root}"), redirect_stdout(sys.stderr):
+        return Dataset(build(str(root), **options))

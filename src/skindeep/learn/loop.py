@@ -1,0 +1,120 @@
+"""The training loop: metrics, validation, checkpoints and resuming."""
+
+import io
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from skindeep.core.errors import RunError, blame_input, is_out_of_memory
+from skindeep.core.folders import write_file
+from skindeep.core.messages import progress
+from skindeep.learn.trainer import Trainer
+from skindeep.learn.validation import Watched
+from skindeep.measure.predictions import CLEAN
+from skindeep.models.classifier import Classifier
+
+CHECKPOINT, METRICS = "checkpoint.pt", "metrics.jsonl"
+LOG_EVERY = 50
+CHECKPOINT_SECONDS = 5.0
+_TRAINING_PER_SAVING = 40
+
+
+@dataclass
+class Loop:
+    trainer: Trainer
+    folder: Path | None = None
+    val: Watched | None = None  # chooses the weights
+    test: Watched | None = None  # only recorded
+    on_checkpoint: Callable[[], None] = lambda: None
+    metrics: list[dict[str, Any]] = field(default_factory=list)
+    best: dict[str, Any] | None = None
+
+    def run(self) -> Classifier:
+        trainer, settings = self.trainer, self.trainer.settings
+        self._resume()
+        due = time.monotonic() + CHECKPOINT_SECONDS
+        with progress("Training", settings.length, "step", trainer.step, hidden=not trainer.ranks.leads) as bar:
+            while trainer.step < settings.length:
+                self._advance()
+                bar.update()
+                validates = (self.val or self.test) and trainer.step % (settings.val_every or 1) == 0
+                if validates or trainer.step % LOG_EVERY == 0 or trainer.step == settings.length:
+                    self._record(bool(validates) or trainer.step == settings.length)
+                    bar.set_postfix(loss=f"{self.metrics[-1]['loss']:.3g}", refresh=False)
+                if self.folder and trainer.ranks.leads and (started := time.monotonic()) >= due:
+                    self._save(self.folder)
+                    due = time.monotonic() + max(
+                        CHECKPOINT_SECONDS, _TRAINING_PER_SAVING * (time.monotonic() - started)
+                    )
+        self._require_finite_weights()
+        model = trainer.snapshot()
+        if self.best is not None:
+            model.load_state_dict(self.best["weights"])
+        return model
+
+    def _advance(self) -> None:
+        try:
+            self.trainer.advance()
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise self._stop("Memory ran out", self.trainer.step + 1, "Lower --batch-size or --size") from error
+
+    def _stop(self, event: str, step: int, advice: str = "Lower --lr, or try --precision fp32") -> RunError:
+        kept = self.folder and (self.folder / CHECKPOINT).exists()
+        rest = f", with a new --out. The last good checkpoint stays in {self.folder}." if kept else "."
+        return RunError(f"{event} at step {step}. {advice}{rest}")
+
+    def _require_finite(self, losses: Tensor, first: int) -> None:
+        if not (finite := losses.isfinite()).all():
+            raise self._stop("The loss became non-finite", first + int(finite.byte().argmin()) + 1)
+
+    def _require_finite_weights(self) -> None:
+        trainer = self.trainer
+        self._require_finite(trainer.losses[: trainer.step], 0)
+        if not torch.stack([weight.isfinite().all() for weight in trainer.classifier.parameters()]).all():
+            raise self._stop("The weights became non-finite", trainer.step)
+
+    def _record(self, validate: bool) -> None:
+        trainer, first = self.trainer, self.metrics[-1]["step"] if self.metrics else 0
+        losses = trainer.ranks.sum(trainer.losses[first : trainer.step]).cpu() / trainer.ranks.world
+        self._require_finite(losses, first)
+        entry: dict[str, Any] = {
+            "step": trainer.step,
+            "loss": float(losses.mean()),
+            "lr": trainer.settings.rate(trainer.step - 1),
+        }
+        if validate and (self.val or self.test):
+            model = trainer.snapshot()
+            if self.test:
+                entry["test_accuracy"] = self.test.accuracies(model, trainer.ranks)
+            if self.val:
+                entry["val_accuracy"] = self.val.accuracies(model, trainer.ranks)[CLEAN]
+                if self.best is None or entry["val_accuracy"] >= self.best["val_accuracy"]:
+                    self.best = entry | {"weights": model.cpu().state_dict()}
+        self.metrics.append(entry)
+
+    def write_metrics(self, folder: Path) -> None:
+        write_file(folder / METRICS, "".join(json.dumps(entry) + "\n" for entry in self.metrics))
+
+    def _save(self, folder: Path) -> None:
+        self._require_finite_weights()
+        # Through memory, so that a full disk shows as the OSError that it is.
+        buffer = io.BytesIO()
+        torch.save({"trainer": self.trainer.state_dict(), "metrics": self.metrics, "best": self.best}, buffer)
+        self.on_checkpoint()
+        write_file(folder / CHECKPOINT, buffer.getvalue())
+        self.write_metrics(folder)
+
+    def _resume(self) -> None:
+        if self.folder and (path := self.folder / CHECKPOINT).exists():
+            with blame_input(f"Cannot resume from {path}. Delete it to start again"):
+                state = torch.load(path, map_location="cpu", weights_only=True)
+                self.trainer.load_state_dict(state["trainer"])
+                self.metrics, self.best = state["metrics"], state["best"]

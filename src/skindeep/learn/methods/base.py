@@ -1,0 +1,79 @@
+"""What a training method is. Each is a dataclass whose fields are the keys of its SPEC."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from skindeep.models.classifier import Classifier
+from skindeep.transforms.base import Draws
+
+# A random linear filter changes all of these, so no probe of them is independent of it.
+FILTER_CUES = frozenset({"color", "texture", "spectrum", "low-pass"})
+
+
+class Context(NamedTuple):
+    classifier: Classifier
+    draws: Draws
+    autocast: torch.autocast  # for the network alone; augmentation stays in float32
+
+
+class Loss(Protocol):
+    def __call__(self, inputs: Tensor, labels: Tensor, weights: dict[str, Tensor] | None = None) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Views:
+    """How many versions of each image a step sees, and what is asked of them."""
+
+    count: int = 1
+    consistency: float = 0.0
+    chained: bool = False  # make the later views from the first, not from the image
+    with_original: bool = False  # the first view is the image itself
+    supervise_all: bool = False  # cross-entropy on every view, not only the first
+
+
+class Method:
+    has_own_optimizer = False  # if not, the `digits` network gets its published one
+    static = True  # every step launches the same kernels, so a CUDA graph may replay it
+
+    def perturbs(self) -> frozenset[str]:
+        """The kinds of change that it trains on. Probes that resemble them are marked `trained_on`."""
+        return frozenset()
+
+    def views(self) -> Views:
+        return Views()
+
+    def defaults(self) -> dict[str, Any]:
+        """Settings that suit it, which the user's override."""
+        return {}
+
+    def attach(self, classifier: Classifier, images: int) -> nn.Module | None:
+        """Build any state of its own. That is trained, and saved in checkpoints."""
+        return None
+
+    def augment(self, inputs: Tensor, context: Context) -> Tensor:
+        """Make a view of normalized images."""
+        return inputs
+
+    def loss(self, inner: Loss, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
+        return inner(inputs, labels)
+
+    def is_due(self, step: int) -> bool:
+        """Whether `run_round` comes before this step."""
+        return False
+
+    def run_round(self, step: int, classifier: Classifier, batches: Iterator[tuple[Tensor, Tensor]]) -> None:
+        raise NotImplementedError
+
+
+class PixelMethod(Method):
+    """An augmentation that works on pixels in [0, 1] rather than on normalized values."""
+
+    def augment(self, inputs: Tensor, context: Context) -> Tensor:
+        return context.classifier.normalize(self.repaint(context.classifier.denormalize(inputs), context.draws))
+
+    def repaint(self, images: Tensor, draws: Draws) -> Tensor:
+        raise NotImplementedError

@@ -1,0 +1,20 @@
+"""Generalizing to unseen domains by adversarial data augmentation (Volpi et al., 2018)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from skindeep.learn.methods.base import Context, Loss
+from skindeep.learn.methods.fictitious import Fictitious
+from skindeep.models.classifier import Classifier
+
+
+@dataclass
+class Gud(Fictitious):
+    def run_round(self, step: int, classifier: Classifier, batches: Iterator[tuple[Tensor, Tensor]]) -> None:
+        self.fill(classifier, batches, lambda _: 0.0)
+
+    def loss(self, inner: Loss, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
+        images, labels = self.blend(context.classifier.denormalize(inputs), labels, context.draws.uniform(2))
+        return inner(context.classifier.normalize(images), labels)

@@ -1,0 +1,34 @@
+"""Pro-RandConv (Choi et al., CVPR 2023): cross-entropy on each image and on its transformed copy."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from skindeep.core.errors import require
+from skindeep.learn.methods.base import FILTER_CUES, Context, Method, Views
+from skindeep.transforms.pro_randconv import ProRandConv
+
+
+@dataclass
+class ProRandConvMethod(Method):
+    repeats: int = 10
+    offset: float | None = None  # the paper has 0.2 for digits and 0.5 for larger images
+
+    def __post_init__(self) -> None:
+        require(
+            1 <= self.repeats <= 100 and (self.offset or 0) >= 0, "repeats must be 1 to 100, and offset at least 0."
+        )
+
+    def perturbs(self) -> frozenset[str]:
+        return FILTER_CUES
+
+    def views(self) -> Views:
+        return Views(2, with_original=True, supervise_all=True)
+
+    def defaults(self) -> dict[str, Any]:
+        return {"recalibrate": True}
+
+    def augment(self, inputs: Tensor, context: Context) -> Tensor:
+        offset = (0.2 if max(inputs.shape[2:]) <= 32 else 0.5) if self.offset is None else self.offset
+        return ProRandConv(repeats=self.repeats, offset=offset).transform(inputs, context.draws)

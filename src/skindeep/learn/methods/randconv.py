@@ -1,0 +1,52 @@
+"""RandConv with the consistency loss (Xu et al., ICLR 2021)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from skindeep.core.errors import InputError, require
+from skindeep.core.messages import warn
+from skindeep.learn.methods.base import FILTER_CUES, Context, Method, Views
+from skindeep.models.classifier import Classifier
+from skindeep.models.layers import batch_norms
+from skindeep.transforms.randconv import RandConv
+
+
+@dataclass
+class RandConvMethod(Method):
+    mix: bool = True
+    keep: float | None = None
+    weight: float = 10.0
+    sizes: tuple[int, ...] = (1, 3, 5, 7)
+    per_image: bool = True
+    chain: bool = False
+
+    def __post_init__(self) -> None:
+        require(
+            self.keep is None or not self.mix, "randconv's keep needs mix=false: write randconv:mix=false,keep=0.5."
+        )
+        require(self.weight >= 0, f"weight must be at least 0, found {self.weight}.")
+        keep = 0.0 if self.mix else 0.5 if self.keep is None else self.keep
+        try:
+            self._transform = RandConv(self.sizes, self.mix, keep=keep, per_image=self.per_image)
+        except ValueError as error:
+            raise InputError(str(error)) from None
+
+    def perturbs(self) -> frozenset[str]:
+        return FILTER_CUES if max(self.sizes) > 1 else frozenset({"color"})
+
+    def views(self) -> Views:
+        return Views(3, self.weight, self.chain) if self.weight else Views()
+
+    def defaults(self) -> dict[str, Any]:
+        return {"recalibrate": True}
+
+    def attach(self, classifier: Classifier, images: int) -> None:
+        if not self.per_image and batch_norms(classifier):
+            warn(
+                "A kernel per batch makes BatchNorm's statistics swing, and can cost much accuracy. Prefer per_image=true."
+            )
+
+    def augment(self, inputs: Tensor, context: Context) -> Tensor:
+        return self._transform.transform(inputs, context.draws)

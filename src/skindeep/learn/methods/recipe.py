@@ -1,0 +1,64 @@
+"""Methods joined by `+`: each view passes through them from left to right."""
+
+from dataclasses import astuple
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from skindeep.learn.methods.base import Context, Loss, Method, Views
+from skindeep.transforms.consistency import consistency_loss
+
+
+class Recipe:
+    def __init__(self, methods: list[Method]) -> None:
+        self.methods = methods
+        self.views = Views(*map(max, zip(*(astuple(method.views()) for method in methods), strict=True)))
+        self.perturbs = frozenset().union(*(method.perturbs() for method in methods))
+        self.defaults: dict[str, Any] = {key: value for method in methods for key, value in method.defaults().items()}
+        self.has_own_optimizer = any(method.has_own_optimizer for method in methods)
+        self.static = all(method.static for method in methods)
+
+    def augment(self, inputs: Tensor, context: Context) -> Tensor:
+        for method in self.methods:
+            inputs = method.augment(inputs, context)
+        return inputs
+
+    def make_views(self, inputs: Tensor, context: Context) -> Tensor:
+        """All views as one batch, the first view's images first."""
+        made = [inputs if self.views.with_original else self.augment(inputs, context)]
+        made += [self.augment(made[0] if self.views.chained else inputs, context) for _ in range(self.views.count - 1)]
+        return (
+            made[0]
+            if len(made) == 1
+            else torch.cat([view.contiguous(memory_format=context.classifier.layout) for view in made])
+        )
+
+    def loss(self, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
+        loss: Loss = partial(self._task_loss, context)
+        for method in self.methods:
+            loss = _wrapped(method, loss, context)
+        return loss(inputs, labels)
+
+    def _task_loss(
+        self, context: Context, inputs: Tensor, labels: Tensor, weights: dict[str, Tensor] | None = None
+    ) -> Tensor:
+        views, batch = self.views, self.make_views(inputs, context)
+        with context.autocast:
+            logits = context.classifier.logits(batch, weights)
+        by_view = logits.unflatten(0, (views.count, -1))
+        loss = (
+            cross_entropy(logits, labels.repeat(views.count))
+            if views.supervise_all
+            else cross_entropy(by_view[0], labels)
+        )
+        return loss + views.consistency * consistency_loss(by_view) if views.consistency else loss
+
+
+def _wrapped(method: Method, inner: Loss, context: Context) -> Loss:
+    def loss(inputs: Tensor, labels: Tensor, weights: dict[str, Tensor] | None = None) -> Tensor:
+        return method.loss(partial(inner, weights=weights), inputs, labels, context)
+
+    return loss

@@ -1,0 +1,73 @@
+"""From a batch of pixels to its loss."""
+
+import torch
+from torch import Tensor, nn
+
+from skindeep.core.errors import InputError
+from skindeep.core.hardware import autocast
+from skindeep.data.reader import to_float
+from skindeep.learn.methods.base import Context
+from skindeep.learn.methods.recipe import Recipe
+from skindeep.learn.ranks import Ranks
+from skindeep.learn.settings import Settings
+from skindeep.measure.predictions import CLEAN
+from skindeep.measure.probes import parse_probes
+from skindeep.measure.probes.base import Filter
+from skindeep.models.classifier import Classifier
+from skindeep.transforms import geometry
+from skindeep.transforms.base import Draws
+from skindeep.transforms.fourier import apply_mask
+
+
+def parse_filters(specs: tuple[str, ...]) -> list[Filter | None]:
+    filters: list[Filter | None] = []
+    for spec in specs:
+        probe = None if spec == CLEAN else parse_probes(spec)[spec]
+        if not isinstance(probe, Filter | None) or getattr(probe, "masks", 1) != 1:
+            raise InputError(f'filters takes "clean", radial, and random with masks=1; found {spec!r}.')
+        filters.append(probe)
+    return filters
+
+
+class Objective(nn.Module):
+    """Holds all that is trained or must be resumed: the classifier, and whatever the methods keep."""
+
+    masks: Tensor | None
+
+    def __init__(
+        self, classifier: Classifier, recipe: Recipe, settings: Settings, images: int, precision: str, ranks: Ranks
+    ) -> None:
+        super().__init__()
+        self.classifier, self.recipe, self.settings = classifier, recipe, settings
+        self.images, self.precision, self.ranks = images, precision, ranks
+        device, (channels, height, width) = classifier.mean.device, classifier.preprocess.shape
+        self.generator = torch.Generator(device)
+        self.extras = nn.ModuleList(filter(None, [method.attach(classifier, images) for method in recipe.methods])).to(
+            device
+        )
+        whole = torch.ones(1, channels, height, width // 2 + 1)
+        masks = [
+            whole * (1 if probe is None else probe.gains((channels, height, width)))
+            for probe in parse_filters(settings.filters)
+        ]
+        self.register_buffer("masks", torch.cat(masks).to(device) if masks else None, persistent=False)
+
+    def inputs(self, pixels: Tensor, indices: Tensor) -> Tensor:
+        """The training images before any augmentation, normalized."""
+        images = to_float(pixels)
+        if self.masks is not None:
+            images = apply_mask(images, self.masks.index_select(0, indices // self.images))
+        return self.classifier.normalize(images)
+
+    def forward(self, pixels: Tensor, labels: Tensor, indices: Tensor) -> Tensor:
+        draws = Draws(len(pixels), pixels.device, self.generator, self.ranks.rank, self.ranks.world)
+        inputs, settings = self.inputs(pixels, indices), self.settings
+        if settings.crop < 1:
+            inputs = geometry.resized_crop(inputs, settings.crop, draws)
+        if settings.shift:
+            inputs = geometry.shift(inputs, settings.shift, draws)
+        if settings.flip:
+            inputs = geometry.flip(inputs, draws)
+        return self.recipe.loss(
+            inputs, labels, Context(self.classifier, draws, autocast(pixels.device, self.precision))
+        )

@@ -1,0 +1,60 @@
+"""The processes that `torchrun` started, or just this one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+import torch
+from torch import Tensor, distributed
+
+from skindeep.core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Ranks:
+    rank: int = 0
+    world: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def sum(self, values: Tensor) -> Tensor:
+        if self.world > 1:
+            values = values.clone()
+            distributed.all_reduce(values)
+        return values
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Wait for all at the end of the block, and raise the leader's refusal in every process."""
+        refusal: list[str | None] = [None]
+        try:
+            yield
+        except InputError as error:
+            if self.world == 1 or not self.leads:
+                raise
+            refusal = [str(error)]
+        if self.world > 1:
+            distributed.broadcast_object_list(refusal)
+        if refusal[0] is not None:
+            raise InputError(refusal[0])
+
+
+@contextmanager
+def joined(device: torch.device) -> Iterator[Ranks]:
+    with ExitStack() as stack:
+        if not distributed.is_available() or (
+            int(os.environ.get("WORLD_SIZE", 1)) == 1 and not distributed.is_initialized()
+        ):
+            yield Ranks()
+            return
+        if not distributed.is_initialized():
+            if device.type == "cuda":
+                torch.cuda.set_device(device)
+            # Ranks finish their first reading of a large data set far apart.
+            distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=2))
+            stack.callback(distributed.destroy_process_group)
+        yield Ranks(distributed.get_rank(), distributed.get_world_size())

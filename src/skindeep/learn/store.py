@@ -1,0 +1,108 @@
+"""Training images, ready to be fetched in any order: on the device if they are few, or else decoded anew."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skindeep.core.errors import RunError
+from skindeep.core.hardware import derive_seed, seeded, to_device
+from skindeep.core.preprocess import Preprocess
+from skindeep.data.imageset import ImageSet
+from skindeep.data.reader import Reader, decoded_groups, fingerprint, stack, to_float
+from skindeep.data.sources.base import Item
+
+HOLD_BYTES = 2 << 30
+
+
+class Store:
+    """Reads everything once when made, to find unreadable images and to take a fingerprint."""
+
+    def __init__(self, parts: Sequence[ImageSet], preprocess: Preprocess, device: torch.device) -> None:
+        self.preprocess, self.device = preprocess, device
+        self.readers = [Reader(part, preprocess) for part in parts]
+        total, filled = sum(map(len, parts)), 0
+        held: Tensor | None = None
+        fits = True
+        with seeded(0):  # a Dataset may draw random numbers as it is read
+            for batch in (batch for reader in self.readers for batch in reader.batches(64, "Reading", ahead=1)):
+                pixels = batch.pixels.permute(0, 2, 3, 1)
+                fits = fits and total * math.prod(preprocess.shape) * pixels.element_size() <= HOLD_BYTES
+                if not fits:
+                    held = None
+                    continue
+                held = pixels.new_empty(total, *pixels.shape[1:]) if held is None else held
+                if held.dtype != pixels.dtype:
+                    held, pixels = to_float(held), to_float(pixels)
+                held[filled : filled + len(pixels)] = pixels
+                filled += len(pixels)
+        self.held = None if held is None else held[:filled].to(device)
+        self.labels = [label for reader in self.readers for label in reader.labels]
+        self.digests = [digest for reader in self.readers for digest in reader.digests]
+        self.truth = torch.empty(0, dtype=torch.long)  # set once the model's classes are known
+        if self.held is None:
+            sources = [reader.images.source.seekable(np.array(reader.rows)) for reader in self.readers]
+            self._places = [
+                (source, row) for source, reader in zip(sources, self.readers, strict=True) for row in reader.rows
+            ]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [warning for reader in self.readers for warning in reader.warnings]
+
+    def describe(self) -> dict[str, object]:
+        return {
+            "source": " + ".join(reader.images.name for reader in self.readers),
+            "images": len(self),
+            "skipped": [entry for reader in self.readers for entry in reader.skipped],
+            "fingerprint": fingerprint(self.digests, self.labels),
+        }
+
+    def fetch(self, requests: Iterable[np.ndarray]) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """For each array of indices: the pixels, the labels and the indices, on the device.
+
+        An index past the end wraps around, which lets a caller number several variants of each image.
+        """
+        requests = iter(requests)
+        while block := list(islice(requests, 64)):
+            # One copy to the device serves many steps.
+            on_device = to_device(torch.from_numpy(np.concatenate(block)), self.device).split([len(b) for b in block])
+            decoded = self._decode(block) if self.held is None else iter(())
+            for indices in on_device:
+                rows = indices % len(self)
+                pixels = next(decoded) if self.held is None else self.held.index_select(0, rows).permute(0, 3, 1, 2)
+                yield pixels, self.truth.index_select(0, rows), indices
+
+    def _decode(self, block: list[np.ndarray]) -> Iterator[Tensor]:
+        def read(indices: np.ndarray) -> list[Item]:
+            with seeded(0):
+                return [source.read(row) for source, row in (self._places[i % len(self)] for i in indices.tolist())]
+
+        white, ahead = self.readers[0].images.white, 0 if self.device.type == "cpu" else 2
+        for group in decoded_groups(map(read, block), self.preprocess, white, ahead):
+            pixels = []
+            for item, result in group:
+                if isinstance(result, str):
+                    raise RunError(f"{item.name} became unreadable during the run ({result}). Restore it, and resume.")
+                pixels.append(result.pixels)
+            yield to_device(stack(pixels), self.device)
+
+
+@lru_cache(maxsize=2)
+def _shuffled(seed: int, epoch: int, count: int) -> np.ndarray:
+    return np.random.default_rng(derive_seed(seed, "order", epoch)).permutation(count)
+
+
+def batch_indices(seed: int, step: int, size: int, count: int) -> np.ndarray:
+    """A step's share of an endless row of shuffled epochs, so that every batch is full."""
+    epochs, places = np.divmod(np.arange(step * size, (step + 1) * size), count)
+    return np.concatenate(
+        [_shuffled(seed, epoch, count)[places[epochs == epoch]] for epoch in range(epochs[0], epochs[-1] + 1)]
+    )

@@ -1,0 +1,1 @@
+"""Probes, the predictions made under them, and the figures drawn from those."""

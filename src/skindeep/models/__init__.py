@@ -1,0 +1,1 @@
+"""MODEL in, `Classifier` out."""

@@ -1,0 +1,1 @@
+"""Stored results in; text, HTML and figures out. Nothing here runs a model."""

@@ -1,0 +1,1 @@
+"""A study is a TOML grid of training runs and audits."""

@@ -1,0 +1,1 @@
+"""Tensors in, tensors out. This package imports torch and nothing else of ours."""

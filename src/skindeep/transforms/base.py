@@ -1,0 +1,103 @@
+"""What all transforms share: the handling of shape and dtype, and the source of random numbers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+# On a CPU, work on about this many values at a time, so that intermediates stay in the cache.
+CHUNK_VALUES = 1 << 18
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Random numbers, one row per image.
+
+    Each of `world` processes draws for the whole batch and keeps its own rows, so a batch gets the same numbers
+    however it is split.
+    """
+
+    count: int
+    device: torch.device
+    generator: torch.Generator | None = None
+    rank: int = 0
+    world: int = 1
+    per_image: bool = True
+
+    def uniform(self, *shape: int, low: float = 0.0, high: float = 1.0) -> Tensor:
+        values = self._draw(torch.rand, shape)
+        return values if (low, high) == (0.0, 1.0) else values * (high - low) + low
+
+    def normal(self, *shape: int) -> Tensor:
+        return self._draw(torch.randn, shape)
+
+    def integers(self, below: int, *shape: int) -> Tensor:
+        return (self.uniform(*shape) * below).long().clamp(max=below - 1)
+
+    def chance(self, probability: float) -> Tensor:
+        """A flag for each image, shaped to broadcast over it."""
+        return self.uniform(1, 1, 1) < probability
+
+    def shared(self) -> "Draws":
+        """Draws of a single row, for the whole batch."""
+        return Draws(self.count, self.device, self.generator, per_image=False)
+
+    def _draw(self, sample: Callable[..., Tensor], shape: tuple[int, ...]) -> Tensor:
+        rows = self.count * self.world if self.per_image else 1
+        if self.generator is None:
+            values = sample((rows, *shape), device=self.device)
+        else:
+            values = sample((rows, *shape), device=self.generator.device, generator=self.generator).to(self.device)
+        return values[self.rank :: self.world]
+
+
+class ImageTransform(nn.Module):
+    """Takes one float image or a batch, and keeps its shape, dtype and device."""
+
+    dims = 2
+    generator: torch.Generator | None = None
+
+    def forward(self, images: Tensor, *others: Any) -> Any:
+        """Further arguments, such as the label that torchvision's `v2.Compose` passes along, come back unchanged."""
+        name = type(self).__name__
+        if not isinstance(images, Tensor) or not images.is_floating_point():
+            found = getattr(images, "dtype", type(images).__name__)
+            raise TypeError(f"{name} expects a float tensor, found {found}. Convert with ToTensor() or ToDtype first.")
+        if images.ndim not in (self.dims + 1, self.dims + 2):
+            axes = "C, H, W" if self.dims == 2 else "C, D, H, W"
+            raise ValueError(f"{name} expects the shape ({axes}) or (N, {axes}), found {tuple(images.shape)}.")
+        if images.numel() > 0:
+            batch = images if images.ndim == self.dims + 2 else images[None]
+            # torch.fft refuses half precision, and sums of many small terms need float32 as well.
+            with torch.autocast(images.device.type, enabled=False):
+                batch = batch.to(torch.promote_types(batch.dtype, torch.float32))
+                batch = self.transform(batch, Draws(len(batch), batch.device, self.generator))
+            images = (batch if images.ndim == self.dims + 2 else batch[0]).to(images.dtype)
+        return (images, *others) if others else images
+
+    def transform(self, batch: Tensor, draws: Draws) -> Tensor:
+        raise NotImplementedError
+
+
+def on_eager_cpu(batch: Tensor) -> bool:
+    """Whether Python loops pay. On a GPU or under the compiler, a few large operations are faster."""
+    return batch.device.type == "cpu" and not torch.compiler.is_compiling()
+
+
+def in_chunks(function: Callable[..., Tensor], batch: Tensor, *per_image: Tensor) -> Tensor:
+    """Apply a shape-keeping function to cache-sized parts of a batch. An argument with one row serves all parts."""
+    step = max(1, CHUNK_VALUES // batch.shape[1:].numel())
+    if not on_eager_cpu(batch) or len(batch) <= step:
+        return function(batch, *per_image)
+    result = torch.empty_like(batch)
+    for start in range(0, len(batch), step):
+        part = slice(start, start + step)
+        result[part] = function(batch[part], *(rows if len(rows) == 1 else rows[part] for rows in per_image))
+    return result
+
+
+def standardize(batch: Tensor, axes: tuple[int, ...]) -> Tensor:
+    centered = batch - batch.mean(axes, keepdim=True)
+    return centered * (centered.square().mean(axes, keepdim=True) + 1e-8).rsqrt()

@@ -1,0 +1,100 @@
+"""The Fourier filters of Jo and Bengio (2017). Masks are in `rfft2` layout."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from skindeep.transforms.base import Draws, ImageTransform, in_chunks
+
+
+def apply_mask(batch: Tensor, masks: Tensor) -> Tensor:
+    """Multiply the spectra of `batch` (N, C, H, W) by real `masks` (N or 1, C or 1, H, W // 2 + 1)."""
+
+    def filtered(images: Tensor, gains: Tensor) -> Tensor:
+        return torch.fft.irfft2(torch.fft.rfft2(images).mul_(gains), s=images.shape[-2:])
+
+    # One cast here spares a cast of the mask for every chunk.
+    return in_chunks(filtered, batch, masks.to(torch.promote_types(batch.dtype, torch.complex64)))
+
+
+def frequencies(height: int, width: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The vertical and horizontal frequency of each mode, in cycles per pixel."""
+    return torch.fft.fftfreq(height, device=device)[:, None], torch.fft.rfftfreq(width, device=device)[None]
+
+
+def radial_mask(height: int, width: int, radius: float | None = None, frequency: float | None = None) -> Tensor:
+    """Ones for the modes within `radius` bins, or within `frequency` cycles per pixel."""
+    rows, columns = torch.arange(height)[:, None], torch.arange(width // 2 + 1)[None]
+    rows = torch.minimum(rows, height - rows)
+    if radius is None:
+        assert frequency is not None
+        period = math.lcm(height, width)
+        rows, columns, radius = rows * (period // height), columns * (period // width), frequency * period
+    # In integers, with the radius a hair up, so that rounding never drops a mode on the boundary.
+    limit = math.floor(min(radius, 2.0**30) ** 2 * (1 + 1e-14))
+    return (rows**2 + columns**2 <= limit).float()[None, None]
+
+
+def random_masks(shape: tuple[int, ...], p: float, seed: int, count: int = 1, protect_mean: bool = False) -> Tensor:
+    """Masks that drop each mode of each channel with probability `p`.
+
+    Taking the real part of the paper's complex result equals averaging the mask with its mirror image.
+    """
+    generator = torch.Generator().manual_seed(seed)
+    masks = torch.stack([torch.rand(shape, generator=generator) >= p for _ in range(count)]).float()
+    if protect_mean:
+        masks[..., 0, 0] = 1
+    mirrored = masks.flip(-2, -1).roll((1, 1), (-2, -1))
+    return ((masks + mirrored) / 2)[..., : shape[-1] // 2 + 1].contiguous()
+
+
+class _FixedMask(ImageTransform):
+    _cached: tuple[object, Tensor] | None = None
+
+    def mask(self, channels: int, height: int, width: int) -> Tensor:
+        raise NotImplementedError
+
+    def transform(self, batch: Tensor, draws: Draws) -> Tensor:
+        key, cached = (batch.shape[1:], batch.device, self.extra_repr()), self._cached
+        if cached is None or cached[0] != key:
+            # A mask first made under inference mode could not serve a later backward pass.
+            with torch.inference_mode(False):
+                cached = self._cached = key, self.mask(*batch.shape[1:]).to(batch.device)
+        return apply_mask(batch, cached[1])
+
+
+class RadialFilter(_FixedMask):
+    """Keep the Fourier modes within `radius` bins, or within `frequency` cycles per pixel. Nothing is clipped."""
+
+    def __init__(self, radius: float | None = None, *, frequency: float | None = None) -> None:
+        super().__init__()
+        given = [value for value in (radius, frequency) if value is not None]
+        if len(given) != 1 or not given[0] >= 0:
+            raise ValueError(f"Give either radius or frequency, at least 0; found {radius=}, {frequency=}.")
+        self.radius, self.frequency = radius, frequency
+
+    def mask(self, channels: int, height: int, width: int) -> Tensor:
+        return radial_mask(height, width, self.radius, self.frequency)
+
+    def extra_repr(self) -> str:
+        return f"frequency={self.frequency}" if self.radius is None else f"radius={self.radius}"
+
+
+class RandomMask(_FixedMask):
+    """Drop each Fourier mode of each channel with probability `p`. One mask serves all images of a size.
+
+    Without `seed`, one is drawn from torch's global generator when the transform is made.
+    """
+
+    def __init__(self, p: float = 0.1, seed: int | None = None) -> None:
+        super().__init__()
+        if not 0 <= p <= 1:
+            raise ValueError(f"p must lie between 0 and 1, found {p}.")
+        self.p, self.seed = p, int(torch.randint(1 << 31, ())) if seed is None else seed
+
+    def mask(self, channels: int, height: int, width: int) -> Tensor:
+        return random_masks((channels, height, width), self.p, self.seed)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, seed={self.seed}"

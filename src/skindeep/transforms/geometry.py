@@ -1,0 +1,48 @@
+"""Moving pixels: crops, flips and warps, with parameters of their own for each image."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import grid_sample, pad
+
+from skindeep.transforms.base import Draws
+
+
+def shift(batch: Tensor, pixels: int, draws: Draws) -> Tensor:
+    """Pad with zeros and take a random crop of the original size."""
+    count, _, height, width = batch.shape
+    offsets = draws.integers(2 * pixels + 1, 2, 1)
+    rows = offsets[:, 0] + torch.arange(height, device=batch.device)
+    columns = offsets[:, 1] + torch.arange(width, device=batch.device)
+    images = torch.arange(count, device=batch.device)[:, None, None]
+    padded = pad(batch, (pixels,) * 4).permute(0, 2, 3, 1)
+    return padded[images, rows[:, :, None], columns[:, None, :]].permute(0, 3, 1, 2)
+
+
+def flip(batch: Tensor, draws: Draws) -> Tensor:
+    return torch.where(draws.chance(0.5), batch.flip(-1), batch)
+
+
+def pixel_centers(batch: Tensor) -> tuple[Tensor, Tensor]:
+    """The y (H, 1) and x (1, W) of each pixel, from -1 to 1 across the image."""
+    y, x = ((torch.arange(side, device=batch.device) * 2 + 1) / side - 1 for side in batch.shape[-2:])
+    return y[:, None], x[None]
+
+
+def resample(batch: Tensor, y: Tensor, x: Tensor, padding: str) -> Tensor:
+    grid = torch.stack(torch.broadcast_tensors(x, y), -1).to(batch.dtype)
+    return grid_sample(batch, grid, padding_mode=padding, align_corners=False)
+
+
+def resized_crop(batch: Tensor, least_area: float, draws: Draws) -> Tensor:
+    """Enlarge a random crop that covers at least `least_area` of the image, with an aspect from 3:4 to 4:3."""
+    side = draws.uniform(1, 1, low=least_area).sqrt()
+    aspect = draws.uniform(1, 1, low=-math.log(4 / 3) / 2, high=math.log(4 / 3) / 2).exp()
+    y, x = (
+        centers * extent + (1 - extent) * draws.uniform(1, 1, low=-1)
+        for centers, extent in zip(
+            pixel_centers(batch), ((side / aspect).clamp(max=1), (side * aspect).clamp(max=1)), strict=True
+        )
+    )
+    return resample(batch, y, x, "border")

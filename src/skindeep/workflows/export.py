@@ -1,0 +1,41 @@
+"""`export`: a run as one ONNX or `.pt2` file, with its preprocessing and class names inside."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import torch
+
+from skindeep.core.errors import blame_input, import_extra, require
+from skindeep.core.folders import PathLike, atomic, read_result
+from skindeep.models.description import describe
+from skindeep.models.exported import METADATA_KEY
+from skindeep.models.load import ModelOptions, load_model
+
+
+def export(run: PathLike, out: PathLike) -> Path:
+    """The graph takes floats in [0, 1], shaped (N, C, H, W), and gives logits. Normalization is inside it."""
+    path, folder = Path(out).expanduser(), Path(run).expanduser()
+    require(path.suffix in (".onnx", ".pt2"), f"--out must end in .onnx or .pt2, found {path}.")
+    require(not path.exists(), f"{path} exists. Nothing was overwritten: delete it, or choose another --out.")
+    read_result(folder, "run")
+    classifier = load_model(folder.absolute(), ModelOptions(), torch.device("cpu"), tuple)
+    classifier.set_layout(torch.contiguous_format)
+    description = describe(classifier)
+    description["preprocessing"] |= {"mean": [0.0], "std": [1.0]}
+    example, shapes = (torch.zeros(2, *classifier.preprocess.shape),), ({0: torch.export.Dim.AUTO},)
+
+    with atomic(path) as scratch, redirect_stdout(sys.stderr):
+        with blame_input(f"torch cannot export the model in {folder}"):
+            program = torch.export.export(classifier, example, dynamic_shapes=shapes)
+        if path.suffix == ".pt2":
+            torch.export.save(program, scratch, extra_files={METADATA_KEY: json.dumps(description)})
+        else:
+            import_extra("onnxscript", "onnx")
+            with blame_input(f"ONNX cannot express the model in {folder}. Export it as .pt2"):
+                graph = torch.onnx.export(program, input_names=["images"], output_names=["logits"], verbose=False)
+                assert graph is not None
+            graph.model.metadata_props[METADATA_KEY] = json.dumps(description)
+            graph.save(scratch, external_data=False)
+    return path
