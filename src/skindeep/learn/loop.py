@@ -41,12 +41,10 @@ class Loop:
         due = time.monotonic() + CHECKPOINT_SECONDS
         with progress("Training", settings.length, "step", trainer.step, hidden=not trainer.ranks.leads) as bar:
             while trainer.step < settings.length:
-                self._advance()
-                bar.update()
-                validates = (self.val or self.test) and trainer.step % (settings.val_every or 1) == 0
-                if validates or trainer.step % LOG_EVERY == 0 or trainer.step == settings.length:
-                    self._record(bool(validates) or trainer.step == settings.length)
+                self.take_step()
+                if self.metrics and self.metrics[-1]["step"] == trainer.step:
                     bar.set_postfix(loss=f"{self.metrics[-1]['loss']:.3g}", refresh=False)
+                bar.update()
                 if self.folder and trainer.ranks.leads and (started := time.monotonic()) >= due:
                     self._save(self.folder)
                     due = time.monotonic() + max(
@@ -58,13 +56,18 @@ class Loop:
             model.load_state_dict(self.best["weights"])
         return model
 
-    def _advance(self) -> None:
+    def take_step(self) -> None:
+        trainer, settings = self.trainer, self.trainer.settings
         try:
-            self.trainer.advance()
+            trainer.advance()
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
-            raise self._stop("Memory ran out", self.trainer.step + 1, "Lower --batch-size or --size") from error
+            raise self._stop("Memory ran out", trainer.step + 1, "Lower --batch-size or --size") from error
+        is_last = trainer.step == settings.length
+        validates = bool(self.val or self.test) and (is_last or trainer.step % (settings.val_every or 1) == 0)
+        if validates or is_last or trainer.step % LOG_EVERY == 0:
+            self._record(validates)
 
     def _stop(self, event: str, step: int, advice: str = "Lower --lr, or try --precision fp32") -> RunError:
         kept = self.folder and (self.folder / CHECKPOINT).exists()
@@ -90,7 +93,7 @@ class Loop:
             "loss": float(losses.mean()),
             "lr": trainer.settings.rate(trainer.step - 1),
         }
-        if validate and (self.val or self.test):
+        if validate:
             model = trainer.snapshot()
             if self.test:
                 entry["test_accuracy"] = self.test.accuracies(model, trainer.ranks)

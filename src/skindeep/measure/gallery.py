@@ -1,7 +1,7 @@
 """The few images that a report shows: samples of each probe, and images whose prediction it changed."""
 
-import io
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from skindeep.core.folders import atomic
 from skindeep.measure.predictions import CLEAN, Predictions
 from skindeep.measure.probes.base import Held, Shape, Trial
 
@@ -29,7 +30,7 @@ def unfold_mask(gains: Tensor, width: int) -> Tensor:
 
 class Gallery:
     def __init__(self) -> None:
-        self.files: dict[str, bytes] = {}
+        self._pictures: dict[str, Image.Image] = {}
         self._entries: dict[str, dict[str, Any]] = {}
 
     @staticmethod
@@ -66,12 +67,16 @@ class Gallery:
         }
 
     def _save(self, image: Tensor) -> str:
-        picture, file = to_picture(image), io.BytesIO()
-        picture.thumbnail((_SIDE, _SIDE))
-        picture.save(file, "PNG", compress_level=3)
-        name = f"samples/{len(self.files)}.png"
-        self.files[name] = file.getvalue()
+        name = f"samples/{len(self._pictures)}.png"
+        self._pictures[name] = to_picture(image)
+        self._pictures[name].thumbnail((_SIDE, _SIDE))
         return name
+
+    def write(self, folder: Path) -> None:
+        (folder / "samples").mkdir(exist_ok=True)
+        for name, picture in self._pictures.items():
+            with atomic(folder / name) as scratch:
+                picture.save(scratch, "PNG", compress_level=3)
 
     def describe(self, classes: Sequence[str]) -> dict[str, Any]:
         def named(examples: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from skindeep.core import errors
-from skindeep.core.folders import FORMAT, PathLike, as_json, claim, write_file, write_json
+from skindeep.core.folders import FORMAT, PathLike, as_json, claim, write_json
 from skindeep.core.hardware import pick_device, pick_precision, seeded, true_float32
 from skindeep.core.messages import warn
 from skindeep.core.results import Result
@@ -187,8 +187,6 @@ def _write(
     folder: Path, content: dict[str, Any], sets: dict[str, Predictions], main: Survey, classes: list[str]
 ) -> None:
     write_predictions(folder / PREDICTIONS, sets, classes)
-    (folder / "samples").mkdir(exist_ok=True)
-    for name, picture in main.gallery.files.items():
-        write_file(folder / name, picture)
+    main.gallery.write(folder)
     write_json(folder / "audit.json", content)
     write_audit_report(folder)

@@ -1,0 +1,1 @@
+"""Our path beside the plain way and the limit, on generated data."""

@@ -1,0 +1,50 @@
+"""Data and models small enough to train in a blink. Also a FILE.py model: tiny.py:network."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from skindeep.data.imageset import open_data
+from skindeep.learn.ranks import Ranks
+from skindeep.models.load import ModelOptions
+from skindeep.workflows.train import Plan, prepare
+
+MODEL = f"{__file__}:network"
+CPU = torch.device("cpu")
+# Rounds early enough for a run of a few steps.
+_EARLY = {"gud": "gud:rounds=2,every=3,ascents=2", "m-ada": "m-ada:rounds=2,every=3,ascents=2,encoder_steps=2"}
+
+
+def short_spec(method):
+    return _EARLY.get(method, method)
+
+
+def network():
+    return nn.Sequential(
+        *(nn.Conv2d(3, 6, 3, padding=1), nn.BatchNorm2d(6), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Dropout(0.1), nn.Linear(24, 3)),
+    )
+
+
+def pictures(count=48, side=16, seed=0):
+    """Noise in which the class is the brightest channel."""
+    images = torch.randint(0, 160, (count, 3, side, side), generator=torch.Generator().manual_seed(seed))
+    for row in range(count):
+        images[row, row % 3] += 90
+    return [(image, row % 3) for row, image in enumerate(images.byte())]
+
+
+def save_pictures(path, count=48, side=16, seed=0):
+    images, labels = zip(*pictures(count, side, seed), strict=True)
+    np.savez(path, images=torch.stack(images).permute(0, 2, 3, 1).numpy(), labels=np.array(labels))
+    return path
+
+
+def make_loop(model=MODEL, data=None, device=CPU, ranks=None, val=None, **settings):
+    settings = {"steps": 8, "batch_size": 8, "precision": "fp32"} | settings
+    plan = Plan(model, [open_data(data or pictures())], settings, ModelOptions(), val and open_data(val))
+    return prepare(plan, device, ranks or Ranks())[0]
+
+
+def weights(module):
+    return torch.cat([value.detach().flatten().float().cpu() for value in module.state_dict().values()])
