@@ -1,0 +1,187 @@
+"""The TOML grid that describes a study."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from skindeep.core.errors import require, unknown
+from skindeep.core.specs import build, convert, read_toml
+from skindeep.measure.predictions import CLEAN
+from skindeep.measure.probes import parse_probes
+from skindeep.measure.probes.base import Alteration
+
+BUILT_IN = Path(__file__).parent / "builtin"
+MAX_RUNS = 100_000
+
+
+@dataclass(frozen=True)
+class DataEntry:
+    source: str | None = None  # used unless --data names another
+    images: int | None = None  # how many the paper had
+    limit: int | None = None
+    parts: tuple[str, ...] = ()  # paths inside the source; their accuracies are averaged
+
+
+@dataclass(frozen=True)
+class Start:
+    """Weights that rows begin from: given with --data, or else trained once on `train`."""
+
+    train: tuple[str, ...] = ()
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    group: str = ""
+    model: str | None = None
+    train: tuple[str, ...] = ()
+    start: str | None = None
+    seeds: tuple[int, ...] = ()
+    settings: dict[str, Any] = field(default_factory=dict)
+    published: dict[str, tuple[float, ...]] = field(default_factory=dict)  # percent: a mean, or [mean, deviation]
+    point: tuple[str, ...] = ()  # (line, tick) in the plot of its group
+    embed: bool = False
+    skip: bool = False
+
+    def __post_init__(self) -> None:
+        require(len(self.point) in (0, 2), f'point in the row {self.name!r} must be ["line", "tick"].')
+        require(
+            all(len(figures) in (1, 2) for figures in self.published.values()),
+            f"Each published figure of the row {self.name!r} must be a percentage, or [mean, deviation].",
+        )
+
+    @property
+    def title(self) -> str:
+        return f"{self.group} / {self.name}" if self.group else self.name
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    test: str | None = None
+    probe: str = CLEAN
+    train: tuple[str, ...] = ()
+    mean: tuple[str, ...] = ()
+    gap: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        where = f"The column {self.name!r}"
+        require(sum(map(bool, (self.test, self.mean, self.gap))) == 1, f"{where} needs one of test, mean and gap.")
+        require(self.test or (self.probe == CLEAN and not self.train), f"{where} needs test to take probe or train.")
+        require(
+            self.probe == CLEAN or isinstance(parse_probes(self.probe)[self.probe], Alteration),
+            f"{where} needs a probe that gives one accuracy, such as radial or random; found {self.probe!r}.",
+        )
+
+
+@dataclass(frozen=True)
+class Grid:
+    model: str
+    data: dict[str, DataEntry]
+    rows: tuple[Row, ...]
+    columns: tuple[Column, ...]
+    title: str = ""
+    source: str = ""  # of the published figures
+    notes: tuple[str, ...] = ()
+    caveat: str = ""  # printed with every form of the table
+    metric: Literal["accuracy", "error"] = "accuracy"
+    train: tuple[str, ...] = ()
+    seeds: tuple[int, ...] = (0,)
+    settings: dict[str, Any] = field(default_factory=dict)
+    starts: dict[str, Start] = field(default_factory=dict)
+    curves: bool = False
+
+    def __post_init__(self) -> None:
+        require(self.active_rows and self.tested, "A study needs a row, and a column with a test set.")
+        runs = sum(len(self.seeds_of(row)) for row in self.rows) * len(self.tested)
+        require(runs <= MAX_RUNS, f"A study may have at most {MAX_RUNS:,} rows × seeds × columns, found {runs:,}.")
+        _require_distinct("row", [row.title for row in self.active_rows])
+        _require_distinct("column", [column.name for column in self.columns])
+        _require_distinct("data set or start", [*self.data, *self.starts])
+        names: list[str] = []
+        for column in self.columns:
+            _require_known("earlier column", column.mean + column.gap, names)
+            _require_known("data set", (column.test,) if column.test else (), list(self.data))
+            names.append(column.name)
+        trained_on = [start.train for start in self.starts.values()]
+        for row in self.active_rows:
+            require(self.seeds_of(row), "seeds must list at least one seed.")
+            _require_distinct("seed", list(self.seeds_of(row)))
+            _require_known("column", tuple(row.published), names)
+            _require_known("start", (row.start,) if row.start else (), list(self.starts))
+            require(not (row.start and row.model), f"The row {row.title!r} takes either start or model.")
+            require("seed" not in self.settings_of(row), "Give seeds = [...] in place of the setting seed.")
+            for column in self.tested:
+                where = f"The row {row.title!r} and the column {column.name!r}"
+                require(not (row.train and column.train), f"{where} both name training sets. Keep one.")
+                require(self.train_of(row, column), f"{where} have no training set. Add train = [...].")
+                trained_on.append(self.train_of(row, column))
+        for sets in trained_on:
+            _require_known("data set", sets, list(self.data))
+
+    @property
+    def active_rows(self) -> list[Row]:
+        return [row for row in self.rows if not row.skip]
+
+    @property
+    def tested(self) -> list[Column]:
+        return [column for column in self.columns if column.test]
+
+    def seeds_of(self, row: Row) -> tuple[int, ...]:
+        return row.seeds or self.seeds
+
+    def settings_of(self, row: Row) -> dict[str, Any]:
+        return _merged(self.settings, row.settings)
+
+    def train_of(self, row: Row, column: Column) -> tuple[str, ...]:
+        return column.train or row.train or self.train
+
+
+def _require_known(kind: str, names: tuple[str, ...], known: list[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise unknown(kind, name, known)
+
+
+def _require_distinct(kind: str, names: list[Any]) -> None:
+    seen = set()
+    for name in names:
+        require(name not in seen, f"The {kind} {name!r} appears twice. Keep one, or rename it.")
+        seen.add(name)
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Tables merge, other values are replaced, and a run's length is stated once."""
+    merged = dict(base)
+    if "steps" in changes or "epochs" in changes:
+        merged = {key: value for key, value in base.items() if key not in ("steps", "epochs")}
+    for key, value in changes.items():
+        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = _merged(merged[key], value) if both_tables else value
+    return merged
+
+
+def _at_scale(table: dict[str, Any], scale: str) -> dict[str, Any]:
+    changes = convert(table.get("small", {}), dict, "small")
+    rest = {key: value for key, value in table.items() if key != "small"}
+    return _merged(rest, changes) if scale == "small" else rest
+
+
+def find_grid(name: str) -> Path:
+    if name.lower().endswith(".toml"):
+        return Path(name).expanduser().absolute()
+    names = sorted(path.stem for path in BUILT_IN.glob("*.toml"))
+    if name not in names:
+        raise unknown("study", name, [*names, "FILE.toml"])
+    return BUILT_IN / f"{name}.toml"
+
+
+def read_grid(path: Path, scale: str) -> Grid:
+    _require_known("scale", (scale,), ["paper", "small"])
+    table = _at_scale(read_toml(path), scale)
+    rows = convert(table.get("rows", []), tuple[dict, ...], f"rows in {path.name}")
+    entries = convert(table.get("data", {}), dict, f"data in {path.name}")
+    table["rows"] = [_at_scale(row, scale) for row in rows]
+    table["data"] = {name: {"source": entry} if isinstance(entry, str) else entry for name, entry in entries.items()}
+    return build(Grid, table, path.name)

@@ -1,0 +1,133 @@
+"""One run of a study with its tests: the unit of work, here or on a cluster."""
+
+import hashlib
+import json
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from skindeep.core.errors import InputError, RunError, brief
+from skindeep.core.folders import read_result, write_json
+from skindeep.core.hardware import pick_device
+from skindeep.learn.settings import check_settings
+from skindeep.measure.predictions import CLEAN
+from skindeep.measure.probes import parse_probes
+from skindeep.measure.probes.base import Alteration
+from skindeep.models.classifier import Classifier
+from skindeep.models.load import ModelOptions, load_model
+from skindeep.studies.embedding import embed
+from skindeep.studies.inputs import Part, opened
+from skindeep.workflows.audit import audit
+from skindeep.workflows.train import Plan, merge_config, run_plan
+
+EMBEDDING = "t-SNE"  # stored like a probe's score
+
+
+def short_hash(*content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@dataclass
+class Job:
+    key: str  # a hash of all that decides the run
+    title: str
+    out: Path
+    model: str
+    config: dict[str, Any]
+    train: tuple[Part, ...]
+    after: "Job | None" = None  # the run that makes `model`
+    watched: tuple[Part, tuple[str, ...]] | None = None  # tested under these probes after each epoch
+    tests: dict[Part, list[str]] = field(default_factory=dict)
+
+    @property
+    def folder(self) -> Path:
+        return self.out / "runs" / self.key
+
+    def score_file(self, part: Part, probe: str) -> Path:
+        return self.out / "scores" / self.key / f"{short_hash(part.stamp, probe)}.json"
+
+    def score(self, part: Part, probe: str) -> dict[str, Any] | None:
+        path = self.score_file(part, probe)
+        return json.loads(path.read_bytes()) if path.is_file() else None
+
+    def record(self) -> dict[str, Any] | None:
+        """`run.json`, once the run is finished."""
+        record = read_result(self.folder, "run") if (self.folder / "run.json").is_file() else None
+        return record if record and record["finished"] else None
+
+    def untested(self) -> dict[Part, list[str]]:
+        left = {
+            part: [p for p in probes if not self.score_file(part, p).is_file()] for part, probes in self.tests.items()
+        }
+        return {part: probes for part, probes in left.items() if probes}
+
+    @property
+    def is_done(self) -> bool:
+        return not self.untested() and self.record() is not None
+
+    @cached_property
+    def steps_per_epoch(self) -> float:
+        settings = check_settings(merge_config(self.config, {})[0])
+        return sum(part.images for part in self.train) * max(1, len(settings.filters)) / settings.batch_size
+
+
+# Does independent jobs in any order, and yields each with what went wrong, if anything did.
+Runner = Callable[[list[Job]], Iterator[tuple[Job, str | None]]]
+
+
+def execute(job: Job, device: str | None) -> str | None:
+    """Do what is left of `job`. Returns what went wrong, if anything did."""
+    try:
+        model = _model(job, pick_device(device))
+    except Exception as error:
+        return _reason(error)
+    faults = []
+    for part, probes in job.untested().items():
+        try:
+            _test(job, model, part, probes)
+        except Exception as error:
+            faults.append(_reason(error))
+    return " ".join(dict.fromkeys(faults)) or None
+
+
+def _reason(error: Exception) -> str:
+    return str(error) if isinstance(error, InputError | RunError) else brief(error)
+
+
+def _model(job: Job, device: torch.device) -> Classifier:
+    if job.record():
+        return load_model(job.folder, ModelOptions(), device, opened(job.train[0]).first_shape)
+    if job.after and not job.after.record():
+        raise RunError(f"It starts from the run {job.after.title!r}, which failed.")
+    settings, options = merge_config(job.config, {})
+    test, probes = None, {}
+    if job.watched:
+        test, probes = opened(job.watched[0]), parse_probes(spec for spec in job.watched[1] if spec != CLEAN)
+        settings.setdefault("val_every", math.ceil(job.steps_per_epoch))
+    alterations = {spec: probe for spec, probe in probes.items() if isinstance(probe, Alteration)}
+    plan = Plan(job.model, [opened(part) for part in job.train], settings, options, test=test, test_probes=alterations)
+    return run_plan(plan, job.folder, device).model
+
+
+def _test(job: Job, model: Classifier, part: Part, probes: list[str]) -> None:
+    if scored := [probe for probe in probes if probe != EMBEDDING]:
+        altered = [probe for probe in scored if probe != CLEAN]
+        result = audit(model, opened(part), probes=altered, device=model.mean.device).to_dict()
+        for probe in scored:
+            figures = result["clean"] if probe == CLEAN else result["probes"][probe]
+            score = {
+                "data": part.data,
+                "probe": probe,
+                "images": result["data"]["images"],
+                "accuracy": figures["accuracy"],
+                "trained_on": figures.get("trained_on"),
+                "warnings": result["warnings"],
+            }
+            write_json(job.score_file(part, probe), score)
+    if EMBEDDING in probes:
+        write_json(job.score_file(part, EMBEDDING), embed(model, opened(part)))
