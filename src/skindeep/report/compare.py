@@ -1,0 +1,52 @@
+"""The report of `compare`."""
+
+from pathlib import Path
+from typing import Any
+
+from skindeep.core.folders import read_result
+from skindeep.report.findings import Finding
+from skindeep.report.page import write_page
+from skindeep.report.side_by_side import Contrast, Pair, SideBySide, merged_warnings
+from skindeep.report.wording import listing
+
+
+def write_compare_report(folder: Path) -> None:
+    content = read_result(folder, "compare")
+    table = _table(content)
+    warnings = merged_warnings(content["warnings"], {audit["name"]: audit for audit in content["audits"]})
+    context = {"finding": _finding(table), "warnings": warnings, "rules": content["rules"]}
+    write_page(folder, "compare.html", version=content["version"], **context, **table.context())
+
+
+def compare_text(content: dict[str, Any]) -> str:
+    table = _table(content)
+    return f"{_finding(table).text}\n\n{table.text()}"
+
+
+def _table(content: dict[str, Any]) -> SideBySide:
+    audits = content["audits"]
+    contrasts = [Contrast(number, 0, audit["differences"]) for number, audit in enumerate(audits) if number]
+    return SideBySide([audit["name"] for audit in audits], audits, contrasts)
+
+
+def _finding(table: SideBySide) -> Finding:
+    first, last = table.names[0], table.names[-1]
+    (clean,) = table.pairs(-1, "clean")
+    probes = [pair for pair in table.pairs(-1, "probe") if pair.last.is_accuracy and not pair.trained_on]
+    judged = [*table.pairs(-1, "shift"), clean, *probes]
+    gains, losses = ([pair for pair in judged if pair.verdict == sign] for sign in (1, -1))
+    if gains:
+        lead = f"{last} is more accurate than {first} {_where(gains)}"
+        lead += f", but less accurate {_where(losses)}." if losses else "."
+    elif losses:
+        lead = f"{last} is less accurate than {first} {_where(losses)}."
+    else:
+        lead = f"There is no clear evidence that {last} is more or less accurate than {first}."
+    return Finding(lead, [f"On clean images: {clean.text}.", *table.describe(-1)])
+
+
+def _where(pairs: list[Pair]) -> str:
+    shifts, clean, probes = ([p.last.name for p in pairs if p.last.group == g] for g in ("shift", "clean", "probe"))
+    places = [f"on the shift{'s' if len(shifts) > 1 else ''} {listing(shifts)}"] if shifts else []
+    places += ["on clean images"] if clean else []
+    return listing(places + ([f"under {listing(probes)}"] if probes else []))

@@ -1,0 +1,77 @@
+"""The report of `harden`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from skindeep.core.folders import read_result
+from skindeep.report.findings import Finding
+from skindeep.report.page import write_page
+from skindeep.report.side_by_side import Contrast, SideBySide, merged_warnings
+from skindeep.report.wording import change, counted, direction, listing, percent, points, span_of
+
+_COLUMNS = ("before", "control", "after")
+
+
+def write_harden_report(folder: Path) -> None:
+    content = read_result(folder, "harden")
+    table = _table(content)
+    warnings = merged_warnings(content["warnings"], {name: content[name] for name in _COLUMNS})
+    context = {"finding": _finding(content), "cure": _cure(content["cure"]), "warnings": warnings}
+    write_page(folder, "harden.html", version=content["version"], **context, **table.context())
+
+
+def harden_text(content: dict[str, Any]) -> str:
+    return "\n\n".join([_finding(content).text, "\n".join(_cure(content["cure"])), _table(content).text()])
+
+
+def _table(content: dict[str, Any]) -> SideBySide:
+    differences = content["differences"]
+    contrasts = [Contrast(2, 0, differences["after_vs_before"]), Contrast(2, 1, differences["after_vs_control"])]
+    return SideBySide(_COLUMNS, [content[name] for name in _COLUMNS], contrasts)
+
+
+def _finding(content: dict[str, Any]) -> Finding:
+    lead = "The cure beat the control." if content["beat_control"] else "The cure did not beat the control."
+    return Finding(lead, [*_evidence(content["evidence"]), *_losses(_table(content)), _cost(content)])
+
+
+def _evidence(evidence: Mapping[str, Any]) -> list[str]:
+    names, difference = evidence["names"], evidence["difference"]
+    advice = "For proof on real data, add --shift NAME=DATA, with images from another camera, site or season."
+    if not names or difference["value"] is None:
+        return [f"Nothing here is independent of the cure, so there is no evidence either way. {advice}"]
+    plural = "s" if len(names) > 1 else ""
+    on_shifts = evidence["kind"] == "shifts"
+    where = f"on the shift{plural}" if on_shifts else f"under the untrained probe{plural}"
+    meaning = {1: "", 0: " That could be chance.", -1: " Plain fine-tuning did better."}[direction(difference)]
+    sentence = f"Against the control, {'mean ' if plural else ''}accuracy {where} {listing(names)} changed by"
+    return [f"{sentence} {change(difference)}.{meaning}", *([] if on_shifts else [advice])]
+
+
+def _losses(table: SideBySide) -> list[str]:
+    """A mean can hide a loss, and a cure can beat a control that itself did harm."""
+    sentences = []
+    for contrast, other in enumerate(("it did before", "the control")):
+        pairs = [*table.pairs(contrast, "shift"), *table.pairs(contrast, "probe")]
+        if names := [pair.last.name for pair in pairs if pair.verdict < 0]:
+            sentences.append(f"The hardened model does clearly worse than {other} on {listing(names)}.")
+    return sentences
+
+
+def _cost(content: dict[str, Any]) -> str:
+    cost, (before, after) = content["clean_cost"], (content[name]["clean"]["accuracy"] for name in ("before", "after"))
+    verb = "fell" if after < before else "rose" if after > before else "went"
+    return (
+        f"The cost in clean accuracy is {points(cost['value'])} points (95% interval {span_of(cost, signed=False)}): "
+        f"it {verb} from {percent(before)} to {percent(after)}."
+    )
+
+
+def _cure(cure: Mapping[str, Any]) -> list[str]:
+    return [
+        f"The cure was {cure['method']}, for {counted(cure['steps'], 'step')} with {counted(cure['views'], 'view')} "
+        "of each image. The control is the same model, fine-tuned plainly on an equal budget.",
+        *cure["reasons"],
+        *([f"Left alone, as you asked: {listing(cure['kept'])}."] if cure["kept"] else []),
+    ]

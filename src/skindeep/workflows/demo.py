@@ -1,0 +1,73 @@
+"""`demo`: the main job from end to end, on generated digits."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from skindeep.core.errors import require
+from skindeep.core.folders import PathLike, atomic, claim
+from skindeep.core.hardware import derive_seed, pick_device, pick_precision
+from skindeep.core.results import Result
+from skindeep.data.generated import generate_digits
+from skindeep.data.imageset import ImageSet, open_data
+from skindeep.workflows.audit import audit
+from skindeep.workflows.compare import compare
+from skindeep.workflows.train import train
+
+NOTICE = (
+    "The demo's data is generated: digits drawn from fonts. Both models train on white-on-black ones alone, and never "
+    "see the colored and textured ones. The figures show how the tool works, and are no benchmark."
+)
+_METHODS = {"plain": "erm", "randconv": "randconv"}
+_TRAIN_IMAGES, _TEST_IMAGES = 4000, 500
+# The published protocol needs 10,000 steps. A higher rate on a cosine schedule fits in minutes on two cores.
+_SETTINGS = {"steps": 300, "lr": 1e-3, "schedule": "cosine", "warmup": 20}
+
+
+def demo(out: PathLike, *, seed: int = 0, device: str | torch.device | None = None, precision: str = "auto") -> Result:
+    """Train a plain and a RandConv model, audit both, and compare them. The same call resumes, or repeats, it."""
+    require(seed >= 0, f"--seed must be at least 0, found {seed}.")
+    target = pick_device(device)
+    precision = pick_precision(precision, target, training=True)
+    with claim(out, "demo") as output:
+        assert output is not None
+        output.expect(seed=seed, precision=precision)
+        # Audits remember the path of their data, which must not depend on how --out was spelled.
+        folder = output.path.resolve()
+        _say("Generating digits.")
+        training = _digits(folder, "train", "white-on-black", _TRAIN_IMAGES, seed)
+        test = _digits(folder, "test", "white-on-black", _TEST_IMAGES, seed)
+        test.source.warnings = [NOTICE]  # which puts it atop every report
+        shifts = {style: _digits(folder, style, style, _TEST_IMAGES, seed) for style in ("colored", "textured")}
+        audits = []
+        for name, method in _METHODS.items():
+            run = folder / "runs" / name
+            _say(f"Training and auditing the {name} model.")
+            train(
+                "digits",
+                training,
+                out=run,
+                method=method,
+                config=_SETTINGS,
+                seed=seed,
+                device=target,
+                precision=precision,
+            )
+            audits.append(audit(run, test, out=folder / "audits" / name, shifts=shifts, seed=seed, device=target))
+        return compare(audits, out=output.path / "compare")
+
+
+def _digits(folder: Path, name: str, style: str, count: int, seed: int) -> ImageSet:
+    """Kept as a file, so that the user can try the other commands on it."""
+    path = folder / "data" / f"generated-{name}.npz"
+    if not path.is_file():
+        images, labels = generate_digits(style, count, derive_seed(seed, name))
+        with atomic(path) as scratch:
+            np.savez_compressed(scratch, images=images, labels=labels)
+    return open_data(path)
+
+
+def _say(stage: str) -> None:
+    print(stage, file=sys.stderr)
