@@ -71,12 +71,14 @@ class Output:
     def expect(self, **request: Any) -> None:
         """Record these facts about the request, or refuse if the results here came from other ones."""
         request = as_json(request)
-        if not self._in_use:
+        # A fact that an interrupted attempt never came to record cannot conflict.
+        changed = _differences(self._request, {key: value for key, value in request.items() if key in self._request})
+        if self._in_use and (changed or not self._request):
+            cause = f"results made with another {some(changed)}" if changed else "other files"
+            raise InputError(f"{self.path} already holds {cause}. Nothing was overwritten: choose another --out.")
+        if self._request | request != self._request:
             self._request |= request
             write_json(self.path / _REQUEST, self._request)
-        elif changed := _differences(self._request, request):
-            cause = f"results made with another {some(changed)}" if self._request else "other files"
-            raise InputError(f"{self.path} already holds {cause}. Nothing was overwritten: choose another --out.")
 
 
 def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:

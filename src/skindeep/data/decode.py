@@ -1,95 +1,25 @@
 """From a file or an array to the pixels that a viewer would show, at a model's size."""
 
 import hashlib
-import io
-import sys
-import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from skindeep.core.errors import InputError, require
+from skindeep.core.errors import require
 from skindeep.core.preprocess import Preprocess
+from skindeep.data.files import read_file
 from skindeep.data.sources.base import Item
 
-MAX_PIXELS = 170_000_000
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "JPEG2000", "AVIF")
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _ROUNDING_SLACK = 1e-3
-
-# Our own limit refuses such images; Pillow's advance warning would only be noise.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 class Decoded(NamedTuple):
     pixels: np.ndarray  # (H, W, C); uint8, or float32 in [0, 1] for deeper images
     digest: int  # of the 8-bit RGB picture before resizing, so it is the same in any container and for any model
     peak: float | None  # the highest value of a deep integer image, as a share of white
-
-
-class Unreadable(Exception):
-    """An image to skip. The message is the reason."""
-
-
-def _open(raw: bytes | Path) -> Image.Image:
-    Image.init()
-    return Image.open(
-        io.BytesIO(raw) if isinstance(raw, bytes) else raw, formats=[f for f in _FORMATS if f in Image.OPEN]
-    )
-
-
-def looks_like_image(path: Path) -> bool:
-    try:
-        _open(path).close()
-    except Image.DecompressionBombError:
-        return True
-    except Exception:
-        return False
-    return True
-
-
-def _too_large(name: str) -> InputError:
-    return InputError(f"{name} is too large: the limit is {MAX_PIXELS:,} pixels per image. Shrink it or remove it.")
-
-
-def _read_file(raw: bytes | Path, name: str) -> Image.Image | np.ndarray:
-    try:
-        with _open(raw) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise _too_large(name)
-            deep_color = image.mode in ("RGB", "RGBA") and _raw_mode(image)[:-1] == f"{image.mode};16"
-            ImageOps.exif_transpose(image, in_place=True)
-            return np.asarray(image).astype(np.uint16) << 8 | _low_bytes(raw) if deep_color else image
-    except Image.DecompressionBombError:
-        raise _too_large(name) from None
-    except Image.UnidentifiedImageError:
-        raise Unreadable("empty, or not in a readable image format") from None
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # Pillow's decoders raise many types on damaged files
-        raise Unreadable(getattr(error, "strerror", None) or str(error)) from None
-
-
-def _raw_mode(image: Image.Image) -> str:
-    tiles = getattr(image, "tile", None)
-    arguments = tiles[0].args if tiles else ""
-    return str(arguments[0] if isinstance(arguments, tuple) and arguments else arguments)
-
-
-def _low_bytes(raw: bytes | Path) -> np.ndarray:
-    """Pillow keeps only the high byte of 16-bit color. Told the opposite byte order, it keeps the low one."""
-    with _open(raw) as image:
-        mode = _raw_mode(image)
-        order = sys.byteorder[0].upper() if mode[-1] == "N" else mode[-1]
-        opposite = mode[:-1] + ("L" if order == "B" else "B")
-        image.tile = [  # type: ignore[attr-defined]
-            tile._replace(args=(opposite, *tile.args[1:]) if isinstance(tile.args, tuple) else opposite)
-            for tile in image.tile  # type: ignore[attr-defined]
-        ]
-        ImageOps.exif_transpose(image, in_place=True)
-        return np.asarray(image)
 
 
 def _on_white(image: Image.Image) -> Image.Image:
@@ -100,17 +30,16 @@ def _on_white(image: Image.Image) -> Image.Image:
 
 def _scaled(values: np.ndarray, white: float | None, name: str) -> np.ndarray:
     """Floats in [0, 1], by one rule for the whole data set."""
-    white = white or (
-        65535 if values.dtype.kind in "iu" and values.itemsize > 1 else 255 if values.dtype.kind in "iu" else 1
-    )
+    white = white or (1 if values.dtype.kind not in "iu" else 65535 if values.itemsize > 1 else 255)
     low, high = float(values.min()), float(values.max())
+    require(np.isfinite([low, high]).all(), f"{name} has NaN or infinite pixels. Fill them in, or remove the image.")
     require(
         low >= -_ROUNDING_SLACK * white and high <= (1 + _ROUNDING_SLACK) * white,
         f"{name} has values from {low:g} to {high:g}, but black is 0 and white is {white:g}. "
         + (
             "Add #max=WHITE to the data's path to set the value of white, or scale a Dataset to [0, 1]."
             if low >= 0
-            else "Pass the pixels before normalization, in [0, 1], and give mean and std apart; #max= sets white."
+            else "Give pixels that start at 0, before any normalization, and pass mean and std apart; #max= sets white."
         ),
     )
     return (values.astype(np.float32) / np.float32(white)).clip(0, 1)
@@ -124,7 +53,7 @@ def _digest(pixels: bytes, width: int) -> int:
 
 def picture(item: Item) -> Image.Image | np.ndarray:
     """The whole image: from Pillow if it has 8 bits, or else as an array (H, W, C) in its own units."""
-    image = _read_file(item.raw, item.name) if isinstance(item.raw, bytes | Path) else item.raw
+    image = read_file(item.raw, item.name) if isinstance(item.raw, bytes | Path) else item.raw
     if isinstance(image, Image.Image) and image.mode[0] in "IF":
         return np.asarray(image)[..., None]
     return image

@@ -12,7 +12,8 @@ import numpy as np
 
 from skindeep.core.errors import InputError, blame_input, require, unknown
 from skindeep.core.specs import convert, parse_pairs
-from skindeep.data.decode import Unreadable, looks_like_image, picture, shape_of
+from skindeep.data.decode import picture, shape_of
+from skindeep.data.files import Unreadable, looks_like_image
 from skindeep.data.sources.arrays import Arrays
 from skindeep.data.sources.base import Item, Label, Source
 from skindeep.data.sources.datasets import Dataset, read_torchvision

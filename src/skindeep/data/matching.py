@@ -13,6 +13,8 @@ from skindeep.core.imagenet import is_imagenet, synsets
 from skindeep.data.sources.base import Label, clean_name
 
 _WORDNET_ID = re.compile(r"n\d{8}(?!\d)")
+# Some lists give one of these pairs the plain name, which must not make it look unambiguous.
+_IMAGENET_TWINS = {"crane": {134, 517}, "maillot": {638, 639}}
 
 
 class Match(NamedTuple):
@@ -43,17 +45,26 @@ def _aliases(classes: tuple[str, ...]) -> dict[str, set[int]]:
         for spelling in spellings:
             for part in (spelling, *spelling.split(",")):
                 aliases[name_key(part)].add(index)
-    # Some lists call one of ImageNet's two cranes plain "crane", which must not make the name look unambiguous.
     if imagenet:
-        aliases["crane"] |= {134, 517}
+        aliases.update(_IMAGENET_TWINS)
     return aliases
 
 
-def _by_name(labels: list[Label], classes: Sequence[str]) -> tuple[dict[Label, int], list[Label]]:
-    aliases, exact = _aliases(tuple(classes)), defaultdict(set)
-    if not is_imagenet(classes):
-        for index, name in enumerate(classes):
-            exact[clean_name(name)].add(index)
+def _exact_names(classes: Sequence[str], order: Sequence[str] | None) -> dict[str, set[int]]:
+    """Whole names, which win over a synonym or another spelling."""
+    imagenet = is_imagenet(classes)
+    # Data that lists ImageNet's classes in the usual order settles each name by its place.
+    listed = imagenet and order is not None and is_imagenet(order)
+    exact = defaultdict(set)
+    for index, name in enumerate(order if listed and order else classes):
+        exact[clean_name(name)].add(index)
+    return exact | _IMAGENET_TWINS if imagenet and not listed else exact
+
+
+def _by_name(
+    labels: list[Label], order: Sequence[str] | None, classes: Sequence[str]
+) -> tuple[dict[Label, int], list[Label]]:
+    aliases, exact = _aliases(tuple(classes)), _exact_names(classes, order)
     outputs, missing = {}, []
     for label in labels:
         text = str(label)
@@ -87,8 +98,14 @@ def match_labels(
 
     missing = distinct
     if classes is not None:
-        found, missing = _by_name(distinct, classes)
+        found, missing = _by_name(distinct, order, classes)
         if not missing:
+            indices = {label: label for label in distinct if isinstance(label, int) and label < outputs}
+            require(
+                len(indices) < len(distinct) or indices == found,
+                f"The labels of {where} ({some(distinct, 4)}) could number the model's outputs or name its classes "
+                f"({some(classes, 4)}). Give the labels as text, or the data its own list of classes.",
+            )
             return Match(found, "name", classes)
     # Numerals are names to a model that has such names, and indices to any other.
     numbered = classes is not None and any(map(_is_numeral, classes))

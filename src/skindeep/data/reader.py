@@ -16,7 +16,8 @@ from torch import Tensor
 from skindeep.core.errors import InputError, require, some
 from skindeep.core.messages import progress, warn
 from skindeep.core.preprocess import Preprocess
-from skindeep.data.decode import Decoded, Unreadable, decode
+from skindeep.data.decode import Decoded, decode
+from skindeep.data.files import Unreadable
 from skindeep.data.imageset import ImageSet
 from skindeep.data.sources.base import Item, Label
 

@@ -11,7 +11,9 @@ from skindeep.core.messages import warn
 from skindeep.data.matching import classes_of, match_labels, name_key
 from skindeep.learn.store import Store
 from skindeep.models.classifier import Classifier
-from skindeep.models.layers import find_head, resize_head
+from skindeep.models.layers import is_distilled_pair, resize_head, tracing
+
+_NO_HEAD = "Cannot give the model a new head. Build it with {} outputs."
 
 
 def assign_labels(classifier: Classifier, store: Store) -> None:
@@ -36,19 +38,30 @@ def adapt_head(classifier: Classifier, store: Store, named_by_user: bool, seed: 
 
     renamed = had_names and classes != classifier.classes
     if len(classes) != classifier.outputs or renamed or classifier.headless:
-        name, _ = find_head(classifier.network, classifier.outputs if classifier.outputs > 2 else None)
+        heads = _heads(classifier, len(classes))
         with seeded(derive_seed(seed, "head"), store.device):
-            resize_head(classifier.network, name, len(classes))
+            for name in heads:
+                resize_head(classifier.network, name, len(classes))
         classifier.settle(store.device)
-        require(
-            classifier.outputs == len(classes),
-            f"Cannot give the model a new head. Build it with {len(classes)} outputs.",
-        )
+        require(classifier.outputs == len(classes), _NO_HEAD.format(len(classes)))
         if renamed:
             warn(f"The data's classes are not the model's, so it gets a new head for: {some(classes)}.")
     classifier.classes, classifier.headless = classes, False
     assign_labels(classifier, store)
+    if named_by_user and (unseen := set(range(len(classes))) - set(store.truth.tolist())):
+        warnings.append(
+            warn(f"--classes names some with no training image: {some(classes[i] for i in sorted(unseen))}.")
+        )
     return warnings
+
+
+def _heads(classifier: Classifier, wanted: int) -> list[str]:
+    """The layers that give the scores: those that run last, wherever they are defined."""
+    with torch.no_grad(), tracing(classifier.network) as ran:
+        classifier(classifier.mean.new_zeros(2, *classifier.preprocess.shape))
+    names = [name for name, output in ran[-2:] if max(2, output.shape[1]) == classifier.outputs]
+    require(names and names[-1] == ran[-1][0], _NO_HEAD.format(wanted))
+    return names if is_distilled_pair(names) else names[-1:]
 
 
 def _knows(classifier: Classifier, classes: list[str], store: Store, order: Sequence[str] | None) -> bool:

@@ -29,7 +29,7 @@ class Trainer:
     ) -> None:
         require(
             settings.batch_size % ranks.world == 0,
-            f"--batch-size counts the images of all {ranks.world} processes, so it must be a multiple of {ranks.world}.",
+            f"--batch-size counts the images of all processes, so it must be a multiple of {ranks.world}.",
         )
         self.classifier, self.settings, self.store, self.ranks = classifier, settings, store, ranks
         self.device, self.step = store.device, 0
@@ -70,7 +70,11 @@ class Trainer:
         rate = settings.lr if self._rate is None else self._rate
         options: dict[str, Any] = {"lr": rate, "weight_decay": settings.weight_decay, "fused": True}
         if settings.optimizer == "sgd":
-            return torch.optim.SGD(self._weights, momentum=settings.momentum, nesterov=settings.nesterov, **options)
+            sgd = torch.optim.SGD(self._weights, momentum=settings.momentum, nesterov=settings.nesterov, **options)
+            # Fused SGD would leave these uninitialized if fp16's loss scaling skipped the first step.
+            for weight in self._weights if settings.momentum else ():
+                sgd.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+            return sgd
         kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
         return kind(self._weights, capturable=self._rate is not None, **options)
 

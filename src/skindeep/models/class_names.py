@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -15,28 +15,34 @@ MAX_BYTES = 64 << 20
 
 def read_classes(source: PathLike | Sequence[str]) -> list[str]:
     if not isinstance(source, str | os.PathLike):
-        return [str(name) for name in source]
+        require(not isinstance(source, Set), "classes must be in the order of the model's outputs, and a set has none.")
+        return _names(source, "classes")
     path = Path(source).expanduser()
     text = read_text(path, MAX_BYTES).strip()
     if path.suffix.lower() != ".json":
-        return [line.strip() for line in text.splitlines() if line.strip()]
+        return _names([line for line in text.splitlines() if line.strip()], path)
     with blame_input(f"Cannot read {path} as a JSON list or map of class names"):
         content = json.loads(text)
-        if isinstance(content, dict):
-            content = _in_order(content.get("id2label", content), path)
-        require(isinstance(content, list), f"{path} must hold a list of names, or a map between indices and names.")
+    require(isinstance(content, list | dict), f"{path} must hold a list of names, or a map between indices and names.")
+    return _names(content, path)
+
+
+def _names(content: Any, where: object) -> list[str]:
+    with blame_input(f"Cannot read {where} as a list or map of class names"):
+        listed = _in_order(content.get("id2label", content), where) if isinstance(content, Mapping) else content
         # A pair, as in ImageNet's usual index file, is a WordNet id and a name.
-        return [" ".join(name) if isinstance(name, list) else str(name).strip() for name in content]
+        names = [(" ".join(name) if isinstance(name, list | tuple) else str(name)).strip() for name in listed]
+    require(len(names) > 1, f"{where} must list at least two classes, one per line; found {len(names)}.")
+    return names
 
 
-def _in_order(mapping: dict[str, Any], path: Path) -> list[Any]:
+def _in_order(mapping: Mapping[Any, Any], where: object) -> list[Any]:
     if all(isinstance(value, int) for value in mapping.values()):
         pairs = [(index, name) for name, index in mapping.items()]
     else:
-        require(
-            all(key.strip().isdigit() for key in mapping), f"{path} must map indices to names, or names to indices."
-        )
+        numbered = all(str(key).strip().isdigit() for key in mapping)
+        require(numbered, f"{where} must map indices to names, or names to indices.")
         pairs = [(int(index), name) for index, name in mapping.items()]
     pairs.sort(key=lambda pair: pair[0])
-    require([i for i, _ in pairs] == list(range(len(pairs))), f"The indices in {path} must count from 0 without gaps.")
+    require([i for i, _ in pairs] == list(range(len(pairs))), f"The indices in {where} must count from 0 without gaps.")
     return [name for _, name in pairs]

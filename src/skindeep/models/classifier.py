@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from skindeep.core.errors import blame_input, is_out_of_memory, require
+from skindeep.core.errors import InputError, blame_input, is_out_of_memory
 from skindeep.core.hardware import seeded
 from skindeep.core.preprocess import Preprocess
+from skindeep.models.layers import tracing
 
 
 @dataclass(frozen=True)
@@ -83,31 +84,43 @@ class Classifier(nn.Module):
             output = output["logits"] if len(output) > 1 else next(iter(output.values()))
         output = getattr(output, "logits", output)
         scores: Tensor = output[0] if isinstance(output, tuple | list) else output
-        require(
-            scores.is_floating_point() and scores.shape[:1] == inputs.shape[:1] and scores.shape[2:].numel() == 1,
-            f"The model must give a float score for each image and class; for {len(inputs)} images it gave "
-            f"{scores.dtype} of shape {tuple(scores.shape)}.",
-        )
-        return scores.reshape(len(inputs), -1)
+        count = inputs.shape[0]  # `len` would fix the batch size of an export
+        if scores.ndim < 2 and count == 1:  # a `squeeze` took the batch away
+            scores = scores.reshape(1, -1)
+        if not scores.is_floating_point() or scores.shape[0] != count or scores.shape[2:].numel() != 1:
+            raise InputError(
+                f"The model must give a float score for each image and class; for {count} images it gave "
+                f"{scores.dtype} of shape {tuple(scores.shape)}."
+            )
+        return scores.reshape(count, -1)
 
     def settle(self, device: torch.device) -> None:
         """Move to `device` in evaluation mode, and learn from a few trial images how the network behaves."""
-        self.to(device).float().eval()
+        with blame_input(f"Cannot put the model on {device} in evaluation mode"):
+            self.to(device).float().eval()
         shape = self.preprocess.shape
         with torch.no_grad(), seeded(0, device):
             trial = self.normalize(torch.rand(3, *shape, device=device))
             with blame_input(f"The model fails on images of {'x'.join(map(str, shape))}. Check --size"):
                 scores = self._try_channels_last(trial[:2])
                 self.independent = torch.allclose(self._scores(trial[::2])[0], scores[0], 1e-2, 1e-3, equal_nan=True)
-            bounded = bool(((scores >= 0) & (scores <= 1)).all())
-            if scores.shape[1] > 1:
-                self.gives_probabilities = bounded and bool(((scores.sum(1) - 1).abs() < 1e-3).all())
-            else:
-                # A logit may lie in [0, 1] by chance, but not for inputs far out in every direction.
-                extremes = torch.cat([trial, trial - trial.mean(), torch.ones_like(trial[:1])]) * 1e3
-                extreme = self._scores(torch.cat([extremes, -extremes])) if bounded else scores
-                self.gives_probabilities = not ((extreme < 0) | (extreme > 1)).any()
+            self.gives_probabilities = self._are_probabilities(scores, trial[:2])
         self.outputs = max(2, scores.shape[1])
+
+    def _are_probabilities(self, scores: Tensor, trial: Tensor) -> bool:
+        if not ((scores >= 0) & (scores <= 1)).all():
+            return False
+        if scores.shape[1] > 1:
+            return bool(((scores.sum(1) - 1).abs() < 1e-3).all())
+        # A single logit may lie in [0, 1] by chance. Then it comes straight from the last layer,
+        with tracing(self.network) as ran:
+            scores = self._scores(trial)
+        if ran and torch.equal(ran[-1][1].flatten(), scores.flatten()):
+            return False
+        # or, where we cannot see the layers, leaves that range for inputs far out in some direction.
+        extremes = torch.cat([trial, trial - trial.mean(), torch.ones_like(trial[:1])]) * 1e3
+        extreme = self._scores(torch.cat([extremes, -extremes]))
+        return not ((extreme < 0) | (extreme > 1)).any()
 
     def _try_channels_last(self, trial: Tensor) -> Tensor:
         """Channels-last is faster, but breaks networks that call `view` on a feature map."""
@@ -138,16 +151,22 @@ class Classifier(nn.Module):
 def borrowed(module: object) -> Iterator[None]:
     """Give a caller's module back as it came: mode, device, dtype, memory format and weights."""
     modules = list(module.modules()) if isinstance(module, nn.Module) else []
-    states = [(part, part.training, dict(part._buffers)) for part in modules]
+    modes = [part.training for part in modules]
+    buffers = [(part, name, value) for part in modules for name, value in part._buffers.items() if value is not None]
     weights = [(p, p.data, p.grad) for p in chain.from_iterable(part.parameters(recurse=False) for part in modules)]
+    for part, name, value in buffers:
+        part._buffers[name] = value.clone()  # some layers update theirs even in evaluation mode
     for weight, _, _ in weights:
         weight.grad = None
     try:
         yield
     finally:
-        for part, training, buffers in states:
-            part.training = training
-            part._buffers.update(buffers)
+        # Through `train`, since a module may do more there than set a flag. Parents come first.
+        for part, training in zip(modules, modes, strict=True):
+            if part.training != training:
+                part.train(training)
+        for part, name, value in buffers:
+            part._buffers[name] = value
         for weight, data, grad in weights:
             weight.data = data
             weight.grad = grad

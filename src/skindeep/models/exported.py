@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import sys
+import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,19 +22,19 @@ METADATA_KEY = "skindeep"
 class Frozen(nn.Module):
     """A graph that only predicts. It may have a fixed batch size, and want its channels last."""
 
-    def __init__(self, run: Callable[[Tensor], Any], shape: Sequence[Any]) -> None:
+    def __init__(self, run: Callable[[Tensor], Any], shape: Sequence[Any], largest_batch: int = sys.maxsize) -> None:
         super().__init__()
         require(len(shape) == 4, f"The model must take a batch of images, but its input has the shape {list(shape)}.")
         # Symbolic sizes become None.
         self.batch, *rest = (side if isinstance(side, int) and side > 0 else None for side in shape)
         self.wants_channels_last = rest[2] in (1, 3) and rest[0] not in (1, 3)
         self.channels, *self.size = [rest[2], *rest[:2]] if self.wants_channels_last else rest
-        self.run = run
+        self.run, self.largest_batch = run, largest_batch
 
     def forward(self, inputs: Tensor) -> Any:
         inputs = (inputs.permute(0, 2, 3, 1) if self.wants_channels_last else inputs).contiguous()
         # An export with a free batch size may still assume that it is not 1.
-        size = self.batch or max(2, len(inputs))
+        size = self.batch or min(max(2, len(inputs)), self.largest_batch)
         padded = torch.cat([inputs, inputs[-1:].expand(-len(inputs) % size, -1, -1, -1)])
         return torch.cat([self.run(part) for part in padded.split(size)])[: len(inputs)]
 
@@ -41,6 +43,7 @@ def _loaded(path: Path, network: Frozen, metadata: str | None) -> Loaded:
     with path.open("rb") as file:
         loaded = Loaded(network, {"kind": "export", "sha256": hashlib.file_digest(file, "sha256").hexdigest()})
     if metadata:
+        loaded.architecture["normalizes"] = True
         return restore(loaded, json.loads(metadata))
     size = tuple(side for side in network.size if side)
     loaded.preprocess = Preprocess(size if len(size) == 2 else (), network.channels or 3)
@@ -75,6 +78,10 @@ def from_pt2(path: Path, device: torch.device) -> Loaded:
     from torch.utils._pytree import tree_leaves
 
     with blame_input(f"Cannot read {path} as a model saved by torch.export.save"):
+        # On any other file, torch would print a traceback of its own.
+        with zipfile.ZipFile(path) as archive:
+            is_export = any(name.endswith(("archive_format", "exported_program.json")) for name in archive.namelist())
+        require(is_export, f"{path} was not saved by torch.export.save. For weights, use --weights.")
         extra = {METADATA_KEY: ""}
         program = torch.export.load(path, extra_files=extra)
         names = program.graph_signature.user_inputs
@@ -86,4 +93,7 @@ def from_pt2(path: Path, device: torch.device) -> Loaded:
             scores: Tensor = tree_leaves(module(batch.to(example.dtype)))[0]
             return scores
 
-        return _loaded(path, Frozen(run, example.shape), extra[METADATA_KEY])
+        batch = example.shape[0]
+        bounds = None if isinstance(batch, int) else program.range_constraints.get(batch.node.expr)
+        largest_batch = int(min(bounds.upper, sys.maxsize)) if bounds else sys.maxsize
+        return _loaded(path, Frozen(run, example.shape, largest_batch), extra[METADATA_KEY])

@@ -1,7 +1,8 @@
 """Finding, replacing and listening to the layers of a network that we did not write."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
@@ -15,6 +16,27 @@ def find_head(network: nn.Module, outputs: int | None = None) -> tuple[str, nn.L
         if name and isinstance(layer, nn.Linear | nn.Conv2d) and outputs in (None, len(layer.weight)):
             return name, layer
     raise InputError("Cannot find the model's last linear layer. Build it with one output for each class.")
+
+
+@contextmanager
+def tracing(network: nn.Module) -> Iterator[list[tuple[str, Tensor]]]:
+    """Collect the name and output of each linear layer and convolution, in the order in which they run."""
+    ran: list[tuple[str, Tensor]] = []
+    hooks = [
+        layer.register_forward_hook(partial(lambda name, _, __, output: ran.append((name, output.clone())), name))
+        for name, layer in network.named_modules()
+        if isinstance(layer, nn.Linear | nn.Conv2d)
+    ]
+    try:
+        yield ran
+    finally:
+        for hook in hooks:
+            hook.remove()
+
+
+def is_distilled_pair(names: Collection[str]) -> bool:
+    """DeiT and its kin average two heads, one of which learned from a teacher."""
+    return len(names) == 2 and sum("dist" in name for name in names) == 1
 
 
 def resize_head(network: nn.Module, name: str, outputs: int) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -68,6 +68,10 @@ def load_model(
             not isinstance(loaded.network, Frozen) or not (to_train or options.weights),
             f"{name} is an export, which can neither be trained nor take --weights. Pass the model that it came from.",
         )
+        require(
+            not (loaded.architecture.get("normalizes") and (options.mean is not None or options.std is not None)),
+            f"{name} normalizes its input itself. Drop --mean and --std, or they would apply on top of that.",
+        )
         if options.from_scratch:
             require(
                 loaded.architecture["kind"] in _HUBS or not loaded.trained, f"--from-scratch does not apply to {name}."
@@ -78,8 +82,7 @@ def load_model(
                 loaded.classes = None
             loaded.history, loaded.trained, loaded.headless = History(), True, False
 
-    classifier = Classifier(name, loaded, _preprocess(loaded, options, data_shape))
-    classifier.settle(device)
+    classifier = _first_that_runs(name, loaded, _preprocessings(loaded, options, data_shape), device)
     if options.classes is not None:
         classifier.classes = read_classes(options.classes)
         require(
@@ -90,6 +93,19 @@ def load_model(
     elif classifier.classes is not None and len(classifier.classes) != classifier.outputs:
         classifier.classes = None
     return classifier
+
+
+def _first_that_runs(name: str, loaded: Loaded, choices: Iterable[Preprocess], device: torch.device) -> Classifier:
+    failures = []
+    for preprocess in choices:
+        classifier = Classifier(name, loaded, preprocess)
+        try:
+            classifier.settle(device)
+        except InputError as error:
+            failures.append(error)
+        else:
+            return classifier
+    raise failures[0]
 
 
 def require_head(classifier: Classifier) -> None:
@@ -147,8 +163,10 @@ def _rebuild(architecture: dict[str, Any], folder: Path) -> Loaded:
         return from_file(folder / Path(architecture["file"]).name, architecture["factory"])
     if kind == "hf":
         return hubs.from_transformers_config(architecture["config"])
-    if kind in _HUBS:
-        return _HUBS[kind](architecture["name"], False)
+    if kind == "timm":
+        return hubs.from_timm_architecture(architecture)
+    if kind == "torchvision":
+        return hubs.from_torchvision(architecture["name"], False)
     if kind == "built-in" and (loaded := architectures.built_in(architecture["name"])):
         return loaded
     raise InputError(
@@ -157,7 +175,10 @@ def _rebuild(architecture: dict[str, Any], folder: Path) -> Loaded:
     )
 
 
-def _preprocess(loaded: Loaded, options: ModelOptions, data_shape: Callable[[], tuple[int, ...]]) -> Preprocess:
+def _preprocessings(
+    loaded: Loaded, options: ModelOptions, data_shape: Callable[[], tuple[int, ...]]
+) -> Iterator[Preprocess]:
+    """One, or where the model does not say how many channels it takes, the likeliest first."""
     changes: dict[str, Any] = {}
     for key, values in (("mean", options.mean), ("std", options.std)):
         if values is not None:
@@ -171,10 +192,13 @@ def _preprocess(loaded: Loaded, options: ModelOptions, data_shape: Callable[[], 
         changes |= {"size": parse_size(options.size), "resize": (), "interpolation": "bilinear", "native": False}
     elif loaded.preprocess is None or not loaded.preprocess.size:
         changes |= {"size": data_shape()[1:], "native": True}
-    if loaded.preprocess is None:
-        stated = max(len(changes.get(key, ())) for key in ("mean", "std"))
-        changes["channels"] = input_channels(loaded.network) or (stated if stated > 1 else data_shape()[0])
-    return replace(loaded.preprocess or Preprocess(), **changes)
+    if loaded.preprocess is not None:
+        yield replace(loaded.preprocess, **changes)
+    elif (stated := max(len(changes.get(key, ())) for key in ("mean", "std"))) > 1:
+        yield Preprocess(channels=stated, **changes)
+    else:
+        likeliest = input_channels(loaded.network) or data_shape()[0]
+        yield from (Preprocess(channels=channels, **changes) for channels in dict.fromkeys([likeliest, 3, 1]))
 
 
 def parse_size(size: Size) -> tuple[int, ...]:

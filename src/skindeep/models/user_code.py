@@ -1,7 +1,10 @@
 """A network built by a function in the user's own file."""
 
 import hashlib
+import importlib
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
 
@@ -13,30 +16,56 @@ from skindeep.models.classifier import Loaded
 
 def from_file(path: Path, factory: str) -> Loaded:
     require(path.is_file(), f"No such file: {path}")
-    source, folder = path.read_bytes(), path.resolve().parent
+    source = path.read_bytes()
     module = ModuleType(f"skindeep_model_{hashlib.sha256(source).hexdigest()[:12]}")
     module.__file__ = str(path.resolve())
     sys.modules[module.__name__] = module
-    known, code = set(sys.modules), {path.name: source}
-    sys.path.insert(0, str(folder))
-    try:
-        with blame_input(f"{path}:{factory} failed"):
-            exec(compile(source, module.__file__, "exec"), module.__dict__)
-            if not callable(getattr(module, factory, None)):
-                raise unknown(f"function in {path}:", factory, [k for k, v in vars(module).items() if callable(v)])
-            network = getattr(module, factory)()
-    finally:
-        sys.path.remove(str(folder))
-        # Keep the neighboring files that it imported, and forget them, so that another model's may share their names.
-        for name in sorted(set(sys.modules) - known):
-            file = (
-                Path(vars(sys.modules[name]).get("__file__") or "")
-                if isinstance(sys.modules[name], ModuleType)
-                else Path()
-            )
-            relative = file.relative_to(folder) if file.is_relative_to(folder) else None
-            if relative and relative.parts[0].removesuffix(".py") == name.split(".")[0] and file.suffix == ".py":
-                code[relative.as_posix()] = file.read_bytes()
-                del sys.modules[name]
+    with (
+        _neighbors(path.resolve().parent) as code,
+        blame_input(f"{path}:{factory} failed"),
+        redirect_stdout(sys.stderr),
+    ):
+        exec(compile(source, module.__file__, "exec"), module.__dict__)
+        if not callable(getattr(module, factory, None)):
+            raise unknown(f"function in {path}:", factory, [k for k, v in vars(module).items() if callable(v)])
+        network = getattr(module, factory)()
     require(isinstance(network, nn.Module), f"{path}:{factory} must return an nn.Module, not {type(network).__name__}.")
-    return Loaded(network, {"kind": "file", "file": path.name, "factory": factory}, trained=False, code=code)
+    architecture = {"kind": "file", "file": path.name, "factory": factory}
+    return Loaded(network, architecture, trained=False, code={path.name: source} | code)
+
+
+@contextmanager
+def _neighbors(folder: Path) -> Iterator[dict[str, bytes]]:
+    """Let the files in `folder` be imported, and collect those that were.
+
+    They are imported afresh and forgotten afterwards, since another model's files may have the same names.
+    """
+    names = {entry.name.removesuffix(".py") for entry in folder.iterdir() if entry.suffix == ".py" or entry.is_dir()}
+    names -= {"__main__", "skindeep"}
+
+    def take_out() -> dict[str, ModuleType]:
+        local = {name for name in names if name in sys.modules and not _is_installed(sys.modules[name])}
+        return {name: sys.modules.pop(name) for name in sorted(sys.modules) if name.split(".")[0] in local}
+
+    code: dict[str, bytes] = {}
+    hidden, bytecode = take_out(), sys.dont_write_bytecode
+    sys.path.insert(0, str(folder))
+    sys.dont_write_bytecode = True
+    importlib.invalidate_caches()
+    try:
+        yield code
+    finally:
+        for module in take_out().values():
+            file = Path(vars(module).get("__file__") or "")
+            if file.suffix == ".py" and file.is_relative_to(folder):
+                code[file.relative_to(folder).as_posix()] = file.read_bytes()
+        sys.modules.update(hidden)
+        sys.path.remove(str(folder))
+        sys.dont_write_bytecode = bytecode
+
+
+def _is_installed(module: ModuleType) -> bool:
+    place = vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), "")
+    return module.__name__ in sys.stdlib_module_names or not {"site-packages", "dist-packages"}.isdisjoint(
+        Path(place).parts
+    )

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from skindeep.core.errors import InputError, blame_input, require, some
 from skindeep.core.folders import write_file
-from skindeep.models.layers import resize_head
+from skindeep.models.layers import is_distilled_pair, resize_head
 
 _WRAPPERS = ("state_dict", "model", "model_state_dict", "net")
 _PREFIXES = ("module.", "model.", "_orig_mod.")
@@ -62,8 +62,9 @@ def load_weights(network: nn.Module, path: Path) -> bool:
     misfits = [key for key in own if own[key].shape != weights[key].shape]
     layers = {key.rpartition(".")[0] for key in misfits}
     with blame_input(f"The shapes in {path} do not fit the model. Check the architecture"):
-        if len(layers) == 1 and isinstance(network.get_submodule(head := layers.pop()), nn.Linear | nn.Conv2d):
-            resize_head(network, head, len(weights[misfits[0]]))
+        for name in layers if len(layers) == 1 or is_distilled_pair(layers) else ():
+            if isinstance(network.get_submodule(name), nn.Linear | nn.Conv2d):
+                resize_head(network, name, len(weights[misfits[0]]))
         network.load_state_dict(weights)
     return bool(misfits)
 

@@ -27,7 +27,8 @@ class Advice(NamedTuple):
 def audit_finding(audit: Audit) -> Finding:
     clean = f"Clean accuracy is {percent(audit['clean']['accuracy'])} on {counted(audit['data']['images'], 'image')}."
     found = list(measures(audit))
-    lead, *details = [*_reliance(audit), *_shape_bias(audit), clean, *_largest_drop(found)]
+    sentences = [*_reliance(audit), *_shape_bias(audit), clean, *_largest_drop(found)]
+    lead, details = sentences[0], sentences[1:]
     if shifts := [measure for measure in found if measure.group == "shift"]:
         worst = min(shifts, key=lambda measure: measure.value or 0)
         where = f"the {'worst ' if len(shifts) > 1 else ''}shift, {worst.name}"

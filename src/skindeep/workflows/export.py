@@ -9,6 +9,8 @@ import torch
 
 from skindeep.core.errors import blame_input, import_extra, require
 from skindeep.core.folders import PathLike, atomic, read_result
+from skindeep.core.messages import warn
+from skindeep.models.classifier import Classifier
 from skindeep.models.description import describe
 from skindeep.models.exported import METADATA_KEY
 from skindeep.models.load import ModelOptions, load_model
@@ -20,7 +22,7 @@ def export(run: PathLike, out: PathLike) -> Path:
     require(path.suffix in (".onnx", ".pt2"), f"--out must end in .onnx or .pt2, found {path}.")
     require(not path.exists(), f"{path} exists. Nothing was overwritten: delete it, or choose another --out.")
     read_result(folder, "run")
-    classifier = load_model(folder.absolute(), ModelOptions(), torch.device("cpu"), tuple)
+    classifier = _open(folder)
     classifier.set_layout(torch.contiguous_format)
     description = describe(classifier)
     description["preprocessing"] |= {"mean": [0.0], "std": [1.0]}
@@ -29,6 +31,8 @@ def export(run: PathLike, out: PathLike) -> Path:
     with atomic(path) as scratch, redirect_stdout(sys.stderr):
         with blame_input(f"torch cannot export the model in {folder}"):
             program = torch.export.export(classifier, example, dynamic_shapes=shapes)
+        if not program.range_constraints:
+            warn("The model's code fixes the batch size, so the export takes two images at a time. Avoid len(x) there.")
         if path.suffix == ".pt2":
             torch.export.save(program, scratch, extra_files={METADATA_KEY: json.dumps(description)})
         else:
@@ -38,4 +42,19 @@ def export(run: PathLike, out: PathLike) -> Path:
                 assert graph is not None
             graph.model.metadata_props[METADATA_KEY] = json.dumps(description)
             graph.save(scratch, external_data=False)
+        _require_same_answers(classifier, scratch)
     return path
+
+
+def _open(path: Path) -> Classifier:
+    return load_model(path.absolute(), ModelOptions(), torch.device("cpu"), tuple)
+
+
+def _require_same_answers(classifier: Classifier, path: Path) -> None:
+    images = torch.rand(3, *classifier.preprocess.shape, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        expected, found = classifier(images).softmax(1), _open(path)(images).softmax(1)
+    require(
+        torch.allclose(found, expected, atol=1e-2),
+        "The export answers differently from the run, so it was not written. Is the model random in evaluation mode?",
+    )

@@ -42,6 +42,7 @@ _SETTINGS_KEYS = [key.name for key in fields(Settings)]
 @dataclass(frozen=True, eq=False)
 class TrainResult(Result):
     model: Classifier = field(repr=False)  # an nn.Module from floats in [0, 1] to logits
+    _digests: list[int] = field(repr=False)  # of the training images
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,7 @@ def fit(plan: Plan, output: Output | None, folder: Path | None, device: torch.de
         if folder and (folder / "run.json").exists() and (stored := read_result(folder, "run"))["finished"]:
             load_weights(trainer.classifier.network, folder / WEIGHTS_FILE)
             (folder / CHECKPOINT).unlink(missing_ok=True)
-            return TrainResult(stored, folder, trainer.classifier.eval())
+            return TrainResult(stored, folder, trainer.classifier.eval(), trainer.store.digests)
 
         loop.folder = folder
         if output:
@@ -176,7 +177,7 @@ def fit(plan: Plan, output: Output | None, folder: Path | None, device: torch.de
             loop.write_metrics(output.path)
             write_json(output.path / "run.json", record)
             (output.path / CHECKPOINT).unlink(missing_ok=True)
-    return TrainResult(record, folder, model)
+    return TrainResult(record, folder, model, trainer.store.digests)
 
 
 def _record(loop: Loop, warnings: list[str]) -> dict[str, Any]:

@@ -6,7 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from skindeep.core.errors import blame_input, require
-from skindeep.data.sources.base import Item, Label, Source, channels_last, check_rows, pick_column, to_labels
+from skindeep.data.sources.base import (
+    Item,
+    Label,
+    Source,
+    channels_last,
+    check_rows,
+    clean_name,
+    pick_column,
+    to_labels,
+)
 
 MAX_BYTES = 16 << 30
 _NAME_KEYS = ("classes", "class_names", "label_names")
@@ -30,6 +39,10 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         return dict(arrays)
 
 
+def _as_text(values: np.ndarray) -> np.ndarray:
+    return np.char.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values
+
+
 class Arrays(Source):
     def __init__(self, path: Path, image: str | None, label: str | None) -> None:
         with blame_input(f"Cannot read {path} as arrays of numbers"):
@@ -47,7 +60,7 @@ class Arrays(Source):
             values.ndim <= 1 and values.size in counts,
             f"{path}: expected one label per image, found the shapes {values.shape} and {images.shape}.",
         )
-        self.count, values = values.size, values.ravel()
+        self.count, values = values.size, _as_text(values).ravel()
         check_rows(self.count, path)
 
         from_matlab = path.suffix.lower() == ".mat"
@@ -58,7 +71,7 @@ class Arrays(Source):
         if images.dtype.kind in "iu" and images.itemsize > 2 and images.max() <= 255:
             self.white = 255
         names = next((arrays[key] for key in _NAME_KEYS if key in arrays), None)
-        self.order = None if names is None else [str(np.ravel(name)[0]).strip() for name in names.ravel()]
+        self.order = None if names is None else [clean_name(str(np.ravel(n)[0])) for n in _as_text(names).ravel()]
         self.labels: list[Label] = to_labels(values.tolist(), self.order, path)
         self._images = images
 

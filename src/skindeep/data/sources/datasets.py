@@ -3,6 +3,7 @@
 import inspect
 import re
 import sys
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -10,20 +11,28 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from torch.utils.data import DataLoader, Subset
+from torch.utils.data import ConcatDataset, DataLoader, Subset
 
 from skindeep.core.errors import InputError, blame_input, require, unknown
-from skindeep.data.sources.base import Item, Source, channels_last, check_rows, to_label
+from skindeep.data.sources.base import Item, Source, channels_last, check_rows, clean_name, to_label
 
 
 def _class_names(dataset: Any) -> list[str] | None:
     if isinstance(dataset, Subset):
         return _class_names(dataset.dataset)
-    names = getattr(dataset, "classes", None)
+    if isinstance(dataset, ConcatDataset):
+        first, *others = orders = [_class_names(part) for part in dataset.datasets]
+        require(
+            len({tuple(order) for order in orders if order}) < 2,
+            "The parts of the ConcatDataset number their classes differently. Let each yield class names as labels.",
+        )
+        return first if all(others) else None
+    # Two of ImageNet's names are the same, but none of its WordNet ids.
+    names = getattr(dataset, "wnids", None) or getattr(dataset, "classes", None)
     if not isinstance(names, list | tuple) or getattr(dataset, "target_transform", None) is not None:
         return None
-    # torchvision spells MNIST's classes "0 - zero", and ImageNet's as tuples of synonyms.
-    return [", ".join(n) if isinstance(n, tuple) else re.sub(r"^(\d) - [a-z]+$", r"\1", str(n)) for n in names]
+    # torchvision spells MNIST's classes "0 - zero".
+    return [clean_name(re.sub(r"^(\d) - [a-z]+$", r"\1", str(name))) for name in names]
 
 
 class Dataset(Source):
@@ -38,13 +47,18 @@ class Dataset(Source):
 
     def read(self, row: int) -> Item:
         with blame_input(f"Item {row} of the Dataset is not a pair of (image, label)"):
-            image, label = self._dataset[row]
+            pair = self._dataset[row]
+            image, label = (pair["image"], pair["label"]) if isinstance(pair, Mapping) else pair
             label = label.item() if hasattr(label, "item") else label
         if isinstance(image, torch.Tensor | np.ndarray) and image.ndim in (2, 3):
             is_tensor = isinstance(image, torch.Tensor)
             if isinstance(image, torch.Tensor):
                 image = (image.float() if image.is_floating_point() else image).numpy(force=True)
             image = channels_last(image, usually_first=is_tensor)
+            require(
+                image.dtype.kind in "bf" or image.dtype in (np.uint8, np.uint16),
+                f"Item {row} of the Dataset has pixels of type {image.dtype}. Give uint8, or floats in [0, 1].",
+            )
         elif not isinstance(image, Image.Image):
             found = f"{type(image).__name__} {tuple(getattr(image, 'shape', ()))}"
             raise InputError(f"Item {row} of the Dataset must start with a PIL image, tensor or array; found {found}.")

@@ -42,8 +42,7 @@ class Parquet(Source):
         self._shards, where = shards, shards[0]
         with blame_input(f"Cannot read {where} as Parquet"):
             self._schema = schema = pq.read_schema(where)
-            self._counts = [pq.read_metadata(shard).num_rows for shard in shards]
-            self.count = sum(self._counts)
+            self.count = sum(pq.read_metadata(shard).num_rows for shard in shards)
             check_rows(self.count, where)
             images = [field.name for field in schema if _holds_images(field.type)]
             self._image = pick_column("image", image, images, schema.names, where)

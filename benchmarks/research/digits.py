@@ -1,0 +1,33 @@
+"""The `skindeep` method on the digits benchmark, with its own optimizer and with the published one."""
+
+from itertools import product
+from statistics import mean
+
+import skindeep
+from benchmarks.research.common import SEEDS, data, percent, print_table, run_jobs
+from skindeep.learn.settings import DIGITS_PROTOCOL
+
+TARGETS = {"MNIST-M": "mnist-m-test", "SVHN": "svhn-test-10k", "USPS": "usps-test"}
+RECIPES = {
+    "skindeep": {"method": "skindeep"},
+    "skindeep, published optimizer, no averaging": {"method": "skindeep", "average": 0, **DIGITS_PROTOCOL},
+    "skindeep without its warp": {"method": "skindeep:warp=false"},
+}
+
+
+def experiment(recipe: str, seed: int) -> dict[str, float]:
+    run = skindeep.train("digits", data("mnist-train-10k.parquet"), config=RECIPES[recipe], seed=seed)
+    shifts = {name: data(f"{file}.parquet") for name, file in TARGETS.items()}
+    audit = skindeep.audit(run.model, data("mnist-test.parquet"), probes=[], shifts=shifts).to_dict()
+    accuracies, record = {name: shift["accuracy"] for name, shift in audit["shifts"].items()}, run.to_dict()
+    views = record["views"] * record["settings"]["steps"] * record["settings"]["batch_size"]
+    return {"MNIST": audit["clean"]["accuracy"], **accuracies, "Mean of three": mean(accuracies.values()), "views": views}
+
+
+if __name__ == "__main__":
+    found, columns = run_jobs(experiment, list(product(RECIPES, SEEDS))), ["MNIST", *TARGETS, "Mean of three"]
+    rows = [
+        [recipe, f"{found[recipe, 0]['views']:,}", *(percent(found[recipe, seed][key] for seed in SEEDS) for key in columns)]
+        for recipe in RECIPES
+    ]
+    print_table(["Recipe", "Views", *columns], rows)

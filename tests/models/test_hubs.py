@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+import timm
+import torch
+import torchvision
+import transformers
+from PIL import Image
+
+from skindeep import InputError
+from skindeep.data.decode import decode
+from skindeep.data.reader import stack, to_float
+from skindeep.data.sources.base import Item
+from skindeep.models.load import ModelOptions, load_model
+from tests.data.pictures import CLASSES, audit, pictures
+from tests.models.hub_folders import timm_folder, transformers_folder
+
+_NOISE = Image.fromarray(np.random.default_rng(0).integers(30, 226, (7, 9, 3), np.uint8))
+PHOTOS = [_NOISE.resize(size, Image.Resampling.BICUBIC) for size in ((333, 250), (241, 377), (50, 50))]
+SIDES = {"height": 16, "width": 16}
+
+
+def load(name):
+    return load_model(name, ModelOptions(), torch.device("cpu"), tuple)
+
+
+def assert_same_pipeline(classifier, transform, network, levels=0.01):
+    pixels = to_float(stack([decode(Item("", photo, 0), classifier.preprocess, None).pixels for photo in PHOTOS]))
+    theirs = torch.stack([transform(photo) for photo in PHOTOS])
+    torch.testing.assert_close(classifier.denormalize(theirs), pixels, atol=levels / 255, rtol=0)
+    with torch.no_grad():
+        torch.testing.assert_close(classifier.logits(theirs), network(theirs), atol=1e-3, rtol=1e-3)
+
+
+def assert_same_as_timm(name):
+    network = timm.create_model(name.removeprefix("timm:"), pretrained=True).eval()
+    assert_same_pipeline(
+        load(name), timm.data.create_transform(**timm.data.resolve_model_data_config(network)), network
+    )
+
+
+@pytest.mark.parametrize("card", [{"crop_pct": 0.9}, {"crop_mode": "squash", "interpolation": "bilinear"}])
+def test_timm(tmp_path, card):
+    name = timm_folder(tmp_path, card=card)
+    assert_same_as_timm(name)
+    assert load(name).classes == CLASSES
+
+
+@pytest.mark.hub
+def test_timm_from_the_hub():
+    assert_same_as_timm("timm:resnet18.a1_in1k")
+    assert load("timm:resnet18.a1_in1k").classes[1].startswith("goldfish")
+
+
+def test_torchvision_with_its_download_replaced(monkeypatch):
+    network, weights = torchvision.models.squeezenet1_1().eval(), torchvision.models.SqueezeNet1_1_Weights.DEFAULT
+    monkeypatch.setattr(torchvision.models.WeightsEnum, "get_state_dict", lambda *_, **__: network.state_dict())
+    classifier = load("torchvision:squeezenet1_1")
+    assert_same_pipeline(classifier, weights.transforms(), network)
+    assert classifier.classes == weights.meta["categories"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("ViT", {"size": SIDES, "image_mean": [0.1, 0.2, 0.3], "image_std": [0.3, 0.4, 0.5]}),
+        ("ViT", {"size": SIDES, "do_normalize": False}),
+        ("ViT", {"size": SIDES, "do_rescale": False, "image_mean": [120.0] * 3, "image_std": [60.0] * 3}),
+        ("Bit", {"size": {"shortest_edge": 19}, "crop_size": SIDES}),
+        ("DeiT", {"size": {"height": 21, "width": 21}, "crop_size": SIDES}),
+        ("ConvNext", {"size": {"shortest_edge": 16}, "crop_pct": 0.8}),
+    ],
+)
+def test_an_image_processor_applies_once(tmp_path, kind, settings):
+    processor = getattr(transformers, f"{kind}ImageProcessor")(**settings)
+    classifier = load(transformers_folder(tmp_path, processor))
+    network = transformers.AutoModelForImageClassification.from_pretrained(tmp_path)
+    assert classifier.classes == CLASSES
+    assert_same_pipeline(
+        classifier,
+        lambda photo: processor(photo, return_tensors="pt")["pixel_values"][0].float(),
+        lambda inputs: network(inputs).logits,
+        levels=2.01,  # transformers resizes with torch, which rounds otherwise than Pillow
+    )
+
+
+def test_a_processor_with_other_steps_is_refused(tmp_path):
+    flips_channels = transformers.MobileViTImageProcessor(size={"shortest_edge": 18}, crop_size=SIDES)
+    with pytest.raises(InputError, match="does more than resize"):
+        load(transformers_folder(tmp_path, flips_channels))
+
+
+def test_an_audit_refuses_a_backbone(tmp_path):
+    for name in (transformers_folder(tmp_path / "hf", head=False), timm_folder(tmp_path / "timm", classes=[])):
+        with pytest.raises(InputError, match="no trained classification head"):
+            audit(name, pictures())

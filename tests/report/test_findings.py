@@ -1,0 +1,75 @@
+import shlex
+
+import matplotlib
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from skindeep.report.figures import figure, legend, png_bytes
+from skindeep.report.findings import advice, audit_finding
+from skindeep.report.wording import text_table
+
+
+def with_color(audit, interval, flagged_classes=()):
+    content = audit.to_dict() | {"shifts": {}}
+    for cue, entry in content["reliance"].items():
+        low, high = interval if cue == "color" else (0.0, 0.1)
+        entry |= {"pull": (low + high) / 2, "interval": [low, high], "threshold": 0.25, "flagged": low > 0.25}
+        for name, own in entry["per_class"].items():
+            own["flagged"] = cue == "color" and name in flagged_classes
+    return content
+
+
+@pytest.mark.parametrize(
+    ("interval", "classes", "lead"),
+    [
+        ((0.3, 0.5), (), "The model leans on color."),
+        ((0.1, 0.2), ("$x$",), "The model leans on color for some classes."),
+        ((0.2, 0.3), (), "The model may lean on color: these images do not settle it."),
+        ((0.1, 0.2), (), "There is no strong sign that the model tells classes apart by color or texture."),
+    ],
+)
+def test_the_lead_says_no_more_than_the_interval(interval, classes, lead, full_audit):
+    finding = audit_finding(with_color(full_audit, interval, classes))
+    assert finding.lead == lead
+    assert ("for the class $x$" in finding.text) == bool(classes)
+    assert ("not always a fault" in finding.text) == ("leans" in lead)
+
+
+def test_the_largest_clear_drop_is_named_as_sensitivity(full_audit):
+    content = full_audit.to_dict()
+    content["probes"]["radial"] |= {"drop": 0.1, "drop_interval": [0.05, 0.15]}
+    content["probes"]["random"] |= {"drop": 0.2, "drop_interval": [0.15, 0.25]}
+    (sentence,) = [line for line in audit_finding(content).details if "largest drop" in line]
+    assert "under random" in sentence
+    assert "20.0 points (95% interval 15.0 to 25.0)" in sentence
+    assert "sensitivity, not guilt" in sentence
+
+
+def test_the_next_command_survives_the_shell(full_audit):
+    content = full_audit.to_dict()
+    content["model"] |= {"name": "my run's $HOME", "kind": "built-in"}
+    content["data"]["source"] = "a b.parquet#domain=photo"
+    words = shlex.split(advice(content).command)
+    assert words[:3] == ["skindeep", "harden", "my run's $HOME"]
+    assert words[words.index("--val") + 1] == "a b.parquet#domain=photo"
+    assert words[words.index("--shift") + 1] == f"<s>={content['shifts']['<s>']['source']}"
+    assert "--keep color" in " ".join(advice(content).notes)
+
+
+@given(st.lists(st.text(st.characters(max_codepoint=127)), min_size=1, max_size=5))
+def test_no_name_breaks_a_row_of_the_terminal_table(names):
+    lines = text_table([[name, "1.0"] for name in names]).split("\n")
+    assert len(lines) == len(names)
+    assert len({len(line) for line in lines}) == 1
+    assert all(line.isprintable() for line in lines)
+
+
+def test_figures_keep_labels_as_text_and_leave_the_callers_settings():
+    with matplotlib.rc_context({"text.usetex": True}):
+        with figure(2, 2) as drawing:
+            axes = drawing.subplots()
+            legend(axes, axes.plot([1, 2]), ["_$x^$"])  # as mathematics, this would not parse
+            assert png_bytes(drawing).startswith(b"\x89PNG")
+            assert [text.get_text() for text in axes.get_legend().get_texts()] == ["_$x^$"]
+        assert matplotlib.rcParams["text.usetex"]

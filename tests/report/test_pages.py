@@ -1,0 +1,165 @@
+"""The reports as Chromium shows them."""
+
+import json
+import shutil
+
+import pytest
+
+import skindeep
+from skindeep.measure.probes import PROBES
+from skindeep.report.audit import audit_text, write_audit_report
+from skindeep.report.compare import compare_text, write_compare_report
+from skindeep.report.harden import harden_text, write_harden_report
+from tests.report.conftest import CLASSES
+
+
+def rows_of(page, table):
+    return [" ".join(row.split()) for row in page.locator(f"{table} tbody tr").all_inner_texts()]
+
+
+def edited(result, kind, folder, edit):
+    shutil.copytree(result.out, folder, dirs_exist_ok=True)
+    content = result.to_dict()
+    edit(content)
+    (folder / f"{kind}.json").write_text(json.dumps(content))
+    return content
+
+
+def test_audit_report_shows_the_stored_figures(full_audit, open_report):
+    page, content = open_report(full_audit.out), full_audit.to_dict()
+    assert page.inner_text(".lead") == "The model leans on color. On the shift, <s>, accuracy falls to 33.3%."
+    clean, shift, radial, *_ = rows_of(page, "#accuracy")
+    assert clean == "clean 60 images 100.0% 94.0 to 100.0"  # Wilson's lower end is 60 / (60 + 1.96²)
+    assert shift.startswith("shift <s> 60 images 33.3%")
+    assert "history unknown" in radial
+    assert "flagged" in rows_of(page, "#reliance")[0].replace("not flagged", "")
+    assert "on a sample of 60 images" in page.inner_text(".chart")
+    assert page.locator(".mask img").count() == 2
+    assert page.locator("img[alt=donor]").count() == sum(
+        len(entry["flipped"]) for key, entry in content["samples"].items() if key.startswith("reliance")
+    )
+    assert page.locator("img[alt=donor]").count() > 0
+    assert page.locator("h2", has_text="Fourier heat map").count() == 1
+
+
+def test_warnings_and_failed_rules_come_before_the_finding(full_audit, open_report):
+    page = open_report(full_audit.out)
+    warnings = page.locator(".warning").all_inner_texts()
+    assert warnings == ["The rule shifts.<s>.accuracy>=0.9 failed.", *full_audit.to_dict()["warnings"]]
+    assert page.locator(".warning").last.bounding_box()["y"] < page.locator(".finding").bounding_box()["y"]
+
+
+def test_names_stay_text(full_audit, open_report):
+    page = open_report(full_audit.out)
+    assert sorted(page.locator(".classes tbody th").all_inner_texts()) == sorted(CLASSES)
+    assert "<b>/<u>broken.png" in page.inner_text("#skipped")
+    assert "<i>longlong" in page.inner_text(".cards small")
+    assert page.locator("s, .cards i, #skipped u, .classes b").count() == 0
+
+
+@pytest.mark.parametrize("probes", [[], *([name] for name in PROBES if name != "shape-bias")], ids=str)
+def test_each_probe_alone_and_none(probes, run_audit, open_report):
+    # Three images leave reliance without donors, and so with null figures.
+    result = run_audit(probes=probes, limit=3)
+    page = open_report(result.out)
+    assert "Clean accuracy is 100.0% on" in page.inner_text(".finding")
+    assert all(name in page.inner_text("body") or name in ("sweep", "heatmap", "reliance") for name in probes)
+    assert ("not measured" in page.inner_text("body")) == (probes == ["reliance"])
+    assert "Clean accuracy is 100.0% on" in audit_text(result.to_dict())
+
+
+def test_a_thousand_classes_and_shape_bias(full_audit, open_report, tmp_path):
+    def edit(content):
+        one = content["per_class"]["<b>"]
+        content["per_class"] = {f"class {n}": one | {"accuracy": 1 - n / 1000} for n in range(1000)}
+        content["model"]["classes"], content["data"]["classes"] = 21_841, 1000
+        about = {"kind": "shape-bias", "settings": {}, "trained_on": True, "images": 10, "interval": [0.1, 0.5]}
+        figures = {"shape_bias": 0.25, "shape_share": 0.2, "texture_share": 0.6, "per_class": {"cat": None}}
+        content["probes"]["shape-bias"] = about | figures
+
+    content = edited(full_audit, "audit", tmp_path, edit)
+    write_audit_report(tmp_path)
+    page = open_report(tmp_path)
+    assert page.locator(".classes tbody th:visible").all_inner_texts() == [f"class {n}" for n in range(999, 979, -1)]
+    assert page.locator(".classes tbody th", has_text="class").count() == 1000
+    assert rows_of(page, "#shape-bias") == ["All classes 25.0% 10.0 to 50.0", "cat –"]
+    subset = "The model chose among all its 21,841 classes, though the data holds only 1,000."
+    assert subset in page.inner_text("body")
+    assert subset in audit_text(content)
+
+
+@pytest.fixture(scope="module")
+def comparison(full_audit, run_audit, photos, tmp_path_factory):
+    # At 16 pixels r=5.5 is the default radial filter under another name. The model gets two classes of three wrong.
+    options = {"probes": ["radial:r=5.5", "sweep", "jpeg"], "shifts": {"<s>": str(photos / "red")}}
+    wrong = run_audit("<b>", (0, 2, 1), **options)
+    return skindeep.compare(wrong, run_audit("bare", probes=[]), full_audit, out=tmp_path_factory.mktemp("compare"))
+
+
+def test_compare_report_pairs_probes_by_settings_and_leaves_gaps(comparison, open_report):
+    page = open_report(comparison.out)
+    assert page.inner_text("h1") == "_$right$ against <b>"
+    assert page.inner_text(".lead") == "_$right$ is more accurate than <b> on clean images and under radial."
+    rows = {row.split()[0]: row for row in rows_of(page, "#comparison")}
+    assert "radial:r=5.5" not in rows
+    assert rows["clean"].count("+66.7") == 2
+    assert (rows["radial"].count("+66.7"), rows["radial"].count("–")) == (1, 2)
+    assert rows["jpeg"].count("–") == 4
+    assert page.locator(".legend > span").count() == 2
+    assert sum("Skipped" in warning for warning in page.locator(".warning").all_inner_texts()) == 1
+
+
+@pytest.mark.parametrize("side", [0, -1])
+def test_a_trained_on_probe_is_no_evidence(side, comparison, open_report, tmp_path):
+    def edit(content):
+        next(iter(content["audits"][side]["probes"].values()))["trained_on"] = True
+
+    content = edited(comparison, "compare", tmp_path, edit)
+    write_compare_report(tmp_path)
+    page = open_report(tmp_path)
+    assert page.inner_text(".lead") == "_$right$ is more accurate than <b> on clean images."
+    radial = page.locator("#comparison tr", has_text="radial")
+    assert "no evidence" in radial.inner_text()
+    assert radial.locator(".good").count() == 0
+    assert "The figures under radial are no evidence" in compare_text(content)
+
+
+@pytest.fixture(scope="module")
+def hardened(photos, color_model, tmp_path_factory):
+    options = {"val": str(photos / "main"), "shifts": {"<s>": str(photos / "red")}, "classes": CLASSES, "steps": 2}
+    out = tmp_path_factory.mktemp("harden")
+    return skindeep.harden(color_model(), str(photos / "main"), out=out, limit=12, device="cpu", **options)
+
+
+def test_harden_report_has_three_columns_and_links_that_work(hardened, open_report):
+    page = open_report(hardened.out)
+    headings = page.locator("#comparison thead th").all_inner_texts()
+    assert headings[1:] == ["before", "control", "after", "after − before", "after − control"]
+    assert page.inner_text(".lead") == "The cure did not beat the control."
+    assert hardened.to_dict()["cure"]["method"] in page.inner_text(".finding")
+    links = [link.get_attribute("href") for link in page.locator("a").all()]
+    assert [(hardened.out / link).is_file() for link in links] == [True] * 3
+
+
+@pytest.mark.parametrize(
+    ("gain", "expected"),
+    [
+        ((0.1, 0.05, 0.15), ["The cure beat the control.", "+10.0 points (95% interval +5.0 to +15.0)"]),
+        ((0.1, -0.05, 0.25), ["The cure did not beat the control.", "could be chance"]),
+        ((-0.1, -0.15, -0.05), ["The cure did not beat the control.", "Plain fine-tuning did better"]),
+        ((None, None, None), ["The cure did not beat the control.", "no evidence either way"]),
+    ],
+)
+def test_harden_states_its_outcome_and_cost(gain, expected, hardened, tmp_path):
+    def edit(content):
+        content["evidence"]["difference"] = dict(zip(("value", "low", "high"), gain, strict=True))
+        content["beat_control"] = (gain[1] or 0) > 0
+        content["before"]["clean"]["accuracy"], content["after"]["clean"]["accuracy"] = 0.9, 0.88
+        content["clean_cost"] = {"value": 0.02, "low": 0.01, "high": 0.03}
+        content["cure"]["kept"] = ["color"]
+
+    content = edited(hardened, "harden", tmp_path, edit)
+    write_harden_report(tmp_path)
+    cost = "The cost in clean accuracy is 2.0 points (95% interval 1.0 to 3.0): it fell from 90.0% to 88.0%."
+    for text in (harden_text(content), (tmp_path / "report.html").read_text()):
+        assert all(phrase in text for phrase in (*expected, cost, "Left alone, as you asked: color."))

@@ -1,0 +1,162 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from safetensors.torch import load_file
+
+import skindeep
+from skindeep.studies.run import study
+from tests.studies.tiny import GRID, STEPS, write_bars, write_study
+
+
+def cells(result, row=0):
+    return result.to_dict()["rows"][row]["cells"]
+
+
+def test_cells_are_what_train_and_audit_give(tmp_path):
+    result = study(write_study(tmp_path), tmp_path / "out", {"far": tmp_path / "far.npz"})
+    figures = []
+    for seed in (0, 1):
+        flags = {"method": "erm", "steps": 10, "batch_size": 8, "lr": 0.01, "precision": "fp32", "seed": seed}
+        model = skindeep.train(f"{tmp_path}/model.py:net", tmp_path / "train.npz", **flags).model
+        shifts = {"far": tmp_path / "far.npz"}
+        audit = skindeep.audit(model, tmp_path / "near.npz", probes=["radial:r=1"], shifts=shifts).to_dict()
+        near, far = audit["clean"]["accuracy"], audit["shifts"]["far"]["accuracy"]
+        figures.append([near, audit["probes"]["radial:r=1"]["accuracy"], far, (near + far) / 2, audit["gap"]])
+    assert len(set(np.mean(figures, 0))) == 5
+    assert [cell["mean"] for cell in cells(result).values()] == pytest.approx(np.mean(figures, 0))
+    assert [cell["std"] for cell in cells(result).values()] == pytest.approx(np.std(figures, 0, ddof=1))
+    assert [cell["published"]["mean"] for cell in cells(result).values()] == pytest.approx([0.9, 0.7, 0.5, 0.7, 0.2])
+    assert [cells(result, row)["Low"]["trained_on"] for row in (0, 1)] == [False, True]
+    assert result.to_dict() == json.loads((tmp_path / "out/study.json").read_text())
+
+
+def test_a_missing_set_is_a_gap_that_is_filled_without_training_again(tmp_path, steps_taken):
+    grid, out = write_study(tmp_path), tmp_path / "out"
+    before = cells(study(grid, out))
+    assert [(before[name]["mean"], before[name]["missing"]) for name in ("Far", "Mean")] == [(None, ["far"])] * 2
+    assert "missing" in (out / "table.md").read_text()
+    stamps = {path: path.stat().st_mtime_ns for part in ("runs", "scores") for path in (out / part).glob("*/*")}
+
+    after = cells(study(grid, out, {"far": f"{tmp_path}/far.npz#rows=0:20"}))
+    assert after["Near"] == before["Near"]
+    assert after["Mean"]["mean"] == pytest.approx((after["Near"]["mean"] + after["Far"]["mean"]) / 2)
+    assert steps_taken() == STEPS
+    assert stamps == {path: path.stat().st_mtime_ns for path in stamps}
+
+
+def test_runs_follow_the_content_of_data_and_model_and_not_their_place(tmp_path, steps_taken):
+    first = study(write_study(tmp_path / "a"), tmp_path / "out")
+    moved = shutil.move(tmp_path / "a", tmp_path / "b") / "tiny.toml"
+    assert cells(study(moved, tmp_path / "out")) == cells(first)
+    write_bars(tmp_path / "b/near.npz", 7, noise=250)
+    assert cells(study(moved, tmp_path / "out"))["Near"]["mean"] < cells(first)["Near"]["mean"]
+    assert steps_taken() == STEPS
+    write_bars(tmp_path / "b/train.npz", 8)
+    study(moved, tmp_path / "out")
+    assert steps_taken() == 2 * STEPS
+    with (tmp_path / "b/model.py").open("a") as file:
+        file.write("# edited")
+    study(moved, tmp_path / "out")
+    assert steps_taken() == 3 * STEPS
+
+
+def test_a_killed_study_resumes_to_the_same_table(tmp_path, steps_taken, cli):
+    grid = write_study(tmp_path)
+    command = ["study", grid, "--out", tmp_path / "out"]
+    killed = subprocess.run([sys.executable, "-m", "skindeep", *command], env=os.environ | {"DIE_AT_STEP": "25"})
+    assert killed.returncode == -signal.SIGKILL
+    assert cli(*command).returncode == 0
+    assert STEPS <= steps_taken() <= STEPS + 5
+    assert json.loads((tmp_path / "out/study.json").read_text()) == study(grid, tmp_path / "whole").to_dict()
+
+
+def test_a_failed_run_is_reported_and_the_others_are_kept(tmp_path, cli):
+    diverging = '[[rows]]\nname = "Wild"\nsettings = { optimizer = "sgd", lr = 1e30 }\n\n[[rows]]'
+    done = cli("study", write_study(tmp_path, GRID.replace("[[rows]]", diverging, 1)), "--out", tmp_path / "out")
+    content = json.loads((tmp_path / "out/study.json").read_text())
+    assert done.returncode == 1 and "Failed: Wild" in done.stdout
+    assert ["non-finite" in failure["reason"] for failure in content["failures"]] == [True, True]
+    assert [len(row["cells"]["Near"]["seeds"]) for row in content["rows"]] == [0, 2, 2]
+
+
+def test_a_test_set_that_does_not_fit_costs_only_its_own_column(tmp_path):
+    grid = write_study(tmp_path)
+    np.savez(tmp_path / "far.npz", images=np.zeros((4, 8, 8, 3), np.uint8), labels=np.arange(4) + 10)
+    result = study(grid, tmp_path / "out", {"far": tmp_path / "far.npz"})
+    assert [len(cell["seeds"]) for cell in cells(result).values()] == [2, 2, 0, 0, 2]
+    assert "far.npz" in result.to_dict()["failures"][0]["reason"]
+
+
+def test_rows_start_from_one_pretraining_or_from_given_weights(tmp_path, steps_taken):
+    rows = "".join(
+        f'[[rows]]\nname = "{name}"\nstart = "{name}"\nsettings = {{ method = "erm", lr = 1e-9 }}\n'
+        for name in ("ours", "theirs")
+    )
+    starts = '[starts]\ntheirs = {}\nours = { train = ["near"], settings = { steps = 7, lr = 0.1 } }\n'
+    grid, out = write_study(tmp_path, GRID[: GRID.index("[[rows]]")] + rows + starts), tmp_path / "out"
+    result = study(grid, out)
+    assert steps_taken() == 7 + 2 * 10 and cells(result, 1)["Near"]["missing"] == ["theirs"]
+
+    pretrained = next(key for key, run in result.to_dict()["runs"].items() if run["title"] == "ours")
+    weights = out / "runs" / pretrained / "model.safetensors"
+    for given in (weights, weights.parent):
+        for row in study(grid, out, {"theirs": given}).to_dict()["rows"]:
+            tuned = load_file(out / "runs" / row["runs"][0] / "model.safetensors")
+            assert tuned["1.weight"].allclose(load_file(weights)["1.weight"], atol=1e-6)
+
+
+def test_curves_have_a_point_for_each_epoch_and_end_at_the_table(tmp_path):
+    text = 'curves = true\nmetric = "error"\n' + GRID.replace("steps = 10", "epochs = 3")
+    row = study(write_study(tmp_path, text), tmp_path / "out").to_dict()["rows"][0]
+    assert list(row["curves"]) == ["Near", "Low"]
+    for name, curve in row["curves"].items():
+        assert curve["epochs"] == [1, 2, 3]
+        assert curve["values"][-1] == pytest.approx(row["cells"][name]["seeds"]["0"])
+
+
+def test_equal_rows_share_their_runs_and_seeds_are_counted_by_row(tmp_path, steps_taken):
+    rows = study(write_study(tmp_path, GRID + '[[rows]]\nname = "Again"\nseeds = [1]'), tmp_path / "out").to_dict()[
+        "rows"
+    ]
+    assert steps_taken() == STEPS
+    assert rows[2]["cells"]["Near"]["seeds"] == {"1": rows[1]["cells"]["Near"]["seeds"]["1"]}
+    assert rows[2]["cells"]["Near"]["std"] is None
+
+
+def test_a_folder_of_another_scale_is_refused(tmp_path, cli):
+    grid = write_study(tmp_path)
+    study(grid, tmp_path / "out")
+    done = cli("study", grid, "--out", tmp_path / "out", "--scale", "paper")
+    assert done.returncode == 2 and "another scale" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "flags", "message"),
+    [
+        ("seeds", "seds", [], "Did you mean 'seeds'"),
+        ("seeds = [0, 1]", "seeds = [1, 1]", [], "appears twice"),
+        ("steps = 10", "seed = 10", [], "seeds = "),
+        ("steps", "stepz", [], "Did you mean 'steps'"),
+        ('"erm"', '"ermm"', [], "Did you mean 'erm'"),
+        ('"radial:r=1"', '"sweep"', [], "one accuracy"),
+        ('test = "far"', 'test = "farr"', [], "Did you mean 'far'"),
+        ('["Near", "Far"]', '["Near", "Gap"]', [], "earlier column"),
+        ("Low = 70", "Lo = 70", [], "Did you mean 'Low'"),
+        ('train = ["train"]', "", [], "no training set"),
+        ('"model.py:net"', '"digitz"', [], "Did you mean 'digits'"),
+        ('"train.npz"', '"gone.npz"', [], "--data train=DATA"),
+        ("", "", ["--data", "farr=x.npz"], "Did you mean 'far'"),
+        ("", "", ["--data", "far=x.npz"], "does not exist"),
+        ("", "", ["--scale", "smal"], "Did you mean 'small'"),
+    ],
+)
+def test_bad_input_is_refused_before_any_work(tmp_path, cli, old, new, flags, message):
+    done = cli("study", write_study(tmp_path, GRID.replace(old, new)), "--out", tmp_path / "out", *flags)
+    assert done.returncode == 2 and message in done.stderr
+    assert not (tmp_path / "out").exists()

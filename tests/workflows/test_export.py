@@ -1,0 +1,68 @@
+import onnxruntime
+import pyarrow.parquet as pq
+import pytest
+import torch
+
+import skindeep
+from skindeep.workflows.export import export
+from tests.data.pictures import audit, pictures
+from tests.workflows.test_finetune import QUICK, model_file
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export")
+    options = QUICK | {"steps": 30, "lr": 0.05, "size": "8x12", "mean": 0.6, "std": 0.3}
+    return skindeep.train(model_file(folder), pictures(), out=folder / "run", **options)
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "model.pt2"])
+def test_an_export_is_the_run_in_one_file(tmp_path, cli, run, name):
+    path = tmp_path / name
+    done = cli("export", run.out, "--out", path)
+    assert (done.returncode, done.stdout, list(tmp_path.iterdir())) == (0, f"Export: {path}\n", [path])
+
+    for images in (torch.rand(1, 1, 8, 12), torch.rand(7, 1, 8, 12)):
+        if path.suffix == ".onnx":
+            logits = torch.tensor(onnxruntime.InferenceSession(path).run(["logits"], {"images": images.numpy()})[0])
+        else:
+            logits = torch.export.load(path).module()(images)
+        torch.testing.assert_close(logits, run.model(images), atol=1e-4, rtol=1e-4)
+
+    data = [(pixels.repeat(2, 1), label) for pixels, label in pictures(seed=1)]
+    before, after = (audit(m, data, probes=None, out=tmp_path / out) for m, out in ((run.out, "a"), (path, "b")))
+    assert before["model"]["history"] == after["model"]["history"]
+    assert before["model"]["history"]["perturbs"]
+    tables = [pq.read_table(tmp_path / out / "predictions.parquet") for out in "ab"]
+    assert tables[0].equals(tables[1])
+    assert len(set(tables[0]["prediction"])) == 3
+
+    with pytest.raises(skindeep.InputError, match="Drop --mean and --std"):
+        audit(path, data, mean=0.6)
+    with pytest.raises(skindeep.InputError, match="neither be trained"):
+        skindeep.train(path, data)
+    with pytest.raises(skindeep.InputError, match="Nothing was overwritten"):
+        export(run.out, path)
+
+
+def test_bad_requests(tmp_path, run):
+    with pytest.raises(skindeep.InputError, match=r"must end in \.onnx or \.pt2"):
+        export(run.out, tmp_path / "model.pt")
+    with pytest.raises(skindeep.InputError, match="not a finished run"):
+        export(tmp_path, tmp_path / "model.pt2")
+
+
+def test_an_export_that_answers_otherwise_is_not_written(tmp_path):
+    (tmp_path / "net.py").write_text(
+        "import torch\n"
+        "class Net(torch.nn.Module):\n"
+        "    def __init__(self):\n"
+        "        super().__init__()\n"
+        "        self.head = torch.nn.Linear(288, 3)\n"
+        "    def forward(self, x):\n"
+        "        return self.head(x.flatten(1)) * (-9 if torch.compiler.is_exporting() else 9)\n"
+    )
+    result = skindeep.train(f"{tmp_path}/net.py:Net", pictures(), out=tmp_path / "run", mean="0,0,0", **QUICK)
+    with pytest.raises(skindeep.InputError, match="answers differently"):
+        export(result.out, tmp_path / "out/model.pt2")
+    assert not list((tmp_path / "out").iterdir())
