@@ -1,5 +1,6 @@
 """Replaying a training step as a CUDA graph. With a small model, launching the kernels costs more than running them."""
 
+import gc
 import warnings
 from collections.abc import Callable
 
@@ -28,7 +29,9 @@ class Graphed:
         if self.graph is None:
             self.graph, self._inputs = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in inputs]
             self.graph.register_generator_state(self._generator)
-            with torch.cuda.graph(self.graph, stream=self._stream):
+            # A recording fails if an earlier run's graph is freed meanwhile, or by default if another thread allocates.
+            gc.collect()
+            with torch.cuda.graph(self.graph, stream=self._stream, capture_error_mode="thread_local"):
                 self._output = self._step(*self._inputs)
         for fixed, given in zip(self._inputs, inputs, strict=True):
             fixed.copy_(given)
@@ -36,8 +39,8 @@ class Graphed:
         return self._output
 
     def _warm_up(self, inputs: tuple[Tensor, ...]) -> Tensor:
-        mode = torch.cuda.get_sync_debug_mode()
-        self._stream.wait_stream(torch.cuda.current_stream())
+        mode, main = torch.cuda.get_sync_debug_mode(), torch.cuda.current_stream(self._stream.device)
+        self._stream.wait_stream(main)
         with warnings.catch_warnings(record=True) as caught, torch.cuda.stream(self._stream):
             warnings.simplefilter("always")
             torch.cuda.set_sync_debug_mode("warn")
@@ -45,7 +48,7 @@ class Graphed:
                 output = self._step(*inputs)
             finally:
                 torch.cuda.set_sync_debug_mode(mode)
-        torch.cuda.current_stream().wait_stream(self._stream)
+        main.wait_stream(self._stream)
         # The first steps may wait once, to build the optimizer's state and the libraries' plans.
         if self._calls == _EAGER_STEPS:
             self._recordable = not any("called a synchronizing" in str(warning.message) for warning in caught)

@@ -42,7 +42,7 @@ class Trainer:
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
 
         # A recorded graph reads the rate and the averaging weight from tensors.
-        use_graph = self._may_use_graph(recipe, precision)
+        use_graph = self._may_use_graph(precision)
         self._rate = torch.tensor(settings.lr, device=self.device) if use_graph else None
         self._blend = torch.ones((), device=self.device)
         self.optimizer = self._make_optimizer()
@@ -56,13 +56,13 @@ class Trainer:
         )
         self._feed: Iterator[tuple[Tensor, Tensor, Tensor]] | None = None
 
-    def _may_use_graph(self, recipe: Recipe, precision: str) -> bool:
+    def _may_use_graph(self, precision: str) -> bool:
         # A graph would freeze any Python logic in the user's own `forward`, so for those it is opt-in.
         wanted = self.settings.cuda_graph
         wanted = (
             self.classifier.architecture["kind"] in ("built-in", "timm", "torchvision") if wanted is None else wanted
         )
-        suits = self.ranks.world == 1 and precision != "fp16" and recipe.static and self.store.held is not None
+        suits = self.ranks.world == 1 and precision != "fp16" and self.store.held is not None
         return wanted and suits and self.device.type == "cuda"
 
     def _make_optimizer(self) -> torch.optim.Optimizer:

@@ -37,7 +37,6 @@ class Views:
 
 class Method:
     has_own_optimizer = False  # if not, the `digits` network gets its published one
-    static = True  # every step launches the same kernels, so a CUDA graph may replay it
 
     def perturbs(self) -> frozenset[str]:
         """The kinds of change that it trains on. Probes that resemble them are marked `trained_on`."""

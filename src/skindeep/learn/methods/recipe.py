@@ -19,7 +19,6 @@ class Recipe:
         self.perturbs = frozenset().union(*(method.perturbs() for method in methods))
         self.defaults: dict[str, Any] = {key: value for method in methods for key, value in method.defaults().items()}
         self.has_own_optimizer = any(method.has_own_optimizer for method in methods)
-        self.static = all(method.static for method in methods)
 
     def augment(self, inputs: Tensor, context: Context) -> Tensor:
         for method in self.methods:
