@@ -142,7 +142,9 @@ def test_manifests_as_people_save_them(tmp_path, form):
         (b"file,class\na.png,cat\n", "#image=NAME#label=NAME"),
         (b"path,label\na.png,cat\nb.png,\n", "Line 3"),
         (b"path,label\na.png,-1\n", "unlabelled"),
-        (b"path,label\na.png,cat\na.png,dog\n", "'cat' before"),
+        (b"path,label\na.png,cat\n", "manifest's own folder"),
+        (b"path,label\n", "no images"),
+        (b"path,label\na.png,cat\n./a.png,dog\n", "'cat' before"),
         (b"path,label\na.png,cat,dog\n", "more cells"),
         (b'path,label\na.png,"cat\nb.png,dog\n', "stray quote"),
         ("path,label\na.png,cat\n".encode("utf-16"), "UTF-8"),
@@ -152,6 +154,12 @@ def test_doubtful_manifests_are_refused(tmp_path, content, cause):
     (tmp_path / "list.csv").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         open_data(tmp_path / "list.csv")
+
+
+def test_a_decimal_zero_is_dropped_but_not_a_thousand(tmp_path):
+    write_folder(tmp_path)
+    (tmp_path / "list.csv").write_text("path;label\nowl/000.png;1.0\nowl/001.png;1.000\n")
+    assert open_data(tmp_path / "list.csv").labels == ["1", "1.000"]
 
 
 @pytest.mark.parametrize(

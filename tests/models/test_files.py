@@ -10,6 +10,7 @@ from torch import nn
 from skindeep import InputError
 from skindeep.models.class_names import read_classes
 from skindeep.models.user_code import from_file
+from skindeep.models.weights import load_weights
 from tests.data.pictures import CLASSES, SIZE, accuracy, audit, ink_finder, pictures, write_folder
 
 DATA = pictures()
@@ -33,6 +34,28 @@ def test_weights_under_any_wrapper_and_prefix(tmp_path, wrapper, prefix):
     model = blank()
     assert accuracy(model, DATA, weights=path, classes=CLASSES) == 1
     assert not model[3].weight.any()
+
+
+@pytest.mark.parametrize("wrapped", ["file", "model"])
+def test_a_wrapper_around_one_part_of_the_network(tmp_path, wrapped):
+    models = {"file": ink_finder(), "model": blank()}
+    models[wrapped][0] = nn.DataParallel(models[wrapped][0])
+    assert "0.module.weight" in models[wrapped].state_dict()
+    torch.save(models["file"].state_dict(), tmp_path / "w.pt")
+    load_weights(models["model"], tmp_path / "w.pt")
+    torch.testing.assert_close(list(models["model"].parameters()), list(ink_finder().parameters()))
+
+
+def test_layers_that_differ_only_in_the_word_module_stay_apart(tmp_path):
+    def build():
+        layer = nn.Linear(2, 2)
+        layer.module, layer.submodule = nn.Linear(2, 2), nn.Linear(2, 2)
+        return layer
+
+    saved, model = build(), build()
+    torch.save(nn.DataParallel(saved).cpu().state_dict(), tmp_path / "w.pt")
+    load_weights(model, tmp_path / "w.pt")
+    torch.testing.assert_close(model.state_dict(), saved.state_dict())
 
 
 @pytest.mark.parametrize(
@@ -70,6 +93,7 @@ def test_a_pickled_model_is_refused_with_the_way_out(tmp_path, cli):
     ("name", "text"),
     [
         ("a.txt", "\ufeffowl \r\n\r\ncat\r\ndog"),
+        ("a.csv", '\ufeff"owl"\r\n""\r\ncat,\r\n"dog",\r\n'),
         ("a.json", json.dumps(CLASSES)),
         ("a.json", json.dumps({"2": "dog", "0": "owl", "1": "cat"})),
         ("a.json", json.dumps({"cat": 1, "dog": 2, "owl": 0})),
@@ -79,6 +103,22 @@ def test_a_pickled_model_is_refused_with_the_way_out(tmp_path, cli):
 def test_class_files(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
     assert read_classes(tmp_path / name) == CLASSES
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.csv", "0,owl\n1,cat\n", "several columns"),
+        ("a.csv", '"owl\ncat\ndog\n', "as CSV"),
+        ("a.json", '["owl", null, "dog"]', "no name for output 1"),
+        ("a.json", '{"0": "owl", "1": " "}', "no name for output 1"),
+        ("a.txt", "owl, cat, dog", "one per line"),
+    ],
+)
+def test_doubtful_class_files_are_refused(tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_classes(tmp_path / name)
 
 
 def test_classes_from_python():
@@ -155,3 +195,14 @@ def test_exports_from_elsewhere(tmp_path, form, suffix):
     larger = [(pixels.repeat(2, 0), name) for pixels, name in DATA]
     result = audit(path, larger, classes=CLASSES, batch_size=11)
     assert (result["clean"]["accuracy"], result["warnings"]) == (1, [])
+
+
+class FeaturesFirst(nn.Module):
+    def forward(self, scores):
+        return {"features": -scores, "logits": scores}
+
+
+def test_an_export_with_several_outputs_is_read_by_its_logits(tmp_path):
+    program = torch.export.export(nn.Sequential(ink_finder(), FeaturesFirst()), (torch.rand(2, 3, *SIZE),))
+    torch.export.save(program, tmp_path / "model.pt2")
+    assert accuracy(tmp_path / "model.pt2", DATA, classes=CLASSES) == 1

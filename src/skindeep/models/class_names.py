@@ -1,12 +1,14 @@
 """The `--classes` file: a model's class names in the order of its outputs."""
 
+import csv
+import io
 import json
 import os
 from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
-from skindeep.core.errors import blame_input, require
+from skindeep.core.errors import InputError, blame_input, require
 from skindeep.core.folders import PathLike
 from skindeep.core.specs import read_text
 
@@ -19,6 +21,8 @@ def read_classes(source: PathLike | Sequence[str]) -> list[str]:
         return _names(source, "classes")
     path = Path(source).expanduser()
     text = read_text(path, MAX_BYTES).strip()
+    if path.suffix.lower() == ".csv":
+        return _names(_only_column(text, path), path)
     if path.suffix.lower() != ".json":
         return _names([line for line in text.splitlines() if line.strip()], path)
     with blame_input(f"Cannot read {path} as a JSON list or map of class names"):
@@ -27,13 +31,27 @@ def read_classes(source: PathLike | Sequence[str]) -> list[str]:
     return _names(content, path)
 
 
+def _only_column(text: str, path: Path) -> list[str]:
+    with blame_input(f"Cannot read {path} as CSV"):
+        rows = [[cell for cell in row if cell.strip()] for row in csv.reader(io.StringIO(text), strict=True)]
+    for row in rows:
+        require(len(row) < 2, f"{path} has several columns, as in {row}. Keep only the names, with no header.")
+    return [row[0] for row in rows if row]
+
+
 def _names(content: Any, where: object) -> list[str]:
     with blame_input(f"Cannot read {where} as a list or map of class names"):
         listed = _in_order(content.get("id2label", content), where) if isinstance(content, Mapping) else content
-        # A pair, as in ImageNet's usual index file, is a WordNet id and a name.
-        names = [(" ".join(name) if isinstance(name, list | tuple) else str(name)).strip() for name in listed]
+        names = [_text(name).strip() for name in listed]
+    if "" in names:
+        raise InputError(f"{where} has no name for output {names.index('')}. Give each output one.")
     require(len(names) > 1, f"{where} must list at least two classes, one per line; found {len(names)}.")
     return names
+
+
+def _text(name: object) -> str:
+    # A pair, as in ImageNet's usual index file, is a WordNet id and a name.
+    return " ".join(name) if isinstance(name, list | tuple) else "" if name is None else str(name)
 
 
 def _in_order(mapping: Mapping[Any, Any], where: object) -> list[Any]:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from skindeep.core.errors import InputError, blame_input, is_out_of_memory
+from skindeep.core.errors import InputError, blame_input, is_out_of_memory, require, some
 from skindeep.core.hardware import seeded
 from skindeep.core.preprocess import Preprocess
 from skindeep.models.layers import tracing
@@ -43,6 +43,19 @@ class Loaded:
     trained: bool = True
     headless: bool = False
     code: dict[str, bytes] = field(default_factory=dict)  # the user's files that define the network
+
+
+def scores_in(output: Any) -> Tensor:
+    """The class scores among all that a network returns."""
+    if isinstance(output, Mapping):
+        require(
+            "logits" in output or len(output) == 1,
+            f"The model returns {some(output)}. Return the class scores alone, or under the key 'logits'.",
+        )
+        output = output["logits"] if len(output) > 1 else next(iter(output.values()))
+    output = getattr(output, "logits", output)
+    scores: Tensor = output[0] if isinstance(output, tuple | list) else output
+    return scores
 
 
 class Classifier(nn.Module):
@@ -80,10 +93,7 @@ class Classifier(nn.Module):
     def _scores(self, inputs: Tensor, weights: dict[str, Tensor] | None = None) -> Tensor:
         inputs = inputs.contiguous(memory_format=self.layout)
         output = self.network(inputs) if weights is None else functional_call(self.network, weights, inputs)
-        if isinstance(output, Mapping):
-            output = output["logits"] if len(output) > 1 else next(iter(output.values()))
-        output = getattr(output, "logits", output)
-        scores: Tensor = output[0] if isinstance(output, tuple | list) else output
+        scores = scores_in(output)
         count = inputs.shape[0]  # `len` would fix the batch size of an export
         if scores.ndim < 2 and count == 1:  # a `squeeze` took the batch away
             scores = scores.reshape(1, -1)
@@ -143,7 +153,7 @@ class Classifier(nn.Module):
         digest = hashlib.sha256(repr((asdict(self.preprocess), self.classes, self.architecture, self.code)).encode())
         for value in self.network.state_dict().values():
             if isinstance(value, Tensor):
-                digest.update(value.detach().cpu().reshape(-1).view(torch.uint8).numpy())
+                digest.update(value.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
         return digest.hexdigest()[:32]
 
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from skindeep.core.errors import blame_input, import_extra, require
 from skindeep.core.preprocess import Preprocess
-from skindeep.models.classifier import Loaded
+from skindeep.models.classifier import Loaded, scores_in
 from skindeep.models.description import restore
 
 METADATA_KEY = "skindeep"
@@ -75,7 +75,6 @@ def from_onnx(path: Path, device: torch.device) -> Loaded:
 
 def from_pt2(path: Path, device: torch.device) -> Loaded:
     from torch.export.passes import move_to_device_pass
-    from torch.utils._pytree import tree_leaves
 
     with blame_input(f"Cannot read {path} as a model saved by torch.export.save"):
         # On any other file, torch would print a traceback of its own.
@@ -90,8 +89,7 @@ def from_pt2(path: Path, device: torch.device) -> Loaded:
         module = move_to_device_pass(program, device).module()
 
         def run(batch: Tensor) -> Tensor:
-            scores: Tensor = tree_leaves(module(batch.to(example.dtype)))[0]
-            return scores
+            return scores_in(module(batch.to(example.dtype)))
 
         batch = example.shape[0]
         bounds = None if isinstance(batch, int) else program.range_constraints.get(batch.node.expr)

@@ -146,7 +146,8 @@ def _describe(processor: Any, name: str) -> Preprocess:
     """An image processor's steps as our own, checked against the processor on a test picture."""
     settings = processor.to_dict()
     given = dict(processor.size)
-    resize = (given["shortest_edge"],) if given.get("shortest_edge") else (given["height"], given["width"])
+    sides = ("shortest_edge",) if given.get("shortest_edge") else ("height", "width")
+    resize = tuple(given[side] for side in sides)
     size = (resize * 2)[:2]
     if settings.get("crop_pct"):
         resize = (int(size[0] / settings["crop_pct"]),) if size[0] < 384 else ()

@@ -2,6 +2,7 @@
 
 import argparse
 import pickle
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -40,8 +41,11 @@ def read_weights(path: Path) -> dict[str, Tensor]:
 
 
 def _plain_keys(keys: list[str]) -> dict[str, str]:
-    """Each key without the prefixes that wrappers add, mapped to the key itself."""
-    plain = {key.replace("_orig_mod.", ""): key for key in keys}
+    """Each key without the parts that wrappers add, mapped to the key itself."""
+    # DataParallel and torch.compile may wrap any part of a network, as in `features.module.0.weight`.
+    plain = {re.sub(r"(?<![^.])(module|_orig_mod)\.", "", key): key for key in keys}
+    if len(plain) < len(keys):  # then these words tell layers apart
+        plain = {key: key for key in keys}
     while plain and (prefix := next((p for p in _PREFIXES if all(key.startswith(p) for key in plain)), None)):
         plain = {key.removeprefix(prefix): original for key, original in plain.items()}
     return plain

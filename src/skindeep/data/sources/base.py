@@ -59,7 +59,8 @@ def check_rows(count: int, where: object) -> None:
 
 def clean_name(text: str) -> str:
     """A class name, without the stray spaces, decomposed accents or `.0` that tools add."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFC", text).strip())
+    # Not `.000`, which is a thousand in many countries.
+    return re.sub(r"^(-?\d+)\.00?$", r"\1", unicodedata.normalize("NFC", text).strip())
 
 
 def to_label(value: object, order: Sequence[str] | None, where: object) -> Label:

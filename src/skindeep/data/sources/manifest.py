@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import unicodedata
 from collections.abc import Sequence
 from itertools import islice
@@ -33,7 +34,7 @@ def _find_header(text: str, wanted: set[str]) -> tuple[str, int, list[str]] | No
 
 def _locate(root: Path, typed: str) -> str:
     """The spelling under which the file exists: systems differ in slashes and in how they store accents."""
-    name = typed.replace("\\", "/")
+    name = typed.replace("\\", "/").removeprefix("./")
     if name.isascii():
         return name
     spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
@@ -83,6 +84,11 @@ class Manifest(Files):
                 labels[file] = name
                 self._rows.append(cells)
         super().__init__(path.parent, list(labels), list(labels.values()))
+        if labels and not any(os.path.lexists(self.root / file) for file in labels):
+            raise InputError(
+                f"None of the files in {path} exists, such as {self.root / self.names[0]}. "
+                "Write each path in full, or from the manifest's own folder."
+            )
         if repeats:
             self.warnings = [f"{repeats} row(s) of {path} repeat an earlier one; each image counts once."]
 
