@@ -33,6 +33,7 @@ def test_the_lead_says_no_more_than_the_interval(interval, classes, lead, full_a
     finding = audit_finding(with_color(full_audit, interval, classes))
     assert finding.lead == lead
     assert ("for the class $x$" in finding.text) == bool(classes)
+    assert ("20.0 to 30.0, includes the threshold of 25.0" in finding.text) == ("may lean" in lead)
     assert ("not always a fault" in finding.text) == ("leans" in lead)
 
 

@@ -27,7 +27,9 @@ def edited(result, kind, folder, edit):
 
 def test_audit_report_shows_the_stored_figures(full_audit, open_report):
     page, content = open_report(full_audit.out), full_audit.to_dict()
-    assert page.inner_text(".lead") == "The model leans on color. On the shift, <s>, accuracy falls to 33.3%."
+    assert (
+        page.inner_text(".lead") == "The model leans on color. On the shift, <s>, accuracy falls from 100.0% to 33.3%."
+    )
     clean, shift, radial, *_ = rows_of(page, "#accuracy")
     assert clean == "clean 60 images 100.0% 94.0 to 100.0"  # Wilson's lower end is 60 / (60 + 1.96²)
     assert shift.startswith("shift <s> 60 images 33.3%")
@@ -83,6 +85,8 @@ def test_a_thousand_classes_and_shape_bias(full_audit, open_report, tmp_path):
     assert page.locator(".classes tbody th:visible").all_inner_texts() == [f"class {n}" for n in range(999, 979, -1)]
     assert page.locator(".classes tbody th", has_text="class").count() == 1000
     assert rows_of(page, "#shape-bias") == ["All classes 25.0% 10.0 to 50.0", "cat –"]
+    assert "named the shape for 20.0% and the texture for 60.0%" in page.inner_text(".finding")
+    assert "skindeep harden" not in page.inner_text("body") + audit_text(content)
     subset = "The model chose among all its 21,841 classes, though the data holds only 1,000."
     assert subset in page.inner_text("body")
     assert subset in audit_text(content)

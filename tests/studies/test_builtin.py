@@ -7,16 +7,19 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from scipy.io import savemat
 from torch import nn
 
 import skindeep
+from skindeep.data.imageset import open_data
 from skindeep.learn.methods import parse_method
+from skindeep.learn.ranks import Ranks
 from skindeep.learn.settings import resolve_settings
 from skindeep.models.load import ModelOptions, load_model
 from skindeep.studies.grid import BUILT_IN, find_grid, read_grid
 from skindeep.studies.run import _here, run_grid, study
-from skindeep.workflows.train import merge_config
+from skindeep.workflows.train import Plan, merge_config, prepare
 
 NAMES = ("digits", "digits-ablation", "fourier-cifar10", "fourier-svhn", "pacs", "pacs-transfer")
 
@@ -126,6 +129,31 @@ def test_published_means_agree_with_their_cells(name):
     for row in grid.rows:
         cells = [row.published[part][0] for part in mean.mean]
         assert row.published[mean.name][0] == pytest.approx(np.mean(cells), abs=0.011), row.title
+
+
+def paper_recipes():
+    """Each distinct model and settings, under the name of the first row that has them."""
+    found = {}
+    for name in NAMES:
+        grid = paper(name)
+        recipes = [(row.title, row.model or grid.model, grid.settings_of(row)) for row in grid.rows]
+        recipes += [(key, grid.model, start.settings) for key, start in grid.starts.items() if start.train]
+        for title, model, config in recipes:
+            found.setdefault(repr((model, config)), pytest.param(model, config, id=f"{name}: {title}"))
+    return list(found.values())
+
+
+@pytest.mark.parametrize(("model", "config"), paper_recipes())
+def test_each_paper_recipe_steps_its_real_architecture(model, config):
+    random = np.random.default_rng(0)
+    data = [(Image.fromarray(random.integers(0, 256, (32, 32, 3), np.uint8)), label) for label in (0, 1)]
+    flags = {"steps": 2, "batch_size": 2, "precision": "fp32", "from_scratch": "alexnet" in model or None}
+    plan = Plan(model, [open_data(data)], *merge_config(config, flags))
+    trainer = prepare(plan, torch.device("cpu"), Ranks())[0].trainer
+    first = next(trainer.classifier.network.parameters())
+    before = first.detach().clone()
+    trainer.advance()
+    assert trainer.losses[0] > 0 and first.isfinite().all() and not first.equal(before)
 
 
 def test_defaults_that_cannot_be_downloaded_name_the_way_out(tmp_path):

@@ -1,3 +1,5 @@
+import base64
+import io
 import json
 import os
 import shutil
@@ -7,6 +9,7 @@ import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 from safetensors.torch import load_file
 
 import skindeep
@@ -118,6 +121,13 @@ def test_curves_have_a_point_for_each_epoch_and_end_at_the_table(tmp_path):
     for name, curve in row["curves"].items():
         assert curve["epochs"] == [1, 2, 3]
         assert curve["values"][-1] == pytest.approx(row["cells"][name]["seeds"]["0"])
+
+
+def test_the_mask_pictures_are_a_white_square_and_the_centered_disc(tmp_path):
+    masks = study(write_study(tmp_path), tmp_path / "out").to_dict()["masks"]
+    whole, disc = (np.asarray(Image.open(io.BytesIO(base64.b64decode(masks[name][0])))) for name in ("Near", "Low"))
+    y, x = np.mgrid[-4:4, -4:4]
+    assert (whole == 255).all() and (disc == 255 * (y**2 + x**2 <= 1)[..., None]).all()
 
 
 def test_equal_rows_share_their_runs_and_seeds_are_counted_by_row(tmp_path, steps_taken):

@@ -1,13 +1,10 @@
-import base64
 import csv
 import io
 import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
-from PIL import Image
 
 from skindeep.report.study import study_text, write_study_report
 
@@ -32,12 +29,6 @@ def test_a_stored_study_gives_every_table_and_figure(tmp_path, content):
     first = next(csv.DictReader(io.StringIO((folder / "table.csv").read_text())))
     assert (float(first["mean"]), first["seeds"], first["published_mean"]) == (cell["mean"], "2", "0.9")
     assert {path.stem for path in (folder / "figures").iterdir()} == {"masks", "curves", "tsne", "settings"}
-
-
-def test_the_mask_picture_is_the_centered_disc(content):
-    mask = np.asarray(Image.open(io.BytesIO(base64.b64decode(content["masks"]["Low"][0]))))
-    y, x = np.mgrid[-4:4, -4:4]
-    assert (mask == 255 * (y**2 + x**2 <= 1)[..., None]).all()
 
 
 def test_a_cell_with_fewer_seeds_than_its_row_says_so(content):

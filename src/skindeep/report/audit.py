@@ -53,8 +53,8 @@ def audit_text(content: dict[str, Any]) -> str:
     ]
     table = text_table([["", "result", "95% interval", "drop", "95% interval", ""], *rows])
     notes = "\n".join(mark_notes(found) + label_notes(content))
-    next_step = "\n".join([step.purpose, f"  {step.command}", *step.notes])
-    return "\n\n".join([audit_finding(content).text, next_step, table, notes])
+    next_step = ["\n".join([step.purpose, f"  {step.command}", *step.notes])] if step else []
+    return "\n\n".join([audit_finding(content).text, *next_step, table, notes])
 
 
 def short_name(name: str) -> str:

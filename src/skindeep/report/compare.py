@@ -1,5 +1,6 @@
 """The report of `compare`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,12 @@ from skindeep.report.side_by_side import Contrast, Pair, SideBySide, merged_warn
 from skindeep.report.wording import listing
 
 
-def write_compare_report(folder: Path) -> None:
+def write_compare_report(folder: Path, examples: Mapping[str, bytes] | None = None) -> None:
     content = read_result(folder, "compare")
     table = _table(content)
     warnings = merged_warnings(content["warnings"], {audit["name"]: audit for audit in content["audits"]})
     context = {"finding": _finding(table), "warnings": warnings, "rules": content["rules"]}
-    write_page(folder, "compare.html", version=content["version"], **context, **table.context())
+    write_page(folder, "compare.html", version=content["version"], **context, **table.context(examples))
 
 
 def compare_text(content: dict[str, Any]) -> str:
@@ -42,7 +43,7 @@ def _finding(table: SideBySide) -> Finding:
         lead = f"{last} is less accurate than {first} {_where(losses)}."
     else:
         lead = f"There is no clear evidence that {last} is more or less accurate than {first}."
-    return Finding(lead, [f"On clean images: {clean.text}.", *table.describe(-1)])
+    return Finding(lead, list(table.describe(-1)))
 
 
 def _where(pairs: list[Pair]) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from matplotlib import style
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
+from PIL import Image
 
 from skindeep.core.messages import printable
 
@@ -53,6 +54,12 @@ def legend(owner: Any, handles: Sequence[Artist], labels: Sequence[str], **optio
 def png_bytes(drawing: Figure, **metadata: str) -> bytes:
     file = io.BytesIO()
     drawing.savefig(file, format="png", metadata=metadata)
+    return file.getvalue()
+
+
+def image_bytes(image: Image.Image) -> bytes:
+    file = io.BytesIO()
+    image.save(file, "PNG")
     return file.getvalue()
 
 

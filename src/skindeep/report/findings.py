@@ -27,14 +27,14 @@ class Advice(NamedTuple):
 def audit_finding(audit: Audit) -> Finding:
     clean = f"Clean accuracy is {percent(audit['clean']['accuracy'])} on {counted(audit['data']['images'], 'image')}."
     found = list(measures(audit))
-    sentences = [*_reliance(audit), *_shape_bias(audit), clean, *_largest_drop(found)]
+    sentences = [*_reliance(audit), *(list(_shape_bias(audit)) or [clean]), *_largest_drop(found)]
     lead, details = sentences[0], sentences[1:]
     if shifts := [measure for measure in found if measure.group == "shift"]:
         worst = min(shifts, key=lambda measure: measure.value or 0)
         where = f"the {'worst ' if len(shifts) > 1 else ''}shift, {worst.name}"
         # No swap shows a cue that all classes share, so a reassuring lead must not hide a failure on real images.
         if worst.interval and worst.interval[1] < audit["clean"]["interval"][0]:
-            lead += f" On {where}, accuracy falls to {worst.text}."
+            lead += f" On {where}, accuracy falls from {percent(audit['clean']['accuracy'])} to {worst.text}."
         else:
             details.append(f"On {where}, accuracy is {worst.text}.")
     return Finding(lead, details)
@@ -66,12 +66,16 @@ def _reliance(audit: Audit) -> Iterator[str]:
         yield f"The model may lean on {listing(undecided)}: these images do not settle it."
     else:
         yield f"There is no strong sign that the model tells classes apart by {' or '.join(cues)}."
-    for cue, entry in cues.items():
+    for cue, entry in sorted(cues.items(), key=lambda item: -item[1]["pull"]):
         sentence = (
             f"{cue.capitalize()} pulls by {points(entry['pull'])} points: accuracy is "
             f"{percent(entry['other_class_accuracy'])} with another class's {cue}, and "
             f"{percent(entry['same_class_accuracy'])} with the same class's."
         )
+        if cue in undecided:
+            sentence += (
+                f" Its interval, {span(entry['interval'])}, includes the threshold of {points(entry['threshold'])}."
+            )
         if cue in by_class:
             names = by_class[cue]
             sentence += f" It is flagged for the class{'es' if len(names) > 1 else ''} {listing(names)}."
@@ -86,6 +90,11 @@ def _shape_bias(audit: Audit) -> Iterator[str]:
     for entry in probes_of(audit, "shape-bias").values():
         if entry["shape_bias"] is not None:
             yield f"Between shape and texture, the model follows shape {percent(entry['shape_bias'])} of the time."
+        yield (
+            f"On {counted(entry['images'], 'image')} where the two conflict, it named the shape for "
+            f"{percent(entry['shape_share'])} and the texture for {percent(entry['texture_share'])}. "
+            "Clean accuracy here counts the shape as the right answer."
+        )
 
 
 def _largest_drop(found: list[Measure]) -> Iterator[str]:
@@ -101,7 +110,9 @@ def _largest_drop(found: list[Measure]) -> Iterator[str]:
         yield f"There is no clear drop under {listing([measure.name for measure in probes])}."
 
 
-def advice(audit: Audit) -> Advice:
+def advice(audit: Audit) -> Advice | None:
+    if probes_of(audit, "shape-bias"):  # the cue-conflict images are no data to harden on
+        return None
     model = audit["model"]
     is_export = PurePath(model["name"]).suffix.lower() in (".onnx", ".pt2")
     words = ["skindeep", "harden", "MODEL" if is_export else model["name"], "TRAINING_DATA"]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from skindeep.report import wording
 from skindeep.report.charts import color_of, sweep_chart
+from skindeep.report.figures import data_uri
 from skindeep.report.measures import Audit, Measure, label_notes, mark_notes, measures, probes_of
 from skindeep.report.wording import MISSING, change, direction, listing, points, span_of, text_table
 
@@ -62,9 +63,11 @@ class SideBySide:
         return [pair for row in self.rows if row.about.group == group and (pair := row.pairs[contrast])]
 
     def describe(self, contrast: int) -> Iterator[str]:
-        """The differences on shifts and probes, as sentences."""
+        """The differences in accuracy, as sentences."""
         for pair in self.pairs(contrast, "shift"):
             yield f"On the shift {pair.last.name}: {pair.text}."
+        for pair in self.pairs(contrast, "clean"):
+            yield f"On clean images: {pair.text}."
         probes = [pair for pair in self.pairs(contrast, "probe") if pair.last.is_accuracy]
         for pair in probes:
             if not pair.trained_on:
@@ -90,13 +93,19 @@ class SideBySide:
         key = [f"{_SIGNS[mark].strip()} {meaning}" for mark, meaning in _KEY.items() if mark in marks]
         return "\n".join([text_table(table), "Differences are in points, with paired 95% intervals.", *key])
 
-    def context(self) -> dict[str, Any]:
-        """What side_by_side.html needs."""
+    def context(self, examples: Mapping[str, bytes] | None = None) -> dict[str, Any]:
+        """What side_by_side.html needs. `examples` holds a PNG for "clean", or for a shift's name."""
         sweeps = {
             number: sweep for number, audit in enumerate(self.audits) for sweep in probes_of(audit, "sweep").values()
         }
-        chart = sweep_chart(sweeps) if sweeps else None
-        return {"words": wording, "table": self, "color_of": color_of, "sweeps": sweeps, "sweep_chart": chart}
+        return {
+            "words": wording,
+            "table": self,
+            "color_of": color_of,
+            "sweeps": sweeps,
+            "sweep_chart": sweep_chart(sweeps) if sweeps else None,
+            "examples": {name: data_uri(png) for name, png in (examples or {}).items()},
+        }
 
 
 _SIGNS = {True: " *", None: " ?", False: "  "}
