@@ -1,12 +1,15 @@
+from dataclasses import replace
+
 import onnxruntime
 import pyarrow.parquet as pq
 import pytest
 import torch
 
 import skindeep
+from skindeep.models.load import ModelOptions, load_model
 from skindeep.workflows.export import export
 from tests.data.pictures import audit, pictures
-from tests.workflows.test_finetune import QUICK, model_file
+from tests.workflows.test_finetune import MODELS, NEW, QUICK, model_file
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +46,17 @@ def test_an_export_is_the_run_in_one_file(tmp_path, cli, run, name):
         skindeep.train(path, data)
     with pytest.raises(skindeep.InputError, match="Nothing was overwritten"):
         export(run.out, path)
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "model.pt2"])
+@pytest.mark.parametrize("form", ["timm", "transformers"])
+def test_a_fine_tuned_hub_model_exports_with_its_preprocessing(tmp_path, form, name):
+    result = skindeep.train(MODELS[form][0](tmp_path / "source"), NEW, out=tmp_path / "run", **QUICK)
+    opened = load_model(export(result.out, tmp_path / name), ModelOptions(), torch.device("cpu"), tuple)
+    assert opened.preprocess == replace(result.model.preprocess, mean=(0.0,), std=(1.0,))
+    assert (opened.classes, opened.network.batch) == (["left", "middle"], None)
+    images = torch.rand(5, *opened.preprocess.shape)
+    torch.testing.assert_close(opened(images), result.model(images), atol=1e-4, rtol=1e-4)
 
 
 def test_bad_requests(tmp_path, run):

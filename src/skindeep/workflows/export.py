@@ -53,7 +53,8 @@ def _open(path: Path) -> Classifier:
 def _require_same_answers(classifier: Classifier, path: Path) -> None:
     images = torch.rand(3, *classifier.preprocess.shape, generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
-        expected, found = classifier(images).softmax(1), _open(path)(images).softmax(1)
+        # In logarithms, since among many classes every probability is small; runtimes round the tiniest ones apart.
+        expected, found = (model(images).log_softmax(1).clamp(min=-10) for model in (classifier, _open(path)))
     require(
         torch.allclose(found, expected, atol=1e-2),
         "The export answers differently from the run, so it was not written. Is the model random in evaluation mode?",
