@@ -10,7 +10,9 @@ from skindeep.measure.probes import PROBES
 from skindeep.report.audit import audit_text, write_audit_report
 from skindeep.report.compare import compare_text, write_compare_report
 from skindeep.report.harden import harden_text, write_harden_report
+from skindeep.report.study import write_study_report
 from tests.report.conftest import CLASSES
+from tests.studies.test_study_report import STORED
 
 
 def rows_of(page, table):
@@ -167,3 +169,11 @@ def test_harden_states_its_outcome_and_cost(gain, expected, hardened, tmp_path):
     cost = "The cost in clean accuracy is 2.0 points (95% interval 1.0 to 3.0): it fell from 90.0% to 88.0%."
     for text in (harden_text(content), (tmp_path / "report.html").read_text()):
         assert all(phrase in text for phrase in (*expected, cost, "Left alone, as you asked: color."))
+
+
+def test_study_report_sets_the_published_figures_under_ours(open_report, tmp_path):
+    write_study_report(folder := shutil.copytree(STORED, tmp_path / "study"))
+    page = open_report(folder)
+    ours, published = (page.locator(f".study .{kind}").first.locator("td") for kind in ("ours", "published"))
+    assert (published.nth(2).inner_text(), ours.nth(4).inner_text()) == ("90.00 (1.50)", "missing")
+    assert page.locator(".chart img").count() == 4

@@ -96,6 +96,14 @@ def test_a_test_set_that_does_not_fit_costs_only_its_own_column(tmp_path):
     assert "far.npz" in result.to_dict()["failures"][0]["reason"]
 
 
+def test_a_warning_is_given_once_with_its_test_set_and_runs(tmp_path):
+    grid = write_study(tmp_path)
+    np.savez(tmp_path / "far.npz", images=np.zeros((40, 8, 8, 3), np.uint8), labels=np.arange(40) % 4)
+    warnings = study(grid, tmp_path / "out", {"far": tmp_path / "far.npz"}).to_dict()["warnings"]
+    (warning,) = [text for text in warnings if text.startswith("On far: ")]
+    assert "near chance" in warning and warning.endswith("(Plain, trained on train, seed 0; and 3 other runs)")
+
+
 def test_rows_start_from_one_pretraining_or_from_given_weights(tmp_path, steps_taken):
     rows = "".join(
         f'[[rows]]\nname = "{name}"\nstart = "{name}"\nsettings = {{ method = "erm", lr = 1e-9 }}\n'

@@ -8,6 +8,7 @@ from skindeep.report.figures import data_uri
 from skindeep.report.page import write_page
 from skindeep.report.study_figures import pictures
 from skindeep.report.study_table import Content, as_csv, as_latex, as_markdown, as_text, caption, lines
+from skindeep.report.wording import counted
 
 
 def write_study_report(folder: Path) -> None:
@@ -21,6 +22,7 @@ def write_study_report(folder: Path) -> None:
         folder,
         "study.html",
         study=content,
+        counted=counted,
         lines=list(lines(content)),
         caption=[part for part in caption(content) if part != content["caveat"]],
         pictures=[(picture, data_uri(picture.png)) for picture in drawn],

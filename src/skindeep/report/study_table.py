@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from skindeep.core.messages import printable
+from skindeep.report.wording import counted
 
 Content = dict[str, Any]
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
@@ -83,7 +84,9 @@ def caption(content: Content) -> list[str]:
     if any(cell["trained_on"] for cell in cells):
         parts.append("† Training resembled the probe behind this figure, so it is no evidence of general robustness.")
     if content["failures"]:
-        parts.append(f"{len(content['failures'])} run(s) failed. n= marks a figure from fewer seeds than its row has.")
+        parts.append(
+            f"{counted(len(content['failures']), 'run')} failed. n= marks a figure from fewer seeds than its row has."
+        )
     return parts
 
 

@@ -9,6 +9,7 @@ from skindeep.core.folders import FORMAT
 from skindeep.core.version import __version__
 from skindeep.learn.loop import METRICS
 from skindeep.measure.predictions import CLEAN
+from skindeep.report.wording import counted
 from skindeep.studies.grid import Column, Row
 from skindeep.studies.jobs import EMBEDDING, Job
 from skindeep.studies.layout import Layout
@@ -138,14 +139,16 @@ def _embeddings(layout: Layout, row: Row) -> dict[str, Any]:
 
 def _warnings(layout: Layout, records: Mapping[str, dict[str, Any]]) -> list[str]:
     """Each distinct warning of the runs and their tests, with where it came up."""
+    names = {part: name for name, supply in layout.supplies.items() for part in supply.parts}
     places: dict[str, dict[str, None]] = {}
     for key, record in records.items():
-        job = layout.jobs[key]
-        scores = [job.score(part, probe) or {} for part, probes in job.tests.items() for probe in probes]
-        for source in (record, *scores):
-            for message in source.get("warnings", ()):
-                places.setdefault(message, {})[job.title] = None
-    return [
-        f"{next(iter(titles))}{f' and {len(titles) - 1} more' if len(titles) > 1 else ''}: {message}"
-        for message, titles in places.items()
-    ]
+        job, messages = layout.jobs[key], list(record["warnings"])
+        for part, probes in job.tests.items():
+            scores = (job.score(part, probe) or {} for probe in probes)
+            messages += [f"On {names[part]}: {text}" for score in scores for text in score.get("warnings", ())]
+        for message in messages:
+            places.setdefault(message, {})[job.title] = None
+    warnings = []
+    for message, (first, *others) in places.items():
+        warnings.append(f"{message} ({first}{'; and ' + counted(len(others), 'other run') if others else ''})")
+    return warnings
