@@ -41,7 +41,9 @@ def save_pictures(path, count=48, side=16, seed=0):
 
 
 def make_loop(model=MODEL, data=None, device=CPU, ranks=None, val=None, **settings):
+    """A setting of None takes the product's default."""
     settings = {"steps": 8, "batch_size": 8, "precision": "fp32"} | settings
+    settings = {key: value for key, value in settings.items() if value is not None}
     plan = Plan(model, [open_data(data or pictures())], settings, ModelOptions(), val and open_data(val))
     return prepare(plan, device, ranks or Ranks())[0]
 

@@ -20,12 +20,14 @@ def _given(**flags: Any) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
 
 
+def _outcome(rule: dict[str, Any]) -> str:
+    found = "null" if rule["value"] is None else format(rule["value"], ".6g")
+    return f"{'Passed' if rule['passed'] else 'FAILED'}: {rule['rule']} (found {found})"
+
+
 def _finish(text: str, result: Result) -> None:
     assert result.out is not None
-    rules = [
-        f"{'Passed' if rule['passed'] else 'FAILED'}: {rule['rule']} (found {'null' if rule['value'] is None else format(rule['value'], '.6g')})"
-        for rule in result.to_dict().get("rules", [])
-    ]
+    rules = map(_outcome, result.to_dict().get("rules", []))
     print(printable("\n".join([text, "", *rules, f"Report: {result.out / 'report.html'}"])))
     if not result.passed:
         raise typer.Exit(3)

@@ -11,14 +11,16 @@ Model = Annotated[
     str,
     Argument(
         metavar="MODEL",
-        help="A run folder, digits, preact-resnetN, timm:NAME, torchvision:NAME, hf:NAME, FILE.py:FACTORY, FILE.onnx or FILE.pt2.",
+        help="A run folder, digits, preact-resnetN, timm:NAME, torchvision:NAME, hf:NAME, "
+        "FILE.py:FACTORY, FILE.onnx or FILE.pt2.",
     ),
 ]
 Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="A folder of class folders, Parquet files, a CSV manifest, .npz or .mat arrays, or torchvision:NAME:SPLIT.",
+        help="A folder of class folders, Parquet files, a CSV manifest, .npz or .mat arrays, "
+        "or torchvision:NAME:SPLIT.",
     ),
 ]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the results.")]

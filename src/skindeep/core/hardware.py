@@ -66,6 +66,11 @@ def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     return tensor.to(device)
 
 
+def check_seed(seed: int) -> int:
+    require(0 <= seed < 1 << 63, f"seed must be at least 0 and below 2^63, found {seed}.")
+    return seed
+
+
 def derive_seed(*parts: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=7).digest())
 

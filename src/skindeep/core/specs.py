@@ -4,6 +4,7 @@ import math
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, fields, is_dataclass
+from numbers import Integral, Real
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
@@ -12,6 +13,7 @@ from skindeep.core.errors import InputError, blame_input, require, unknown
 
 T = TypeVar("T")
 MAX_CONFIG_BYTES = 1 << 20
+_NUMBERS: dict[type, type] = {int: Integral, float: Real}
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", dict: "a table"}
 
 
@@ -87,8 +89,9 @@ def convert(value: Any, kind: Any, where: str) -> Any:
 def _scalar(value: Any, kind: type, where: str) -> Any:
     try:
         parsed = _from_text(value, kind) if isinstance(value, str) else value
-        if kind is float and type(parsed) is int:
-            parsed = float(parsed)
+        # NumPy's numbers count too, but not Python's booleans.
+        if isinstance(parsed, _NUMBERS.get(kind, ())) and not isinstance(parsed, bool):
+            parsed = kind(parsed)
     except (KeyError, ValueError, ArithmeticError):
         parsed = None
     if type(parsed) is not kind or (isinstance(parsed, float) and not math.isfinite(parsed)):

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from skindeep.core.errors import RunError, blame_input, is_out_of_memory
+from skindeep.core.errors import RunError, blame_input, is_out_of_memory, require
 from skindeep.core.folders import write_file
 from skindeep.core.messages import progress
 from skindeep.learn.trainer import Trainer
@@ -60,6 +60,9 @@ class Loop:
         trainer, settings = self.trainer, self.trainer.settings
         try:
             trainer.advance()
+        except ValueError as error:
+            require("more than 1 value per channel" not in str(error), "BatchNorm needs a larger --batch-size.")
+            raise
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
@@ -116,8 +119,12 @@ class Loop:
         self.write_metrics(folder)
 
     def _resume(self) -> None:
-        if self.folder and (path := self.folder / CHECKPOINT).exists():
+        if self.folder is None:
+            return
+        path, ranks = self.folder / CHECKPOINT, self.trainer.ranks
+        # Only the leader touches the folder, so the machines of a cluster need not share it.
+        if (saved := ranks.from_leader(path.read_bytes() if ranks.leads and path.exists() else None)) is not None:
             with blame_input(f"Cannot resume from {path}. Delete it to start again"):
-                state = torch.load(path, map_location="cpu", weights_only=True)
+                state = torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
                 self.trainer.load_state_dict(state["trainer"])
                 self.metrics, self.best = state["metrics"], state["best"]

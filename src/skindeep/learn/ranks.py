@@ -1,15 +1,18 @@
 """The processes that `torchrun` started, or just this one."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed
 
 from skindeep.core.errors import InputError
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -27,20 +30,30 @@ class Ranks:
             distributed.all_reduce(values)
         return values
 
+    def from_leader(self, value: T) -> T:
+        box = [value]
+        if self.world > 1:
+            distributed.broadcast_object_list(box)
+        return box[0]
+
+    def copy_from_leader(self, tensors: Iterable[Tensor]) -> None:
+        for tensor in tensors if self.world > 1 else ():
+            flat = tensor.contiguous()
+            distributed.broadcast(flat, 0)
+            tensor.copy_(flat)
+
     @contextmanager
     def together(self) -> Iterator[None]:
         """Wait for all at the end of the block, and raise the leader's refusal in every process."""
-        refusal: list[str | None] = [None]
+        refusal = None
         try:
             yield
         except InputError as error:
             if self.world == 1 or not self.leads:
                 raise
-            refusal = [str(error)]
-        if self.world > 1:
-            distributed.broadcast_object_list(refusal)
-        if refusal[0] is not None:
-            raise InputError(refusal[0])
+            refusal = str(error)
+        if (refusal := self.from_leader(refusal)) is not None:
+            raise InputError(refusal)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from skindeep.core.errors import require
+from skindeep.core.hardware import check_seed
 from skindeep.core.specs import build
 from skindeep.learn.methods.recipe import Recipe
 from skindeep.models.classifier import Classifier
@@ -45,7 +46,8 @@ class Settings:
         for key in ("steps", "epochs", "batch_size", "lr", "val_every", "warmup_lr", "crop"):
             value = getattr(self, key)
             require(value is None or value > 0, f"{key} must be above zero, found {value}.")
-        for key in ("seed", "weight_decay", "warmup", "shift"):
+        check_seed(self.seed)
+        for key in ("weight_decay", "warmup", "shift"):
             require((getattr(self, key) or 0) >= 0, f"{key} must be at least 0, found {getattr(self, key)}.")
         for key in ("momentum", "crop", "average"):
             require(0 <= getattr(self, key) <= 1, f"{key} must lie between 0 and 1, found {getattr(self, key)}.")

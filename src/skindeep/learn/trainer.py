@@ -97,6 +97,7 @@ class Trainer:
             self.objective.train()
         for method in self.objective.recipe.methods:
             if method.is_due(step):
+                self.ranks.copy_from_leader(self.classifier.buffers())
                 with seeded(derive_seed(settings.seed, "round", step), self.device):
                     method.run_round(
                         step, self.classifier.eval(), self._plain_batches(f"round {step}", settings.batch_size)
@@ -129,6 +130,7 @@ class Trainer:
         """The model as it would be delivered now. Training goes on untouched."""
         model = deepcopy(self.average or self.classifier).eval()
         model.zero_grad()
+        self.ranks.copy_from_leader(model.buffers())  # each process keeps BatchNorm statistics of its own
         norms = batch_norms(model) if self.settings.recalibrate else []
         momenta = [norm.momentum for norm in norms]
         for norm in norms:

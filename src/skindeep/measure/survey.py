@@ -34,6 +34,11 @@ def match_to(classifier: Classifier, images: ImageSet, labels: list[Label]) -> M
     return match_labels(labels, images.source.order, classifier.classes, classifier.outputs, images.name)
 
 
+def adopt_names(classifier: Classifier, match: Match) -> None:
+    """A model without names keeps those of the first set, so that a shift that numbers them otherwise still fits."""
+    classifier.classes = None if match.classes is None else list(match.classes)
+
+
 def survey(predictor: Predictor, images: ImageSet, probes: Mapping[str, Probe], seed: int, title: str) -> Survey:
     classifier, device = predictor.classifier, predictor.device
     shape = classifier.preprocess.shape
@@ -55,6 +60,7 @@ def survey(predictor: Predictor, images: ImageSet, probes: Mapping[str, Probe], 
             match_to(classifier, images, reader.labels)
 
     match, rows = match_to(classifier, images, reader.labels), np.arange(len(reader.rows))
+    adopt_names(classifier, match)
     predictions = Predictions(
         reader.names,
         np.array(reader.digests, np.int64),

@@ -3,17 +3,69 @@
 import torch
 from torch import Tensor
 
-from skindeep.transforms.base import Draws, ImageTransform
+from skindeep.transforms.base import Draws, ImageTransform, standardize
+from skindeep.transforms.fourier import apply_mask
+from skindeep.transforms.geometry import random_warp
 from skindeep.transforms.randconv import RandConv
-from skindeep.transforms.spectrum import random_tilt
+from skindeep.transforms.spectrum import log_uniform, radii, random_field, random_tilt
+
+_IMAGE, _PLANE = (1, 2, 3), (2, 3)
 
 
 class Resurface(ImageTransform):
-    """Give each image a new surface. Apply it after normalizing."""
+    """Give each image new colors, texture, lighting and sharpness, and keep its shapes. Apply it after normalizing.
 
-    def __init__(self, *, generator: torch.Generator | None = None) -> None:
+    Args:
+        warp: also zoom, turn and shear it a little. Turn this off where labels are tied to positions.
+        generator: the source of randomness; torch's global one by default.
+    """
+
+    def __init__(self, *, warp: bool = True, generator: torch.Generator | None = None) -> None:
         super().__init__()
-        self.generator = generator
+        self.warp, self.generator = warp, generator
+        self._convolve = RandConv()
 
     def transform(self, batch: Tensor, draws: Draws) -> Tensor:
-        return RandConv().transform(random_tilt(batch, draws), draws)
+        batch = random_warp(batch, draws) if self.warp else batch
+        surface = _contrast_of(self._convolve.transform(standardize(batch, _IMAGE), draws))
+        surface = torch.where(draws.chance(0.5), _tone_curve(surface, draws), surface)
+        surface = _contrast_of(torch.where(draws.chance(0.15), _outlines(surface, draws), surface))
+        surface = torch.where(draws.chance(0.6), _clouded(surface, draws), surface)
+        surface = torch.where(draws.chance(0.2), surface.mean(1, keepdim=True), surface)
+        return _exposed(random_tilt(surface, 0.1, 0.7, draws), batch, draws)
+
+    def extra_repr(self) -> str:
+        return f"warp={self.warp}"
+
+
+def _contrast_of(batch: Tensor) -> Tensor:
+    return standardize(batch - batch.mean(_PLANE, keepdim=True), _IMAGE)
+
+
+def _tone_curve(batch: Tensor, draws: Draws) -> Tensor:
+    return torch.tanh(batch * log_uniform(0.5, 4, draws) + 0.7 * draws.normal(batch.shape[1], 1, 1))
+
+
+def _outlines(batch: Tensor, draws: Draws) -> Tensor:
+    """Light or dark lines where the image changes fastest, at a random scale."""
+    smooth = apply_mask(batch, torch.exp(-((radii(batch) / log_uniform(0.15, 0.6, draws)) ** 2)))
+    slopes = smooth.diff(dim=2, append=smooth[:, :, -1:]), smooth.diff(dim=3, append=smooth[..., -1:])
+    energy = (slopes[0].square() + slopes[1].square()).sum(1, keepdim=True)
+    lines = torch.tanh(energy / (energy.mean(_IMAGE, keepdim=True) * log_uniform(1, 6, draws) + 1e-8))
+    return torch.where(draws.chance(0.5), lines, -lines)
+
+
+def _clouded(batch: Tensor, draws: Draws) -> Tensor:
+    """Uneven light multiplies the image, and a more or less colorful haze adds to it."""
+    _, channels, height, width = batch.shape
+    light, haze = random_field(channels + 1, height, width, draws, (0.5, 2.5)).split([1, channels], 1)
+    haze = torch.lerp(haze, haze[:, :1], draws.uniform(1, 1, 1))
+    return batch * (1 + light * draws.uniform(1, 1, 1, high=0.5)) + haze * draws.uniform(1, 1, 1, high=0.6)
+
+
+def _exposed(surface: Tensor, original: Tensor, draws: Draws) -> Tensor:
+    """A random contrast, brightness and cast, on the scale of the original."""
+    spread, mean = torch.std_mean(original, _IMAGE, correction=0, keepdim=True)
+    offset = 0.4 * draws.normal(1, 1, 1) + 0.2 * draws.normal(surface.shape[1], 1, 1)
+    contrast = spread * log_uniform(0.25, 1.3, draws)
+    return standardize(surface, _IMAGE) * contrast + (mean * draws.uniform(1, 1, 1, low=-1) + offset)

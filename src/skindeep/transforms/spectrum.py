@@ -7,12 +7,20 @@ from skindeep.transforms.base import Draws, standardize
 from skindeep.transforms.fourier import apply_mask, frequencies
 
 
-def random_tilt(batch: Tensor, draws: Draws, lowest: float = 0.1) -> Tensor:
-    """Weaken or strengthen all that lies above a random frequency, from `lowest` to 1/2 cycle per pixel."""
-    radius = torch.hypot(*frequencies(batch.shape[2], batch.shape[3], batch.device))
-    corner = lowest * (0.5 / lowest) ** draws.uniform(1, 1, 1)
-    above = 1 - 1 / (1 + (radius / corner) ** draws.uniform(1, 1, 1, low=2, high=12))
-    return apply_mask(batch, 1 + above * draws.uniform(1, 1, 1, low=-2, high=1).clamp(min=-1))
+def radii(batch: Tensor) -> Tensor:
+    """The frequency of each mode in cycles per pixel, in `rfft2` layout."""
+    return torch.hypot(*frequencies(batch.shape[2], batch.shape[3], batch.device))
+
+
+def log_uniform(low: float, high: float, draws: Draws) -> Tensor:
+    return low * (high / low) ** draws.uniform(1, 1, 1)
+
+
+def random_tilt(batch: Tensor, lowest: float, probability: float, draws: Draws) -> Tensor:
+    """Weaken or strengthen, with a smooth edge, all above a random frequency from `lowest` to 1/2 cycle per pixel."""
+    above = 1 - 1 / (1 + (radii(batch) / log_uniform(lowest, 0.5, draws)) ** draws.uniform(1, 1, 1, low=2, high=6))
+    change = draws.uniform(1, 1, 1, low=-2, high=1).clamp(min=-1) * draws.chance(probability)
+    return apply_mask(batch, 1 + above * change)
 
 
 def random_field(channels: int, height: int, width: int, draws: Draws, slopes: tuple[float, float] = (1, 3)) -> Tensor:

@@ -1,6 +1,7 @@
 """`audit`: measure a model under probes and shifts."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,11 @@ import torch
 
 from skindeep.core import errors
 from skindeep.core.folders import FORMAT, PathLike, as_json, claim, write_json
-from skindeep.core.hardware import pick_device, pick_precision, seeded, true_float32
+from skindeep.core.hardware import check_seed, pick_device, pick_precision, seeded, true_float32
 from skindeep.core.messages import warn
 from skindeep.core.results import Result
 from skindeep.core.rules import Rule, parse_rules
+from skindeep.core.specs import convert
 from skindeep.core.version import __version__
 from skindeep.data.imageset import Data, ImageSet, open_data
 from skindeep.data.reader import fingerprint
@@ -23,7 +25,7 @@ from skindeep.measure.probes import parse_probes
 from skindeep.measure.probes.base import Filter, Probe
 from skindeep.measure.probes.sweep import Sweep
 from skindeep.measure.summary import near_chance, summarize
-from skindeep.measure.survey import Survey, match_to, survey
+from skindeep.measure.survey import Survey, adopt_names, match_to, survey
 from skindeep.models.classifier import Classifier, borrowed
 from skindeep.models.load import Classes, Model, ModelOptions, Numbers, Size, load_model, require_head
 from skindeep.report.audit import write_audit_report
@@ -55,10 +57,11 @@ def audit(
     std: Numbers | None = None,
     classes: Classes | None = None,
 ) -> AuditResult:
-    """Measure `model` on `data` under each of `probes`, and on each of `shifts`. Keywords mirror the command's flags."""
+    """Measure `model` on `data` under each of `probes`, and on `shifts`. Keywords mirror the command's flags."""
     chosen, rules, target = parse_probes(probes), parse_rules(require), pick_device(device)
     precision = pick_precision(precision, target, training=False)
-    errors.require(seed >= 0, f"--seed must be at least 0, found {seed}.")
+    seed = check_seed(convert(seed, int, "--seed"))
+    limit, batch_size = convert(limit, int | None, "--limit"), convert(batch_size, int | None, "--batch-size")
     with claim(out, "audit") as output, borrowed(model), seeded(seed, target), true_float32():
         sets = {
             name: images.limited(limit, seed)
@@ -80,7 +83,8 @@ def audit(
             )
         for probe in chosen.values():
             classifier = probe.adapt(classifier)
-        check_before_work(classifier, sets, chosen, rules)
+        # On a copy, so that names borrowed from the data do not pass for the model's own in `matched_by`.
+        check_before_work(copy(classifier), sets, chosen, rules)
 
         predictor, surveys = Predictor(classifier, precision, batch_size), {}
         for name, images in sets.items():
@@ -108,8 +112,7 @@ def check_before_work(
     for name, images in sets.items():
         known = images.labels
         match = match_to(classifier, images, known or [])
-        # A model without names keeps those of the first set, so that a shift that numbers them otherwise still fits.
-        classifier.classes = None if match.classes is None else list(match.classes)
+        adopt_names(classifier, match)
         labels = (
             [str(label) for label in match.outputs]
             if known
@@ -119,8 +122,10 @@ def check_before_work(
         mock[name] = Predictions([], rows, labels, rows, {CLEAN: Answers(rows, rows)})
     if rules:
         outline = summarize(mock, probes, classifier.preprocess.shape, classifier.history)
+        counts = {"images": 0, "classes": 0}
+        shifts = {name: entry | counts for name, entry in outline["shifts"].items()}
         for rule in rules:
-            rule.check(outline | {"format": FORMAT, "data": {"images": 0}})
+            rule.check(outline | {"format": FORMAT, "data": counts, "shifts": shifts})
 
 
 def _class_names(classifier: Classifier) -> list[str]:
@@ -176,7 +181,10 @@ def _doubts(
             "Check the labels and their order (--classes), the preprocessing (--size, --mean, --std) and the weights."
         )
     if not classifier.independent:
-        yield "The model's answer for an image is random or depends on the rest of the batch. Was it exported in training mode?"
+        yield (
+            "The model's answer for an image is random or depends on the rest of the batch. "
+            "Was it exported in training mode?"
+        )
     if main.sparse and any(isinstance(probe, Filter | Sweep) for probe in probes.values()):
         yield "These images are sparse, like MNIST. Fourier filters destroy content there, so a drop is weak evidence."
     if figures["reliance"] and figures["reliance"]["color"]["pull"] is None:

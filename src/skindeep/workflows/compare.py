@@ -1,5 +1,6 @@
 """`compare`: audits of the same images side by side, with paired differences."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ Audit = PathLike | AuditResult
 
 def compare(*audits: Audit | Iterable[Audit], out: PathLike | None = None, require: Iterable[str] = ()) -> Result:
     """Compare audit folders, or results of `audit`, given one by one or as a list. Differences are last minus first."""
-    given = [one for item in audits for one in (item if isinstance(item, list | tuple) else [item])]
+    given = [one for item in audits for one in ([item] if isinstance(item, str | os.PathLike | AuditResult) else item)]
     errors.require(len(given) >= 2, f"compare needs at least two audits, found {len(given)}.")
     rules = parse_rules(require)
     with claim(out, "compare") as output:

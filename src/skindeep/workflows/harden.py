@@ -14,14 +14,14 @@ from skindeep.core.messages import warn
 from skindeep.core.version import __version__
 from skindeep.data.imageset import Data, ImageSet, open_data
 from skindeep.data.reader import overlap_warning
-from skindeep.learn.prescription import CUES, FINE_TUNING, Prescription, prescribe
+from skindeep.learn.prescription import CUES, FINE_TUNING, STEPS, Prescription, prescribe
 from skindeep.learn.ranks import Ranks
 from skindeep.measure.comparison import Audited, differences
 from skindeep.measure.predictions import MAIN
 from skindeep.measure.probes import DEFAULT_PROBES
 from skindeep.measure.verdict import judge
 from skindeep.models.classifier import Classifier
-from skindeep.models.load import Classes, Model, ModelOptions, Numbers, Size, load_model, require_head
+from skindeep.models.load import Classes, Model, Numbers, Size, load_model, require_head
 from skindeep.report.harden import write_harden_report
 from skindeep.workflows.audit import audit, check_before_work, open_shifts
 from skindeep.workflows.compare import open_audit
@@ -93,10 +93,10 @@ def harden(
         before = examine("before", start)
         cure = prescribe(before.summary, kept)
         # Both keep their last weights, so the held-out images choose nothing but the cure.
-        plain = Plan(start, [training], FINE_TUNING | settings | {"method": "erm"}, ModelOptions(), keep_head=True)
-        control = run_plan(plain, output and output.path / "control", target)
-        treated = replace(plain, settings={**plain.settings, "method": cure.method})
+        length = {} if {"steps", "epochs"} & set(settings) else {"steps": STEPS}
+        treated = Plan(start, [training], FINE_TUNING | length | settings | {"method": cure.method}, keep_head=True)
         cured = fit(treated, output, output and output.path, target, Ranks())
+        control = run_plan(_control(treated, cured.to_dict()), output and output.path / "control", target)
         audits = [before, examine("control", control.model), examine("after", cured.model)]
 
         for name, predictions in before.sets.items():
@@ -108,11 +108,18 @@ def harden(
         return replace(cured, _content=content)
 
 
+def _control(treated: Plan, run: Mapping[str, Any]) -> Plan:
+    """Plain training with the cure's settings, and as many images in each step as the cure had views."""
+    settings = {key: value for key, value in run["settings"].items() if value is not None and key != "epochs"}
+    return replace(treated, settings=settings | {"method": "erm", "batch_size": settings["batch_size"] * run["views"]})
+
+
 def _cues(keep: Iterable[str]) -> list[str]:
     cues = sorted({cue.strip() for item in ([keep] if isinstance(keep, str) else keep) for cue in item.split(",")})
     for cue in cues:
         if cue not in CUES:
             raise unknown("cue for --keep:", cue, CUES)
+    require(len(cues) < len(CUES), "With both color and texture kept, nothing is left to cure. Keep at most one.")
     return cues
 
 

@@ -152,16 +152,18 @@ def fit(plan: Plan, output: Output | None, folder: Path | None, device: torch.de
     with seeded(0, device), torch.enable_grad():
         loop, warnings = prepare(plan, device, ranks)
         trainer, record = loop.trainer, _record(loop, warnings)
+        data = {key: record[key] and record[key]["fingerprint"] for key in ("data", "val")}
+        require(ranks.from_leader(data) == data, f"Process {ranks.rank} reads other images than process 0.")
+        finished = None
         with ranks.together():
             if output:
-                data = {key: record[key] and record[key]["fingerprint"] for key in ("data", "val")}
                 output.expect(
                     model=trainer.classifier.fingerprint(), settings=record["settings"], processes=ranks.world, **data
                 )
-        if folder and (folder / "run.json").exists() and (stored := read_result(folder, "run"))["finished"]:
-            load_weights(trainer.classifier.network, folder / WEIGHTS_FILE)
-            (folder / CHECKPOINT).unlink(missing_ok=True)
-            return TrainResult(stored, folder, trainer.classifier.eval(), trainer.store.digests)
+                finished = _reopen(output.path, trainer.classifier)
+        if finished := ranks.from_leader(finished):
+            ranks.copy_from_leader(trainer.classifier.state_dict().values())
+            return TrainResult(finished, folder, trainer.classifier.eval(), trainer.store.digests)
 
         loop.folder = folder
         if output:
@@ -178,6 +180,15 @@ def fit(plan: Plan, output: Output | None, folder: Path | None, device: torch.de
             write_json(output.path / "run.json", record)
             (output.path / CHECKPOINT).unlink(missing_ok=True)
     return TrainResult(record, folder, model, trainer.store.digests)
+
+
+def _reopen(folder: Path, classifier: Classifier) -> dict[str, Any] | None:
+    """If the run is finished, load its weights and return its record."""
+    if not (folder / "run.json").exists() or not (stored := read_result(folder, "run"))["finished"]:
+        return None
+    load_weights(classifier.network, folder / WEIGHTS_FILE)
+    (folder / CHECKPOINT).unlink(missing_ok=True)
+    return stored
 
 
 def _record(loop: Loop, warnings: list[str]) -> dict[str, Any]:

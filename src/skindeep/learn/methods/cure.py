@@ -1,18 +1,63 @@
-"""The targeted cure that `harden` builds from an audit's findings."""
+"""The targeted cure that `harden` builds from an audit's findings. Donors are other images of the batch."""
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
+from skindeep.core.errors import require
 from skindeep.learn.methods.base import PixelMethod, Views
-from skindeep.transforms.base import Draws
-from skindeep.transforms.spectrum import random_tilt
+from skindeep.transforms.base import Draws, standardize
+from skindeep.transforms.color import luminance
+from skindeep.transforms.fourier import apply_mask
+from skindeep.transforms.spectrum import log_uniform, radii, random_tilt
+from skindeep.transforms.swap import swap_color, texture_of
+
+_FINE_DETAIL = frozenset({"texture", "spectrum", "low-pass", "waves"})
 
 
 @dataclass
 class Cure(PixelMethod):
+    color: bool = False
+    texture: bool = False
+    spectrum: bool = False
+
+    def __post_init__(self) -> None:
+        require(self.color or self.texture or self.spectrum, "cure needs color=true, texture=true or spectrum=true.")
+
+    def perturbs(self) -> frozenset[str]:
+        cues = _FINE_DETAIL if self.texture or self.spectrum else frozenset()
+        return cues | {"color"} if self.color else cues
+
     def views(self) -> Views:
-        return Views(2, 1.0, supervise_all=True)
+        # An untouched view would keep teaching a shortcut, but without one it protects clean accuracy.
+        return Views() if self.color or self.texture else Views(2, 3.0, with_original=True, supervise_all=True)
 
     def repaint(self, images: Tensor, draws: Draws) -> Tensor:
-        return random_tilt(images, draws)
+        if self.color:
+            images = _recolored(images, images.roll(1, 0))
+        if self.texture:
+            images = _retextured(images, draws)
+        if self.spectrum:
+            images = _refocused(images, draws)
+        return images.clamp(0, 1)
+
+
+def _recolored(images: Tensor, donors: Tensor) -> Tensor:
+    """Hues differ in brightness, so the donor's brightness and contrast must come along with its chroma."""
+    own = luminance(images)
+    spread, mean = torch.std_mean(luminance(donors), (2, 3), correction=0, keepdim=True)
+    return swap_color(images, donors) - own + standardize(own, (2, 3)) * spread + mean
+
+
+def _fine_part(images: Tensor, corner: Tensor | float) -> Tensor:
+    return apply_mask(images, (1 - 1 / (1 + (radii(images) / corner) ** 8)).view(-1, 1, *radii(images).shape))
+
+
+def _retextured(images: Tensor, draws: Draws) -> Tensor:
+    return images - _fine_part(images, 0.125) + texture_of(images).roll(-1, 0) * draws.uniform(1, 1, 1, high=2)
+
+
+def _refocused(images: Tensor, draws: Draws) -> Tensor:
+    borrowed = _fine_part(images.roll(-1, 0) - images, log_uniform(0.2, 0.5, draws)) * draws.chance(0.5)
+    return random_tilt(images + borrowed, 0.15, 1, draws)

@@ -45,7 +45,8 @@ class RandConvMethod(Method):
     def attach(self, classifier: Classifier, images: int) -> None:
         if not self.per_image and batch_norms(classifier):
             warn(
-                "A kernel per batch makes BatchNorm's statistics swing, and can cost much accuracy. Prefer per_image=true."
+                "A kernel per batch makes BatchNorm's statistics swing, and can cost much accuracy. "
+                "Prefer per_image=true."
             )
 
     def augment(self, inputs: Tensor, context: Context) -> Tensor:

@@ -1,4 +1,4 @@
-"""This project's own recipe."""
+"""This project's own recipe: three resurfaced views that must agree, and an average of the weights."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,16 +11,18 @@ from skindeep.transforms.resurface import Resurface
 
 @dataclass
 class Skindeep(Method):
+    warp: bool = True
+
     has_own_optimizer = True
 
     def perturbs(self) -> frozenset[str]:
-        return FILTER_CUES
+        return FILTER_CUES | {"waves"}
 
     def views(self) -> Views:
-        return Views(3, 10.0, supervise_all=True)
+        return Views(3, 3.0, supervise_all=True)
 
     def defaults(self) -> dict[str, Any]:
-        return {"average": 0.1}
+        return {"average": 0.05}
 
     def augment(self, inputs: Tensor, context: Context) -> Tensor:
-        return Resurface().transform(inputs, context.draws)
+        return Resurface(warp=self.warp).transform(inputs, context.draws)

@@ -64,7 +64,7 @@ class Heatmap(SampleProbe):
         return [trial(mode) for mode in sorted({mode for row in self._modes(height, width) for mode in row})]
 
     def series(self, predictions: Predictions, spec: str) -> dict[tuple[str, ...], np.ndarray]:
-        waves = [condition for condition in predictions.conditions if condition.startswith(f"{spec}/")]
+        waves = [condition for condition in predictions.conditions if condition.startswith(f"{spec}/(")]
         total = sum(map(predictions.correct, waves), np.zeros(len(predictions.truth)))
         return {("probes", spec, "mean_error"): 1 - total / len(waves) if waves else total * np.nan}
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from skindeep.core.errors import require
+from skindeep.core.hardware import check_seed
 from skindeep.measure.probes.base import Filter, Shape
 from skindeep.transforms.fourier import random_masks
 
@@ -20,7 +21,7 @@ class Random(Filter):
     def __post_init__(self) -> None:
         require(0 <= self.p <= 1, f"p must lie between 0 and 1, found {self.p}.")
         require(1 <= self.masks <= 1024, f"masks must lie between 1 and 1024, found {self.masks}.")
-        require(0 <= self.seed < 1 << 63, f"seed must be at least 0 and below 2^63, found {self.seed}.")
+        check_seed(self.seed)
 
     def gains(self, shape: Shape) -> Tensor:
         return random_masks(shape, self.p, self.seed, self.masks, self.protect_mean)

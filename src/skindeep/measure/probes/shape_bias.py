@@ -68,7 +68,7 @@ class ShapeBias(Probe):
     def _decisions(self, predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:
         """Whether each answer was the shape, and the texture; NaN where the two agree."""
         names = list(CATEGORIES)
-        textures = np.empty(len(predictions.names))
+        textures = np.full(len(predictions.truth), np.nan)
         for row, name in enumerate(predictions.names):
             match = re.search(r"-([a-z]+)\d*\.\w+$", name)
             if match is None or match[1] not in names:

@@ -1,0 +1,50 @@
+"""What `test_ranks.py` does in one process, and through `torchrun` in two."""
+
+import sys
+from pathlib import Path
+
+import torch
+
+import skindeep
+from skindeep.learn.ranks import joined
+from tests.learn.tiny import CPU, MODEL, make_loop, pictures, short_spec, weights
+
+METHODS = ("erm", "randconv", "randconv:per_image=false,chain=true", "par", "m-ada")
+VAL = pictures(25, seed=1)
+
+
+def gradients(method, ranks=None):
+    trainer = make_loop("digits", ranks=ranks, method=method, batch_size=4, flip=True, shift=2).trainer
+    trainer.advance()
+    # A part of each layer's is enough, and keeps the file small.
+    return [weight.grad.flatten()[:2000].clone() for weight in trainer.classifier.parameters()]
+
+
+def evaluation(ranks):
+    loop, seen = make_loop(ranks=ranks, val=VAL, method="erm", steps=20, lr=0.02), []
+    model = loop.run()
+    model.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[0]))
+    return {"accuracy": loop.val.accuracies(model, ranks)["clean"], "seen": seen, "weights": model.state_dict()}
+
+
+def resuming(ranks, folder):
+    """Only the leader can see the checkpoint, as on machines that share no disk."""
+    whole, stopped, resumed = (make_loop(ranks=ranks, method=short_spec("gud")) for _ in range(3))
+    for _ in range(4):
+        stopped.take_step()
+    resumed.folder = folder / f"disk-{ranks.rank}"
+    if ranks.leads:
+        stopped._save(resumed.folder)
+    return weights(whole.run()), weights(resumed.run())
+
+
+def reopening(folder):
+    return [weights(skindeep.train(MODEL, pictures(), steps=2, out=folder / "run", device="cpu").model) for _ in range(2)]
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    with joined(CPU) as ranks:
+        found = {method: gradients(method, ranks) for method in METHODS}
+        found |= {"evaluation": evaluation(ranks), "resuming": resuming(ranks, folder), "reopening": reopening(folder)}
+        torch.save(found, folder / f"{ranks.rank}.pt")

@@ -1,0 +1,170 @@
+import numpy as np
+import pytest
+import torch
+from scipy import ndimage
+from scipy.special import rel_entr, softmax
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+import skindeep
+from skindeep.core.hardware import autocast
+from skindeep.learn.methods import METHODS, parse_method
+from skindeep.learn.methods.base import FILTER_CUES, Context
+from skindeep.measure.probes import PROBES
+from skindeep.transforms.base import Draws
+from tests.learn.tiny import CPU, MODEL, make_loop, pictures, short_spec, weights
+
+every = pytest.mark.parametrize("method", [*map(short_spec, METHODS), "randconv+multiaug", f"{short_spec('m-ada')}+par"])
+
+
+def plain():
+    """No BatchNorm or dropout, so that a loss can be worked out by hand."""
+    return nn.Sequential(nn.Conv2d(3, 4, 3), nn.MaxPool2d(2), nn.Tanh(), nn.Flatten(), nn.Linear(4 * 7 * 7, 3))
+
+
+class Step:
+    """The parts of one step, with draws that can be repeated."""
+
+    def __init__(self, method):
+        self.trainer = make_loop(f"{__file__}:plain", method=method).trainer
+        self.recipe, self.classifier = self.trainer.objective.recipe, self.trainer.classifier
+        self.network = self.classifier.network
+        self.images, self.labels = self.trainer.store.held.permute(0, 3, 1, 2) / 255, self.trainer.store.truth
+
+    def context(self):
+        return Context(self.classifier, Draws(48, CPU, torch.Generator().manual_seed(0)), autocast(CPU, "fp32"))
+
+    def views(self):
+        return self.recipe.make_views(self.images, self.context()).split(48)
+
+    def loss(self):
+        return self.recipe.loss(self.images, self.labels, self.context())
+
+    def gradient(self, loss):
+        return torch.cat([part.flatten() for part in torch.autograd.grad(loss, list(self.network.parameters()))])
+
+
+@every
+def test_every_method_resumes_to_the_weights_of_an_unbroken_run(tmp_path, method):
+    whole, stopped, resumed = (make_loop(method=method) for _ in range(3))
+    start = weights(whole.trainer.classifier)
+    for _ in range(4):
+        stopped.take_step()
+    stopped._save(tmp_path)
+    resumed.folder = tmp_path
+    resumed._resume()
+    assert resumed.trainer.step == 4
+    end = weights(whole.run())
+    assert torch.equal(weights(resumed.run()), end) and end.isfinite().all() and not torch.equal(start, end)
+
+
+@every
+def test_every_method_trains_otherwise_than_plain_training(method):
+    losses = [make_loop(method=spec) for spec in ("erm", method)]
+    for loop in losses:
+        loop.run()
+    assert torch.equal(*(loop.trainer.losses for loop in losses)) == (method == "erm")
+
+
+@every
+def test_every_method_takes_oblong_gray_images_in_half_precision(method):
+    model = nn.Sequential(nn.Conv2d(1, 4, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 3))
+    data = [(image[:1, :9, :14], label) for image, label in pictures(6)]
+    run = skindeep.train(model, data, method=method, steps=4, batch_size=3, precision="bf16").to_dict()
+    assert np.isfinite(run["result"]["loss"]) and run["preprocessing"]["channels"] == 1
+
+
+@every
+def test_every_method_that_alters_images_says_so_in_words_that_probes_know(method):
+    step = Step(method)
+    assert step.recipe.perturbs <= FILTER_CUES.union(*(probe.resembles for probe in PROBES.values()))
+    assert bool(step.recipe.perturbs) == any(not torch.equal(view, step.images) for view in step.views())
+
+
+def test_bare_randconv_has_the_stated_defaults():
+    full = "randconv:mix=true,weight=1e+1,per_image=true,chain=false,sizes=1-3-5-7"
+    assert parse_method("randconv").methods == parse_method(full).methods
+
+
+@pytest.mark.parametrize("chain", [False, True])
+def test_randconvs_loss_is_the_first_views_plus_lambda_times_the_mean_divergence(chain):
+    step, augment = Step(f"randconv:weight=5,chain={chain}"), skindeep.RandConv(generator=torch.Generator().manual_seed(0))
+    first = augment(step.images)
+    views = [first, *(augment(first if chain else step.images) for _ in range(2))]
+    shares = softmax([step.network(view).detach().double().numpy() for view in views], axis=2)
+    expected = -np.log(shares[0, range(48), step.labels]).mean() + 5 * rel_entr(shares, shares.mean(0)).sum(2).mean()
+    assert step.loss().item() == pytest.approx(expected, rel=1e-5)
+
+
+def test_pro_randconv_is_supervised_on_the_image_and_its_copy():
+    step = Step("pro-randconv")
+    copy = skindeep.ProRandConv(offset=0.2, generator=torch.Generator().manual_seed(0))(step.images)
+    expected = sum(cross_entropy(step.network(view), step.labels) for view in (step.images, copy)) / 2
+    torch.testing.assert_close(step.loss(), expected)
+
+
+def test_methods_apply_from_left_to_right():
+    for spec, gray in (("randconv+greyscale:p=1", True), ("greyscale:p=1+randconv", False)):
+        assert [torch.allclose(view[:, 0], view[:, 1]) for view in Step(spec).views()] == [gray] * 3
+
+
+def test_bandpass_is_the_published_kernel_on_half_of_the_images():
+    step, kernel = Step("bandpass"), np.array([[[0, -0.097, 0], [-0.097, -0.318, -0.097], [0, -0.097, 0]]])
+    changed = [pair for pair in zip(step.images, step.views()[0], strict=True) if not torch.equal(*pair)]
+    assert 16 <= len(changed) <= 32
+    for image, view in changed:
+        edges = ndimage.correlate(image.numpy(), kernel, mode="constant")
+        np.testing.assert_allclose(view, (edges - edges.mean()) / edges.std(), atol=0.01)
+
+
+def test_par_trains_its_adversary_and_the_features_against_it():
+    step = Step("par:weight=0.5")
+    (adversary,) = step.trainer.objective.extras
+    local = cross_entropy(adversary(step.network[:2](step.images)), step.labels[:, None, None].expand(-1, 7, 7))
+    own = torch.autograd.grad(local, adversary.weight, retain_graph=True)
+    torch.testing.assert_close(torch.autograd.grad(step.loss(), adversary.weight), own)
+    expected = step.gradient(cross_entropy(step.network(step.images), step.labels) - 0.5 * local)
+    torch.testing.assert_close(step.gradient(step.loss()), expected)
+
+
+def test_guds_images_ascend_the_loss_less_the_distance_in_features():
+    step = Step("gud:rounds=1,ascents=3,gamma=2")
+    start, labels = step.images[:32], step.labels[:32]
+    step.recipe.methods[0].run_round(100, step.classifier, iter([(start, labels)] * 2))
+    images, origin = start.clone(), step.network[:-1](start).detach()
+    for _ in range(3):
+        distance = (step.network[:-1](images.requires_grad_()) - origin).square().mean()
+        (slope,) = torch.autograd.grad(cross_entropy(step.network(images), labels) - 2 * distance, images)
+        images = (images.detach() + slope).clamp(0, 1)
+    (bank,) = step.trainer.objective.extras
+    assert bank.filled == 48 and torch.equal(bank.labels[:32], labels)
+    assert (bank.images[:32] - images.half()).abs().mean() < 0.01 * (images - start).abs().mean()
+
+
+def test_gud_has_its_papers_six_rounds():
+    assert list(filter(METHODS["gud"]().is_due, range(2000))) == [100, 200, 300, 400, 500, 600]
+
+
+def test_m_ada_scores_fictitious_images_after_a_trial_step_on_real_ones():
+    step = Step("m-ada:inner_lr=0.1")
+    (bank,), fake = step.trainer.objective.extras, torch.rand(1, 3, 16, 16).half()
+    bank.images[0], bank.labels[0], bank.filled[()] = fake, 2, 1
+    found, real = step.loss().item(), cross_entropy(step.network(step.images), step.labels)
+    real.backward()
+    torch.optim.SGD(step.network.parameters(), 0.1).step()
+    assert found == pytest.approx((real + cross_entropy(step.network(fake.float()), torch.tensor([2]))).item(), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("randconv:keep=0.5", "mix=false"),
+        ("randconv:sizes=2", "odd"),
+        ("randconv:weight=-1", "at least 0"),
+        ("randconv+grayscale", "Did you mean 'greyscale'"),
+        ("gud:every=0", "at least 1"),
+    ],
+)
+def test_a_bad_method_names_its_fault(spec, message):
+    with pytest.raises(skindeep.InputError, match=message):
+        skindeep.train(MODEL, pictures(), method=spec)

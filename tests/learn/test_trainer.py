@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+import skindeep
+from skindeep.learn import store
+from skindeep.learn.settings import Settings
+from tests.learn.tiny import make_loop, pictures, weights
+from tests.measure import known
+
+
+def floats(data):
+    return torch.stack([image for image, _ in data]) / 255
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "options"),
+    [
+        ("sgd", torch.optim.SGD, {"momentum": 0.8, "nesterov": True}),
+        ("adam", torch.optim.Adam, {}),
+        ("adamw", torch.optim.AdamW, {}),
+    ],
+)
+def test_plain_training_equals_a_loop_written_by_hand(name, kind, options):
+    model, data = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Tanh(), nn.Flatten(), nn.Linear(784, 3)), pictures()
+    options = options | {"lr": 0.003, "weight_decay": 0.1}
+    found = make_loop(model, method="erm", optimizer=name, **options).run().network
+    optimizer, labels = kind(model.parameters(), **options), torch.arange(48) % 3
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 8)
+    for step in range(8):
+        rows = store.batch_indices(0, step, 8, 48)
+        optimizer.zero_grad()
+        cross_entropy(model(floats(data)[rows]), labels[rows]).backward()
+        optimizer.step()
+        schedule.step()
+    torch.testing.assert_close(weights(found), weights(model), atol=1e-4, rtol=0)
+
+
+@given(st.integers(1, 20), st.integers(1, 30))
+def test_each_epoch_shows_each_image_once(size, count):
+    shown = np.concatenate([store.batch_indices(0, step, size, count) for step in range(count)])
+    assert (np.sort(shown.reshape(size, count)) == np.arange(count)).all()
+
+
+def test_the_order_differs_between_epochs_and_seeds():
+    assert len({tuple(store.batch_indices(seed, step, 20, 20)) for seed in range(3) for step in range(3)}) == 9
+
+
+def test_no_two_steps_or_seeds_repeat_a_kernel():
+    seen, same = [], [(pictures()[0][0], label) for label in range(3)]
+    for seed in range(2):
+        loop = make_loop(data=same, seed=seed, recalibrate=False)
+        loop.trainer.classifier.network.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[0].clone()))
+        loop.run()
+    assert len(torch.stack(seen).unique(dim=0)) == 2 * 8 * 8 * 3
+
+
+def test_the_schedules():
+    stepped = Settings(steps=10, lr=1, schedule="step", milestones=(0.5, 0.8), warmup=2, warmup_lr=0.3)
+    assert list(map(stepped.rate, range(10))) == pytest.approx([0.3] * 2 + [1] * 3 + [0.1] * 3 + [0.01] * 2)
+    assert list(map(Settings(steps=6, lr=1, warmup=4).rate, range(6))) == pytest.approx([0.25, 0.5, 0.75, 1, 1, 0.5])
+
+
+def test_the_digits_network_defaults_to_the_published_protocol():
+    loop = make_loop("digits", steps=None, batch_size=None)
+    found = loop.trainer.settings
+    assert (found.optimizer, found.batch_size, found.steps, found.weight_decay) == ("adam", 32, 10_000, 0)
+    assert (found.method, found.rate(0), found.rate(9999)) == ("randconv", 1e-4, 1e-4)
+
+
+def test_filters_train_on_the_union_of_filtered_copies():
+    loop, seen = make_loop(method="erm", filters=["clean", "radial:f=0.2"], steps=None, epochs=1), []
+    loop.trainer.classifier.network.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[0].clone()))
+    assert "low-pass" in loop.run().history.perturbs
+    images = floats(pictures())
+    expected = torch.cat([images, torch.from_numpy(known.low_pass(images.numpy(), 0.2)).float()])
+    distances = torch.cdist(torch.stack(seen).flatten(1), expected.flatten(1), p=float("inf"))
+    assert len(seen) == 96 and distances.amin(0).max() < 1e-5
+
+
+def test_batch_norm_is_recalibrated_on_clean_images():
+    model = make_loop(method="randconv", batch_size=48).run()
+    features = model.network[0](floats(pictures())).detach()
+    torch.testing.assert_close(model.network[1].running_mean, features.mean((0, 2, 3)))
+    torch.testing.assert_close(model.network[1].running_var, features.var((0, 2, 3)))
+    assert model.network[1].momentum == 0.1
+
+
+def test_the_average_trails_the_weights():
+    trainer = make_loop(method="erm", average=0.1, steps=20, lr=0.05).trainer
+    expected = 0
+    for step in range(20):
+        trainer.advance()
+        expected += (trainer.classifier.network[0].weight.detach() - expected) / min(1 + step / 10, 2)
+    torch.testing.assert_close(trainer.snapshot().network[0].weight, expected)
+
+
+def test_data_too_large_to_hold_gives_the_same_weights(monkeypatch):
+    held = make_loop()
+    monkeypatch.setattr(store, "HOLD_BYTES", 0)
+    streamed = make_loop()
+    assert held.trainer.store.held is not None and streamed.trainer.store.held is None
+    assert torch.equal(weights(held.run()), weights(streamed.run()))
+
+
+def test_validation_keeps_the_best_weights_and_leaves_the_course_alone():
+    wrong = [(image, (label + 1) % 3) for image, label in pictures(seed=1)]
+    options = {"method": "erm", "steps": 20, "lr": 0.05, "recalibrate": True}
+    loop, unwatched = make_loop(val=wrong, val_every=1, **options), make_loop(**options)
+    model, accuracies = loop.run(), [entry["val_accuracy"] for entry in loop.metrics]
+    assert skindeep.audit(model, wrong, probes=[]).to_dict()["clean"]["accuracy"] == max(accuracies) > accuracies[-1]
+    assert torch.equal(weights(loop.trainer.snapshot()), weights(unwatched.run()))
