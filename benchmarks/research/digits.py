@@ -21,13 +21,22 @@ def experiment(recipe: str, seed: int) -> dict[str, float]:
     audit = skindeep.audit(run.model, data("mnist-test.parquet"), probes=[], shifts=shifts).to_dict()
     accuracies, record = {name: shift["accuracy"] for name, shift in audit["shifts"].items()}, run.to_dict()
     views = record["views"] * record["settings"]["steps"] * record["settings"]["batch_size"]
-    return {"MNIST": audit["clean"]["accuracy"], **accuracies, "Mean of three": mean(accuracies.values()), "views": views}
+    return {
+        "MNIST": audit["clean"]["accuracy"],
+        **accuracies,
+        "Mean of three": mean(accuracies.values()),
+        "views": views,
+    }
 
 
 if __name__ == "__main__":
     found, columns = run_jobs(experiment, list(product(RECIPES, SEEDS))), ["MNIST", *TARGETS, "Mean of three"]
     rows = [
-        [recipe, f"{found[recipe, 0]['views']:,}", *(percent(found[recipe, seed][key] for seed in SEEDS) for key in columns)]
+        [
+            recipe,
+            f"{found[recipe, 0]['views']:,}",
+            *(percent(found[recipe, seed][key] for seed in SEEDS) for key in columns),
+        ]
         for recipe in RECIPES
     ]
     print_table(["Recipe", "Views", *columns], rows)

@@ -18,7 +18,9 @@ RECIPES = {
 
 
 def experiment(recipe: str, seed: int) -> dict[str, float]:
-    run = skindeep.train("timm:resnet18.a1_in1k", data("pacs-112-photo.parquet"), config=SETTINGS | RECIPES[recipe], seed=seed)
+    run = skindeep.train(
+        "timm:resnet18.a1_in1k", data("pacs-112-photo.parquet"), config=SETTINGS | RECIPES[recipe], seed=seed
+    )
     audits = {name: skindeep.audit(run.model, data(f"pacs-112-{name}.parquet"), probes=[]) for name in TARGETS}
     accuracies = {name: audit.to_dict()["clean"]["accuracy"] for name, audit in audits.items()}
     return accuracies | {"mean": mean(accuracies.values())}

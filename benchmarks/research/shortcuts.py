@@ -60,14 +60,25 @@ def print_diagnosis(results: dict[tuple[Any, ...], Any]) -> None:
         other = "color" if cue == "texture" else "texture"
         runs = [results[source, family, seed] for seed in SEEDS]
         twins = [run["twin"] for run in runs]
-        learned = [run[name] for run in runs for name in AGREEMENTS if run[name]["before"] <= run["twin"]["before"] - LEARNED]
+        learned = [
+            run[name] for run in runs for name in AGREEMENTS if run[name]["before"] <= run["twin"]["before"] - LEARNED
+        ]
         counts = [sum(model[key]["flagged"] for model in learned) for key in (cue, other)]
         flagged_twins = sum(twin[cue]["flagged"] or twin[other]["flagged"] for twin in twins)
         pulls = [[model[cue]["pull"] for model in models] for models in (learned, twins)]
         spans = [f"{min(values):.2f} to {max(values):.2f}" if values else "" for values in pulls]
         rows.append([f"{source}, {family}", len(learned), *counts, len(twins), flagged_twins, *spans])
     total = ["All", *(sum(row[column] for row in rows) for column in range(1, 6)), "", ""]
-    header = ["Shortcut", "Learned it", "Its cue flagged", "Other cue flagged", "Twins", "Twins flagged", "Pull", "Twins' pull"]
+    header = [
+        "Shortcut",
+        "Learned it",
+        "Its cue flagged",
+        "Other cue flagged",
+        "Twins",
+        "Twins flagged",
+        "Pull",
+        "Twins' pull",
+    ]
     print_table(header, [*rows, total])
 
 
@@ -78,7 +89,14 @@ def print_cures(results: dict[tuple[Any, ...], Any]) -> None:
         twin = [run["twin"]["before"] for run in runs]
         before, control, after = ([run[name][key] for run in runs] for key in ("before", "control", "after"))
         recovered = (mean(after) - mean(before)) / (mean(twin) - mean(before))
-        rows.append([f"{source}, {family}", f"{float(name):.0%}", *map(percent, (before, control, after, twin)), f"{recovered:.2f}"])
+        rows.append(
+            [
+                f"{source}, {family}",
+                f"{float(name):.0%}",
+                *map(percent, (before, control, after, twin)),
+                f"{recovered:.2f}",
+            ]
+        )
     print_table(["Shortcut", "Agreement", "Before", "Control", "Hardened", "Twin", "Recovered"], rows)
 
 

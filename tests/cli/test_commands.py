@@ -12,7 +12,9 @@ COMMANDS = [command.callback.__name__ for command in app.registered_commands]
 
 
 def test_help_imports_no_torch():
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "skindeep", "--help"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "skindeep", "--help"], capture_output=True, text=True
+    )
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and all(command in done.stdout for command in COMMANDS)
     assert "typer" in imported and imported.isdisjoint({"torch", "numpy"})

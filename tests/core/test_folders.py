@@ -22,7 +22,11 @@ def test_only_the_same_request_may_write_again(tmp_path):
     write(tmp_path, seed=0, settings={"lr": 1, "steps": 2})
     before = (tmp_path / "audit.json").read_bytes()
     write(tmp_path, seed=0, settings={"lr": 1, "steps": 2})
-    for other, cause in (({"seed": 1}, "seed"), ({"settings": {"lr": 2, "steps": 2}}, "lr"), ({"command": "x"}, "command")):
+    for other, cause in (
+        ({"seed": 1}, "seed"),
+        ({"settings": {"lr": 2, "steps": 2}}, "lr"),
+        ({"command": "x"}, "command"),
+    ):
         with pytest.raises(InputError, match=f"another {cause}. Nothing was overwritten"):
             write(tmp_path, **other)
     assert (tmp_path / "audit.json").read_bytes() == before

@@ -39,7 +39,9 @@ def resuming(ranks, folder):
 
 
 def reopening(folder):
-    return [weights(skindeep.train(MODEL, pictures(), steps=2, out=folder / "run", device="cpu").model) for _ in range(2)]
+    return [
+        weights(skindeep.train(MODEL, pictures(), steps=2, out=folder / "run", device="cpu").model) for _ in range(2)
+    ]
 
 
 if __name__ == "__main__":

@@ -14,7 +14,9 @@ from skindeep.measure.probes import PROBES
 from skindeep.transforms.base import Draws
 from tests.learn.tiny import CPU, MODEL, make_loop, pictures, short_spec, weights
 
-every = pytest.mark.parametrize("method", [*map(short_spec, METHODS), "randconv+multiaug", f"{short_spec('m-ada')}+par"])
+every = pytest.mark.parametrize(
+    "method", [*map(short_spec, METHODS), "randconv+multiaug", f"{short_spec('m-ada')}+par"]
+)
 
 
 def plain():
@@ -88,7 +90,10 @@ def test_bare_randconv_has_the_stated_defaults():
 
 @pytest.mark.parametrize("chain", [False, True])
 def test_randconvs_loss_is_the_first_views_plus_lambda_times_the_mean_divergence(chain):
-    step, augment = Step(f"randconv:weight=5,chain={chain}"), skindeep.RandConv(generator=torch.Generator().manual_seed(0))
+    step, augment = (
+        Step(f"randconv:weight=5,chain={chain}"),
+        skindeep.RandConv(generator=torch.Generator().manual_seed(0)),
+    )
     first = augment(step.images)
     views = [first, *(augment(first if chain else step.images) for _ in range(2))]
     shares = softmax([step.network(view).detach().double().numpy() for view in views], axis=2)
@@ -152,7 +157,9 @@ def test_m_ada_scores_fictitious_images_after_a_trial_step_on_real_ones():
     found, real = step.loss().item(), cross_entropy(step.network(step.images), step.labels)
     real.backward()
     torch.optim.SGD(step.network.parameters(), 0.1).step()
-    assert found == pytest.approx((real + cross_entropy(step.network(fake.float()), torch.tensor([2]))).item(), rel=1e-5)
+    assert found == pytest.approx(
+        (real + cross_entropy(step.network(fake.float()), torch.tensor([2]))).item(), rel=1e-5
+    )
 
 
 @pytest.mark.parametrize(

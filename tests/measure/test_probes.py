@@ -172,7 +172,15 @@ def test_the_16_categories_hold_207_of_imagenets_classes():
 
 @pytest.mark.parametrize(
     "spec",
-    ["radial:r=1,f=0.1", "radial:f=11", "radial:r=-1", "random:p=2", "random:masks=0", "sweep:images=0", "heatmap:cells=4"],
+    [
+        "radial:r=1,f=0.1",
+        "radial:f=11",
+        "radial:r=-1",
+        "random:p=2",
+        "random:masks=0",
+        "sweep:images=0",
+        "heatmap:cells=4",
+    ],
 )
 def test_values_out_of_range_are_refused(spec):
     with pytest.raises(skindeep.InputError):

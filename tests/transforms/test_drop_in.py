@@ -10,7 +10,9 @@ from torchvision.transforms import v2
 import skindeep
 from skindeep.transforms.base import ImageTransform
 
-PUBLIC = [name for name in skindeep.__all__ if name[0].isupper() and issubclass(getattr(skindeep, name), ImageTransform)]
+PUBLIC = [
+    name for name in skindeep.__all__ if name[0].isupper() and issubclass(getattr(skindeep, name), ImageTransform)
+]
 FIXED = {"RadialFilter": {"radius": 2}, "RandomMask": {"seed": 0}}
 RANDOM = [name for name in PUBLIC if name not in FIXED]
 every = pytest.mark.parametrize("name", PUBLIC)

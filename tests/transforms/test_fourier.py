@@ -61,7 +61,9 @@ def test_a_batch_of_many_chunks_is_filtered_whole():
 
 def test_the_shares_of_kept_halved_and_removed_modes():
     masks = random_masks((3, 32, 32), 0.1, seed=0, count=64)
-    assert [float((masks == gain).float().mean()) for gain in (1, 0.5, 0)] == pytest.approx([0.81, 0.18, 0.01], abs=0.01)
+    assert [float((masks == gain).float().mean()) for gain in (1, 0.5, 0)] == pytest.approx(
+        [0.81, 0.18, 0.01], abs=0.01
+    )
 
 
 def test_only_a_protected_mask_always_keeps_the_mean():

@@ -40,7 +40,12 @@ def default(tmp_path_factory):
 
 def test_the_folder_holds_what_the_result_does(default):
     result = default.to_dict()
-    assert {path.name for path in default.out.glob("[!.]*")} == {"audit.json", "predictions.parquet", "samples", "report.html"}
+    assert {path.name for path in default.out.glob("[!.]*")} == {
+        "audit.json",
+        "predictions.parquet",
+        "samples",
+        "report.html",
+    }
     assert result == json.loads((default.out / "audit.json").read_text())
     assert list(result["probes"]) == ["radial", "random", "sweep", "reliance"]
     assert (result["format"], result["clean"]["accuracy"], result["warnings"]) == (1, 0.9, [])

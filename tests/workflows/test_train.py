@@ -25,7 +25,9 @@ def files(folder):
 @pytest.fixture
 def train(tmp_path, cli):
     data = save_pictures(tmp_path / "a.npz")
-    return lambda out, *flags: cli("train", MODEL, data, "--out", tmp_path / out, "--steps", 6, "--device", "cpu", *flags)
+    return lambda out, *flags: cli(
+        "train", MODEL, data, "--out", tmp_path / out, "--steps", 6, "--device", "cpu", *flags
+    )
 
 
 @pytest.fixture
@@ -44,10 +46,17 @@ def test_a_run_learns_and_its_folder_gives_the_same_model(tmp_path):
     result = skindeep.train(MODEL, pictures(), out=tmp_path, val=pictures(seed=1), **options)
     run = result.to_dict()
     assert set(files(tmp_path)) == FILES and run == json.loads((tmp_path / "run.json").read_text())
-    assert (run["format"], run["classes"], run["data"]["images"], run["settings"]["lr"]) == (1, ["0", "1", "2"], 48, 0.02)
+    assert (run["format"], run["classes"], run["data"]["images"], run["settings"]["lr"]) == (
+        1,
+        ["0", "1", "2"],
+        48,
+        0.02,
+    )
     metrics = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
     assert metrics[-1]["step"] == 80 and metrics[-1]["loss"] < metrics[0]["loss"]
-    stored, returned = (skindeep.audit(model, pictures(seed=2), probes=["radial:r=0"]) for model in (tmp_path, result.model))
+    stored, returned = (
+        skindeep.audit(model, pictures(seed=2), probes=["radial:r=0"]) for model in (tmp_path, result.model)
+    )
     assert stored.to_dict()["clean"] == returned.to_dict()["clean"] and stored.to_dict()["clean"]["accuracy"] > 0.9
 
 

@@ -15,7 +15,9 @@ def judge(control: Audited, cured: Audited) -> dict[str, Any]:
     if shifts := list(cured.summary["shifts"]):
         gain = _mean_of_independent([paired(series["shifts", name, "accuracy"]) for name in shifts])
         return {"kind": "shifts", "names": shifts, "difference": gain.as_difference()}
-    probes = [spec for spec, entry in cured.summary["probes"].items() if "accuracy" in entry and not entry["trained_on"]]
+    probes = [
+        spec for spec, entry in cured.summary["probes"].items() if "accuracy" in entry and not entry["trained_on"]
+    ]
     # Probes share their images, so they are averaged within each image first.
     gain = paired(np.mean([series["probes", spec, "accuracy"] for spec in probes], axis=0))
     return {"kind": "probes", "names": probes, "difference": gain.as_difference()}

@@ -51,7 +51,9 @@ def resized_crop(batch: Tensor, least_area: float, draws: Draws) -> Tensor:
 def random_warp(batch: Tensor, draws: Draws) -> Tensor:
     """Zoom, turn, shear, stretch and move each image a little. Its borders are mirrored to fill any gap."""
     y, x = pixel_centers(batch)
-    turn, shear, stretch, down, right = (draws.uniform(1, 1, low=-most, high=most) for most in (0.2, 0.3, 0.3, 0.1, 0.12))
+    turn, shear, stretch, down, right = (
+        draws.uniform(1, 1, low=-most, high=most) for most in (0.2, 0.3, 0.3, 0.1, 0.12)
+    )
     extent = draws.uniform(1, 1, low=-math.log(1.5), high=math.log(1.15)).exp()
     from_y = extent * (y * turn.cos() + x * turn.sin()) + down
     from_x = extent * stretch.exp() * (x * turn.cos() + y * (shear - turn.sin())) + right

@@ -87,7 +87,9 @@ def harden(
         check_before_work(start, {MAIN: training}, {}, [])
         check_before_work(start, {MAIN: held_out, **shifted}, {}, [])
         if output:
-            sources = [(name, images.name, len(images)) for name, images in [("", training), ("", held_out), *shifted.items()]]
+            sources = [
+                (name, images.name, len(images)) for name, images in [("", training), ("", held_out), *shifted.items()]
+            ]
             output.expect(start=start.fingerprint(), sources=sources, options=settings, keep=kept, limit=limit)
 
         before = examine("before", start)
@@ -135,7 +137,9 @@ def _split(data: ImageSet, val: ImageSet | None, seed: int) -> tuple[ImageSet, I
     return training, held_out, [warn(warning)]
 
 
-def _content(audits: list[Audited], cure: Prescription, kept: list[str], run: dict[str, Any], warnings: list[str]) -> dict[str, Any]:
+def _content(
+    audits: list[Audited], cure: Prescription, kept: list[str], run: dict[str, Any], warnings: list[str]
+) -> dict[str, Any]:
     before, control, after = audits
     evidence = judge(control, after)
     return {
@@ -144,7 +148,13 @@ def _content(audits: list[Audited], cure: Prescription, kept: list[str], run: di
         "beat_control": evidence["difference"]["low"] > 0,
         "evidence": evidence,
         "clean_cost": differences(after, before)["clean"]["accuracy"],
-        "cure": {"method": cure.method, "reasons": cure.reasons, "kept": kept, "steps": run["settings"]["steps"], "views": run["views"]},
+        "cure": {
+            "method": cure.method,
+            "reasons": cure.reasons,
+            "kept": kept,
+            "steps": run["settings"]["steps"],
+            "views": run["views"],
+        },
         "differences": {"after_vs_control": differences(control, after), "after_vs_before": differences(before, after)},
         "warnings": list(dict.fromkeys([*before.summary["warnings"], *run["warnings"], *warnings])),
         **{audited.name: audited.summary for audited in audits},
