@@ -16,8 +16,8 @@ VAL = pictures(25, seed=1)
 def gradients(method, ranks=None):
     trainer = make_loop("digits", ranks=ranks, method=method, batch_size=4, flip=True, shift=2).trainer
     trainer.advance()
-    # A part of each layer's is enough, and keeps the file small.
-    return [weight.grad.flatten()[:2000].clone() for weight in trainer.classifier.parameters()]
+    # A sample of each layer's is enough, and keeps the file small.
+    return [w.grad.flatten()[:: w.numel() // 5000 | 1].clone() for w in trainer.classifier.parameters()]
 
 
 def evaluation(ranks):

@@ -109,7 +109,7 @@ def test_data_too_large_to_hold_gives_the_same_weights(monkeypatch):
 
 def test_validation_keeps_the_best_weights_and_leaves_the_course_alone():
     wrong = [(image, (label + 1) % 3) for image, label in pictures(seed=1)]
-    options = {"method": "erm", "steps": 20, "lr": 0.05, "recalibrate": True}
+    options = {"method": "erm", "steps": 40, "lr": 0.01, "warmup": 20, "recalibrate": True}
     loop, unwatched = make_loop(val=wrong, val_every=1, **options), make_loop(**options)
     model, accuracies = loop.run(), [entry["val_accuracy"] for entry in loop.metrics]
     assert skindeep.audit(model, wrong, probes=[]).to_dict()["clean"]["accuracy"] == max(accuracies) > accuracies[-1]

@@ -1,5 +1,6 @@
 """One step of training, and the state that it changes."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from itertools import islice
@@ -48,9 +49,12 @@ class Trainer:
         self.optimizer = self._make_optimizer()
         self._forward: nn.Module = self.objective
         if ranks.world > 1:
-            self._forward = nn.parallel.DistributedDataParallel(
-                self.objective, broadcast_buffers=False, find_unused_parameters=True
-            )
+            with warnings.catch_warnings():
+                # Its successor, forward_sync_buffers, is missing from torch 2.11.
+                warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
+                self._forward = nn.parallel.DistributedDataParallel(
+                    self.objective, broadcast_buffers=False, find_unused_parameters=True
+                )
         self.update: Callable[..., Tensor] = (
             Graphed(self._update, self.objective.generator) if use_graph else self._update
         )
