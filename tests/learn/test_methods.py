@@ -94,8 +94,11 @@ def test_randconvs_loss_is_the_first_views_plus_lambda_times_the_mean_divergence
         Step(f"randconv:weight=5,chain={chain}"),
         skindeep.RandConv(generator=torch.Generator().manual_seed(0)),
     )
-    first = augment(step.images)
-    views = [first, *(augment(first if chain else step.images) for _ in range(2))]
+    if chain:
+        first = augment(step.images)
+        views = [first, augment(first), augment(first)]
+    else:
+        views = augment(torch.cat([step.images] * 3)).chunk(3)
     shares = softmax([step.network(view).detach().double().numpy() for view in views], axis=2)
     expected = -np.log(shares[0, range(48), step.labels]).mean() + 5 * rel_entr(shares, shares.mean(0)).sum(2).mean()
     assert step.loss().item() == pytest.approx(expected, rel=1e-5)

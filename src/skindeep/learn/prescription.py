@@ -30,4 +30,5 @@ def prescribe(audit: Mapping[str, Any], keep: Collection[str]) -> Prescription:
         reasons["spectrum"] = f"{start}, so the model learns to ignore changes in fine detail."
     if not reasons:
         reasons["color"] = "No cue that may be changed is flagged, so color, the only one left, is swapped."
-    return Prescription("cure:" + ",".join(f"{key}=true" for key in reasons), list(reasons.values()))
+    switches = (f"{key}={str(key in reasons).lower()}" for key in (*CUES, "spectrum"))
+    return Prescription("cure:" + ",".join(switches), list(reasons.values()))

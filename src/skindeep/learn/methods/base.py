@@ -37,6 +37,7 @@ class Views:
 
 class Method:
     has_own_optimizer = False  # if not, the `digits` network gets its published one
+    per_image = True  # if each image gets draws of its own, all views can be made in one call
 
     def perturbs(self) -> frozenset[str]:
         """The kinds of change that it trains on. Probes that resemble them are marked `trained_on`."""

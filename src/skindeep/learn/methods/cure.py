@@ -11,15 +11,15 @@ from skindeep.transforms.base import Draws, standardize
 from skindeep.transforms.color import luminance
 from skindeep.transforms.fourier import apply_mask
 from skindeep.transforms.spectrum import log_uniform, radii, random_tilt
-from skindeep.transforms.swap import swap_color, texture_of
+from skindeep.transforms.swap import swap_color
 
 _FINE_DETAIL = frozenset({"texture", "spectrum", "low-pass", "waves"})
 
 
 @dataclass
 class Cure(PixelMethod):
-    color: bool = False
-    texture: bool = False
+    color: bool = True
+    texture: bool = True
     spectrum: bool = False
 
     def __post_init__(self) -> None:
@@ -55,7 +55,8 @@ def _fine_part(images: Tensor, corner: Tensor | float) -> Tensor:
 
 
 def _retextured(images: Tensor, draws: Draws) -> Tensor:
-    return images - _fine_part(images, 0.125) + texture_of(images).roll(-1, 0) * draws.uniform(1, 1, 1, high=2)
+    fine = _fine_part(images, 0.125)
+    return images - fine + fine.roll(-1, 0) * draws.uniform(1, 1, 1, high=1.5)
 
 
 def _refocused(images: Tensor, draws: Draws) -> Tensor:

@@ -15,6 +15,8 @@ class ProRandConvMethod(Method):
     repeats: int = 10
     offset: float | None = None  # the paper has 0.2 for digits and 0.5 for larger images
 
+    per_image = False
+
     def __post_init__(self) -> None:
         require(
             1 <= self.repeats <= 100 and (self.offset or 0) >= 0, "repeats must be 1 to 100, and offset at least 0."

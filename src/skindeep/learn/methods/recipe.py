@@ -1,6 +1,6 @@
 """Methods joined by `+`: each view passes through them from left to right."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,7 @@ class Recipe:
         self.perturbs = frozenset().union(*(method.perturbs() for method in methods))
         self.defaults: dict[str, Any] = {key: value for method in methods for key, value in method.defaults().items()}
         self.has_own_optimizer = any(method.has_own_optimizer for method in methods)
+        self._per_image = all(method.per_image for method in methods)
 
     def augment(self, inputs: Tensor, context: Context) -> Tensor:
         for method in self.methods:
@@ -27,8 +28,12 @@ class Recipe:
 
     def make_views(self, inputs: Tensor, context: Context) -> Tensor:
         """All views as one batch, the first view's images first."""
-        made = [inputs if self.views.with_original else self.augment(inputs, context)]
-        made += [self.augment(made[0] if self.views.chained else inputs, context) for _ in range(self.views.count - 1)]
+        views = self.views
+        if views.count > 1 and not (views.chained or views.with_original) and self._per_image:
+            draws = replace(context.draws, count=views.count * len(inputs))
+            return self.augment(torch.cat([inputs] * views.count), context._replace(draws=draws))
+        made = [inputs if views.with_original else self.augment(inputs, context)]
+        made += [self.augment(made[0] if views.chained else inputs, context) for _ in range(views.count - 1)]
         return (
             made[0]
             if len(made) == 1
