@@ -3,13 +3,15 @@
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+from torch import nn
+
 from skindeep.measure.probes.reliance import SWAPS
 
 CUES = tuple(SWAPS)
-FINE_TUNING = {"batch_size": 64, "lr": 3e-4, "shift": 2}
-STEPS = 1000
-# A gap between the clean and the filtered images from which a model counts as sensitive to the spectrum.
-_GAP = 0.05
+STEPS = 1500
+# From this pull on, the cue does most of the model's work. Below it, the cue is one piece of evidence among others.
+_DOMINANT = 0.35
+_HIGHEST_RATE = 3e-3
 
 
 class Prescription(NamedTuple):
@@ -17,18 +19,24 @@ class Prescription(NamedTuple):
     reasons: list[str]
 
 
+def fine_tuning(model: nn.Module) -> dict[str, Any]:
+    """A small network must relearn its features to drop a shortcut, at a rate that would wreck a large one."""
+    size = sum(weight.numel() for weight in model.parameters())
+    return {"batch_size": 64, "lr": float(f"{min(_HIGHEST_RATE, max(1, size) ** -0.5):.1g}"), "shift": 2}
+
+
 def prescribe(audit: Mapping[str, Any], keep: Collection[str]) -> Prescription:
-    """Swap each flagged cue that is not kept. With none, fall back on the mildest change that `keep` allows."""
-    reasons = {}
-    for cue, found in audit["reliance"].items():
-        if cue not in keep and found["flagged"]:
-            pull = f"{cue.capitalize()} pulls by {100 * found['pull']:.0f} points"
-            reasons[cue] = f"{pull}, so each training image gets the {cue} of another."
-    if not reasons and "texture" not in keep:
-        finding = f"Fourier filters cost {100 * audit['gap']:.0f} points" if audit["gap"] >= _GAP else ""
-        start = " and ".join(filter(None, ["No cue that may be changed is flagged", finding]))
-        reasons["spectrum"] = f"{start}, so the model learns to ignore changes in fine detail."
-    if not reasons:
-        reasons["color"] = "No cue that may be changed is flagged, so color, the only one left, is swapped."
-    switches = (f"{key}={str(key in reasons).lower()}" for key in (*CUES, "spectrum"))
-    return Prescription("cure:" + ",".join(switches), list(reasons.values()))
+    """Treat each flagged cue that is not kept. With none, fall back on the mildest change that `keep` allows."""
+    pulls = {cue: found["pull"] for cue, found in audit["reliance"].items() if found["flagged"] and cue not in keep}
+    treated = list(pulls) or ["color" if "texture" in keep else "texture"]
+    gentle = max(pulls.values(), default=0) < _DOMINANT
+    reasons = [f"{cue.capitalize()} pulls by {100 * pull:.0f} points." for cue, pull in pulls.items()]
+    cues = " and ".join(treated)
+    treatment = (
+        f"So the model learns to give one answer for an image and for a copy with other {cues}."
+        if gentle
+        else f"So each training image gets the {cues} of another."
+    )
+    switches = {cue: cue in treated for cue in CUES} | {"gentle": gentle}
+    method = "cure:" + ",".join(f"{key}={str(value).lower()}" for key, value in switches.items())
+    return Prescription(method, [*(reasons or ["No cue that may be changed is flagged."]), treatment])

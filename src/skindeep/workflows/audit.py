@@ -23,6 +23,7 @@ from skindeep.measure.inference import Predictor
 from skindeep.measure.predictions import CLEAN, MAIN, Answers, Predictions, write_predictions
 from skindeep.measure.probes import parse_probes
 from skindeep.measure.probes.base import Filter, Probe
+from skindeep.measure.probes.shape_bias import ShapeBias
 from skindeep.measure.probes.sweep import Sweep
 from skindeep.measure.summary import near_chance, summarize
 from skindeep.measure.survey import Survey, adopt_names, match_to, survey
@@ -175,7 +176,9 @@ def _content(classifier: Classifier, surveys: dict[str, Survey], probes: Mapping
 def _doubts(
     classifier: Classifier, main: Survey, probes: Mapping[str, Probe], figures: dict[str, Any]
 ) -> Iterable[str]:
-    if near_chance(main.predictions, classifier.outputs):
+    # On cue-conflict images, a sound model that follows texture seldom names the shape.
+    in_conflict = any(isinstance(probe, ShapeBias) for probe in probes.values())
+    if not in_conflict and near_chance(main.predictions, classifier.outputs):
         yield (
             f"Clean accuracy is {figures['clean']['accuracy']:.1%}, near chance, so the other figures mean little. "
             "Check the labels and their order (--classes), the preprocessing (--size, --mean, --std) and the weights."

@@ -14,7 +14,7 @@ from skindeep.core.messages import warn
 from skindeep.core.version import __version__
 from skindeep.data.imageset import Data, ImageSet, open_data
 from skindeep.data.reader import overlap_warning
-from skindeep.learn.prescription import CUES, FINE_TUNING, STEPS, Prescription, prescribe
+from skindeep.learn.prescription import CUES, STEPS, Prescription, fine_tuning, prescribe
 from skindeep.learn.ranks import Ranks
 from skindeep.measure.comparison import Audited, differences
 from skindeep.measure.predictions import MAIN
@@ -96,7 +96,8 @@ def harden(
         cure = prescribe(before.summary, kept)
         # Both keep their last weights, so the held-out images choose nothing but the cure.
         length = {} if {"steps", "epochs"} & set(settings) else {"steps": STEPS}
-        treated = Plan(start, [training], FINE_TUNING | length | settings | {"method": cure.method}, keep_head=True)
+        settings = fine_tuning(start) | length | settings | {"method": cure.method}
+        treated = Plan(start, [training], settings, keep_head=True)
         cured = fit(treated, output, output and output.path, target, Ranks())
         control = run_plan(_control(treated, cured.to_dict()), output and output.path / "control", target)
         audits = [before, examine("control", control.model), examine("after", cured.model)]

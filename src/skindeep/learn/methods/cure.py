@@ -20,26 +20,24 @@ _FINE_DETAIL = frozenset({"texture", "spectrum", "low-pass", "waves"})
 class Cure(PixelMethod):
     color: bool = True
     texture: bool = True
-    spectrum: bool = False
+    gentle: bool = False
 
     def __post_init__(self) -> None:
-        require(self.color or self.texture or self.spectrum, "cure needs color=true, texture=true or spectrum=true.")
+        require(self.color or self.texture, "cure needs color=true or texture=true.")
 
     def perturbs(self) -> frozenset[str]:
-        cues = _FINE_DETAIL if self.texture or self.spectrum else frozenset()
+        cues = _FINE_DETAIL if self.texture else frozenset()
         return cues | {"color"} if self.color else cues
 
     def views(self) -> Views:
-        # An untouched view would keep teaching a shortcut, but without one it protects clean accuracy.
-        return Views() if self.color or self.texture else Views(2, 3.0, with_original=True, supervise_all=True)
+        # An untouched view protects clean accuracy, but would keep teaching a strong shortcut.
+        return Views(2, 3.0, with_original=True, supervise_all=True) if self.gentle else Views()
 
     def repaint(self, images: Tensor, draws: Draws) -> Tensor:
         if self.color:
             images = _recolored(images, images.roll(1, 0))
         if self.texture:
-            images = _retextured(images, draws)
-        if self.spectrum:
-            images = _refocused(images, draws)
+            images = _refocused(images, draws) if self.gentle else _retextured(images, draws)
         return images.clamp(0, 1)
 
 

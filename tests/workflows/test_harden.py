@@ -1,0 +1,112 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import skindeep
+from skindeep.learn import loop
+from skindeep.learn.trainer import Trainer
+from tests.learn.tiny import weights
+
+MODEL = f"{__file__}:colorist"
+
+
+def colorist():
+    """Tells the classes apart by red against blue alone."""
+    layer = nn.Linear(3 * 8 * 8, 2, bias=False)
+    tint = torch.tensor([1.0, 0, -1]).repeat_interleave(64) / 64
+    layer.weight.data = torch.stack([tint, -tint])
+    return nn.Sequential(nn.Flatten(), layer)
+
+
+def save(path, seed, tint=40):
+    """Class 0 is brighter on top and class 1 below. A positive tint makes the first red and the second blue."""
+    labels = np.arange(80) % 2
+    signs = (1 - 2 * labels)[:, None, None, None]
+    cues = np.repeat([6, -6], 4)[:, None, None] + tint * np.array([1, 0, -1])
+    images = 128 + signs * cues + np.random.default_rng(seed).normal(0, 4, (80, 8, 8, 3))
+    np.savez(path, images=images.astype(np.uint8), labels=labels)
+    return path
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    return [save(folder / f"{seed}.npz", seed, tint) for seed, tint in enumerate((40, 40, -40))]
+
+
+def harden(files, **options):
+    options = {"val": files[1], "shifts": {"reversed": files[2]}, "steps": 60, "mean": 0.5, "std": 0.5} | options
+    return skindeep.harden(MODEL, files[0], **options)
+
+
+@pytest.fixture(scope="module")
+def hardened(files, tmp_path_factory):
+    return harden(files, out=tmp_path_factory.mktemp("hardened"))
+
+
+def test_a_color_shortcut_is_named_and_cured_where_the_control_keeps_it(hardened):
+    content = hardened.to_dict()
+    before, control, after = (content[name] for name in ("before", "control", "after"))
+    assert before["reliance"]["color"]["flagged"] and not after["reliance"]["color"]["flagged"]
+    assert content["cure"]["method"] == "cure:color=true,texture=false,gentle=false"
+    assert [audit["shifts"]["reversed"]["accuracy"] for audit in (before, control)] == [0, 0]
+    assert after["shifts"]["reversed"]["accuracy"] > 0.9 and content["beat_control"]
+    assert content["clean_cost"]["value"] == before["clean"]["accuracy"] - after["clean"]["accuracy"]
+    assert after["reliance"]["color"]["trained_on"]
+
+
+def test_the_folder_is_a_run_of_the_hardened_model(hardened, files):
+    assert json.loads((hardened.out / "harden.json").read_text()) == hardened.to_dict()
+    again = skindeep.audit(hardened.out, files[2], probes=[]).to_dict()
+    assert again["clean"]["accuracy"] == hardened.to_dict()["after"]["shifts"]["reversed"]["accuracy"]
+
+
+def test_a_kept_cue_stays_and_the_failure_is_plain_and_the_control_gets_as_many_views(files, tmp_path, cli):
+    flags = ["--val", files[1], "--shift", f"reversed={files[2]}", "--steps", 5, "--keep", "color"]
+    done = cli("harden", MODEL, files[0], "--out", tmp_path, *flags)
+    assert done.returncode == 0 and done.stdout.startswith("The cure did not beat the control.")
+    cure, control = (json.loads((folder / "run.json").read_text()) for folder in (tmp_path, tmp_path / "control"))
+    assert cure["views"] == 2 and "color=false" in cure["settings"]["method"]
+    assert control["settings"] == cure["settings"] | {"method": "erm", "batch_size": 2 * cure["settings"]["batch_size"]}
+
+
+def test_without_shifts_only_untrained_probes_are_evidence_and_a_tenth_is_held_out(files):
+    content = harden(files, val=None, shifts=None, keep=["color"], steps=2).to_dict()
+    assert content["evidence"]["names"] == ["noise", "jpeg"]
+    assert content["before"]["data"]["images"] == 8 and any("Without --val" in text for text in content["warnings"])
+
+
+@pytest.mark.parametrize("stop_at", [30, 90])  # in the cure, and in the control
+def test_a_stopped_run_resumes_to_the_same_result(hardened, files, tmp_path, monkeypatch, stop_at):
+    advance, taken = Trainer.advance, []
+
+    def stopping(trainer):
+        taken.append(trainer.step)
+        if len(taken) == stop_at:
+            raise KeyboardInterrupt
+        advance(trainer)
+
+    monkeypatch.setattr(Trainer, "advance", stopping)
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop, "_TRAINING_PER_SAVING", 0)
+    with pytest.raises(KeyboardInterrupt):
+        harden(files, out=tmp_path)
+    resumed = harden(files, out=tmp_path)
+    assert len(taken) == 121 and torch.equal(weights(resumed.model), weights(hardened.model))
+    assert resumed.to_dict()["differences"] == hardened.to_dict()["differences"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"keep": ["colour"]}, "color"),
+        ({"keep": ["color,texture"]}, "nothing is left to cure"),
+        ({"config": {"method": "erm"}}, "chooses the method itself"),
+    ],
+)
+def test_bad_input_names_its_fault(files, options, message):
+    with pytest.raises(skindeep.InputError, match=message):
+        harden(files, **options)
