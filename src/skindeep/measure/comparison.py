@@ -51,7 +51,7 @@ def difference_series(first: Audited, last: Audited) -> dict[Path, np.ndarray]:
     series: dict[Path, np.ndarray] = {}
     rows = {shift: _aligned(first, last, shift) for shift in last.sets if shift in first.sets}
     for shift, aligned in rows.items():
-        path = ("clean", "accuracy") if shift == MAIN else ("shifts", shift, "accuracy")
+        path: Path = ("clean", "accuracy") if shift == MAIN else ("shifts", shift, "accuracy")
         series[path] = last.sets[shift].correct() - first.sets[shift].correct()[aligned]
     for spec, probe in parse_probes(last.summary["probes"]).items():
         if (other := first.spelling_of(last.summary["probes"][spec])) is not None:

@@ -52,7 +52,8 @@ def convolve_sized(batch: Tensor, kernels: Tensor, sizes: Tensor) -> Tensor:
     dims, full = batch.ndim - 2, kernels.shape[-1]
 
     def center(padded: Tensor, size: int) -> Tensor:
-        return padded[(..., *[slice((full - size) // 2, (full + size) // 2)] * dims)].to(batch.dtype)
+        window = (slice((full - size) // 2, (full + size) // 2),) * dims
+        return padded[(..., *window)].to(batch.dtype)
 
     if len(kernels) == 1:
         return convolve(batch, center(kernels, int(sizes)))

@@ -96,7 +96,7 @@ def audit(
         if output:
             output.expect(images=[fingerprint(part.digests, part.labels) for part in predictions.values()])
             _write(output.path, content, predictions, surveys[MAIN], _class_names(classifier))
-        return AuditResult(content, output and output.path, predictions)
+        return AuditResult(content, output.path if output else None, predictions)
 
 
 def open_shifts(shifts: Mapping[str, Data] | None) -> dict[str, ImageSet]:

@@ -33,7 +33,7 @@ def compare(*audits: Audit | Iterable[Audit], out: PathLike | None = None, requi
             output.expect(audits=[derive_seed(audit.summary | {"rules": None}) for audit in opened])
             write_json(output.path / "compare.json", content)
             write_compare_report(output.path)
-        return Result(content, output and output.path)
+        return Result(content, output.path if output else None)
 
 
 def open_audit(audit: Audit, name: str) -> Audited:

@@ -70,7 +70,7 @@ def harden(
     classes: Classes | None = None,
 ) -> TrainResult:
     """Harden a copy of `model`; the result holds it as `.model`. Keywords mirror the command's flags."""
-    flags = {"steps": steps, "seed": seed, "batch_size": batch_size, "lr": lr, "precision": precision}
+    flags: dict[str, Any] = {"steps": steps, "seed": seed, "batch_size": batch_size, "lr": lr, "precision": precision}
     flags |= {"weights": weights, "size": size, "mean": mean, "std": std, "classes": classes}
     settings, options = merge_config(config, flags)
     require("method" not in settings, "harden chooses the method itself. To choose it, use train.")
@@ -78,9 +78,10 @@ def harden(
     kept, target, seed = _cues(keep), pick_device(device), settings.get("seed", 0)
 
     with claim(out, "harden") as output:
+        folder = output.path if output else None
         training, held_out, warnings = _split(open_data(data), None if val is None else open_data(val), seed)
         shifted = {name: images.limited(limit, seed) for name, images in open_shifts(shifts).items()}
-        examine = _Examiner(held_out.limited(limit, seed), shifted, seed, target, output and output.path)
+        examine = _Examiner(held_out.limited(limit, seed), shifted, seed, target, folder)
         start = load_model(model, options, target, training.first_shape, seed, to_train=True)
         require_head(start)
         start.trained = True
@@ -98,8 +99,8 @@ def harden(
         length = {} if {"steps", "epochs"} & set(settings) else {"steps": STEPS}
         settings = fine_tuning(start) | length | settings | {"method": cure.method}
         treated = Plan(start, [training], settings, keep_head=True)
-        cured = fit(treated, output, output and output.path, target, Ranks())
-        control = run_plan(_control(treated, cured.to_dict()), output and output.path / "control", target)
+        cured = fit(treated, output, folder, target, Ranks())
+        control = run_plan(_control(treated, cured.to_dict()), folder and folder / "control", target)
         audits = [before, examine("control", control.model), examine("after", cured.model)]
 
         for name, predictions in before.sets.items():

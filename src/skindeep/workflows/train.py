@@ -82,9 +82,9 @@ def train(
     from_scratch: bool = False,
 ) -> TrainResult:
     """Train a copy of `model` on `data`; the result holds it as `.model`. Keywords mirror the command's flags."""
-    given = {"method": method, "steps": steps, "epochs": epochs, "seed": seed, "batch_size": batch_size, "lr": lr}
+    given: dict[str, Any] = {"method": method, "steps": steps, "epochs": epochs, "seed": seed, "lr": lr}
     given |= {"precision": precision, "weights": weights, "size": size, "mean": mean, "std": std, "classes": classes}
-    settings, options = merge_config(config, given | {"from_scratch": from_scratch or None})
+    settings, options = merge_config(config, given | {"batch_size": batch_size, "from_scratch": from_scratch or None})
     plan = Plan(model, [open_data(data)], settings, options, None if val is None else open_data(val))
     return run_plan(plan, out, pick_device(device))
 

@@ -26,7 +26,7 @@ class Sweep(SampleProbe):
         ]
 
     def series(self, predictions: Predictions, spec: str) -> dict[tuple[str, ...], np.ndarray]:
-        series = {}
+        series: dict[tuple[str, ...], np.ndarray] = {}
         for cutoff in CUTOFFS:
             series |= accuracy_series(predictions, f"{spec}/f={cutoff}", "probes", spec, "cutoffs", str(cutoff))
         return series

@@ -1,0 +1,50 @@
+"""Folders that a release wrote must open in every later one. The fixtures are never regenerated."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import skindeep
+from skindeep.models.load import ModelOptions, load_model
+from skindeep.report.audit import write_audit_report
+from tests.learn.tiny import CPU
+
+STORED = sorted(Path(__file__).parent.glob("fixtures/format-*/run-and-audit.zip"))
+
+
+@pytest.fixture(params=STORED, ids=lambda path: path.parent.name)
+def stored(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path)
+    return tmp_path
+
+
+def test_a_stored_run_still_gives_its_stored_audit(stored):
+    then = json.loads((stored / "audit/audit.json").read_text())
+    images = stored / "images.npz"
+    now = skindeep.audit(stored / "run", images, probes=list(then["probes"]), shifts={"again": images})
+    assert now.to_dict()["model"]["history"] == then["model"]["history"]
+    found = skindeep.compare([stored / "audit", now]).to_dict()["differences"]
+    assert then["clean"]["accuracy"] == 1 and found["clean"]["accuracy"]["value"] == 0
+    assert found["probes"]["radial:r=2"]["accuracy"]["value"] == found["reliance"]["color"]["pull"]["value"] == 0
+
+
+def test_a_stored_audit_gives_its_report(stored):
+    write_audit_report(stored / "audit")
+    page = (stored / "audit/report.html").read_text()
+    assert "Clean accuracy is 100.0% on 6 images" in page and "data:image/" in page
+
+
+def test_a_later_format_asks_for_an_upgrade(stored):
+    path = stored / "run/run.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 999}))
+    with pytest.raises(skindeep.InputError, match="Upgrade skindeep"):
+        skindeep.audit(stored / "run", stored / "images.npz")
+
+
+@pytest.mark.parametrize("name", ["digits", "preact-resnet11"])
+def test_built_in_networks_keep_the_names_and_shapes_of_their_weights(name):
+    released = json.loads((Path(__file__).parent / "fixtures/format-1/built-in-weights.json").read_text())
+    network = load_model(name, ModelOptions(), CPU, lambda: (3, 32, 32)).network
+    assert {key: list(value.shape) for key, value in network.state_dict().items()} == released[name]
