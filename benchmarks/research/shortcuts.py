@@ -5,7 +5,7 @@ from statistics import mean
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.data import TensorDataset
 
 import skindeep
@@ -17,11 +17,17 @@ from skindeep.learn.store import Store
 
 SOURCES = {"MNIST": ("mnist-train-10k", "mnist-test"), "CIFAR-10": ("cifar10-train-20k", "cifar10-test")}
 AGREEMENTS, CURED = ("0.9", "0.99", "1.0"), ("0.99", "1.0")
-TRAINING = {"method": "erm", "steps": 1000, "batch_size": 128, "lr": 1e-3, "shift": 2}
-TRAINING |= {"optimizer": "adamw", "weight_decay": 0.01, "schedule": "cosine", "warmup": 50}
-HARDENING_STEPS = 1500
+TRAINING = {"method": "erm", "steps": 1000, "batch_size": 64, "lr": 3e-3, "shift": 2, "mean": 0.5, "std": 0.5}
 # Points of accuracy below its twin, on the shuffled test, at which a model counts as having learned the shortcut.
 LEARNED = 0.1
+
+
+def small_network(seed: int) -> nn.Module:
+    torch.manual_seed(seed)
+    return nn.Sequential(
+        *(nn.Conv2d(3, 16, 5), nn.MaxPool2d(2), nn.ReLU(), nn.Conv2d(16, 32, 5), nn.MaxPool2d(2), nn.ReLU()),
+        *(nn.Flatten(), nn.Linear(800, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 10)),
+    )
 
 
 def _load(name: str, rows: str) -> tuple[Tensor, Tensor]:
@@ -32,7 +38,7 @@ def _load(name: str, rows: str) -> tuple[Tensor, Tensor]:
 
 def experiment(source: str, family: str, seed: int) -> dict[str, Any]:
     training, test = SOURCES[source]
-    parts = {"train": _load(training, ":"), "val": _load(test, "2000:4000"), "test": _load(test, "4000:7000")}
+    parts = {"train": _load(training, ":"), "val": _load(test, "2000:3000"), "test": _load(test, "3000:6000")}
 
     def planted(part: str, agreement: float | None) -> TensorDataset:
         images, labels = parts[part]
@@ -41,9 +47,9 @@ def experiment(source: str, family: str, seed: int) -> dict[str, Any]:
     shifts, results = {"shuffled": planted("test", None)}, {}
     for name in ("twin", *AGREEMENTS):
         train, val = (planted(part, None if name == "twin" else float(name)) for part in ("train", "val"))
-        model = skindeep.train("digits", train, config=TRAINING, seed=seed).model
+        model = skindeep.train(small_network(seed), train, config=TRAINING, seed=seed).model
         if name in CURED:
-            report = skindeep.harden(model, train, val=val, shifts=shifts, steps=HARDENING_STEPS, seed=seed).to_dict()
+            report = skindeep.harden(model, train, val=val, shifts=shifts, seed=seed).to_dict()
         else:
             report = {"before": skindeep.audit(model, val, probes=["reliance"], shifts=shifts, seed=seed).to_dict()}
         audits = {key: report[key] for key in ("before", "control", "after") if key in report}
@@ -88,13 +94,13 @@ def print_cures(results: dict[tuple[Any, ...], Any]) -> None:
         runs = [results[source, family, seed] for seed in SEEDS]
         twin = [run["twin"]["before"] for run in runs]
         before, control, after = ([run[name][key] for run in runs] for key in ("before", "control", "after"))
-        recovered = (mean(after) - mean(before)) / (mean(twin) - mean(before))
+        lost = mean(twin) - mean(before)
         rows.append(
             [
                 f"{source}, {family}",
                 f"{float(name):.0%}",
                 *map(percent, (before, control, after, twin)),
-                f"{recovered:.2f}",
+                f"{(mean(after) - mean(before)) / lost:.2f}" if lost >= LEARNED else "not learned",
             ]
         )
     print_table(["Shortcut", "Agreement", "Before", "Control", "Hardened", "Twin", "Recovered"], rows)

@@ -49,12 +49,14 @@ def resized_crop(batch: Tensor, least_area: float, draws: Draws) -> Tensor:
 
 
 def random_warp(batch: Tensor, draws: Draws) -> Tensor:
-    """Zoom, turn, shear, stretch and move each image a little. Its borders are mirrored to fill any gap."""
+    """Zoom, turn, shear, narrow and move each image a little. Half of them get parts of another at their sides."""
     y, x = pixel_centers(batch)
-    turn, shear, stretch, down, right = (
-        draws.uniform(1, 1, low=-most, high=most) for most in (0.2, 0.3, 0.3, 0.1, 0.12)
-    )
+    turn, shear, down, right = (draws.uniform(1, 1, low=-most, high=most) for most in (0.2, 0.3, 0.1, 0.12))
     extent = draws.uniform(1, 1, low=-math.log(1.5), high=math.log(1.15)).exp()
+    narrowing = draws.uniform(1, 1, low=-0.23, high=0.47).exp()
     from_y = extent * (y * turn.cos() + x * turn.sin()) + down
-    from_x = extent * stretch.exp() * (x * turn.cos() + y * (shear - turn.sin())) + right
-    return resample(batch, from_y, from_x, "reflection")
+    from_x = extent * narrowing * (x * turn.cos() + y * (shear - turn.sin())) + right
+    margin = draws.uniform(1, 1, low=0.45, high=0.8)
+    neighbors = resample(batch.roll(1, 0), from_y, from_x - 2 * margin * from_x.sign(), "reflection")
+    at_sides = draws.chance(0.5) & (from_x.abs() > margin)[:, None]
+    return torch.where(at_sides, neighbors, resample(batch, from_y, from_x, "reflection"))

@@ -16,7 +16,8 @@ class Resurface(ImageTransform):
     """Give each image new colors, texture, lighting and sharpness, and keep its shapes. Apply it after normalizing.
 
     Args:
-        warp: also zoom, turn and shear it a little. Turn this off where labels are tied to positions.
+        warp: also zoom, turn and shear it a little, and crowd its sides with another image of the batch. Turn this off
+            where labels are tied to positions, or where the evidence may lie near the left or right edge.
         generator: the source of randomness; torch's global one by default.
     """
 
@@ -29,10 +30,12 @@ class Resurface(ImageTransform):
         batch = random_warp(batch, draws) if self.warp else batch
         surface = _contrast_of(self._convolve.transform(standardize(batch, _IMAGE), draws))
         surface = torch.where(draws.chance(0.5), _tone_curve(surface, draws), surface)
-        surface = _contrast_of(torch.where(draws.chance(0.15), _outlines(surface, draws), surface))
+        surface = _contrast_of(torch.where(draws.chance(0.2), _outlines(surface, draws), surface))
         surface = torch.where(draws.chance(0.6), _clouded(surface, draws), surface)
+        surface = torch.where(draws.chance(0.3), _solarized(surface, draws), surface)
         surface = torch.where(draws.chance(0.2), surface.mean(1, keepdim=True), surface)
-        return _exposed(random_tilt(surface, 0.1, 0.7, draws), batch, draws)
+        surface = _exposed(random_tilt(surface, 0.2, 0.7, draws), batch, draws)
+        return torch.where(draws.chance(0.1), batch, surface)
 
     def extra_repr(self) -> str:
         return f"warp={self.warp}"
@@ -58,9 +61,17 @@ def _outlines(batch: Tensor, draws: Draws) -> Tensor:
 def _clouded(batch: Tensor, draws: Draws) -> Tensor:
     """Uneven light multiplies the image, and a more or less colorful haze adds to it."""
     _, channels, height, width = batch.shape
-    light, haze = random_field(channels + 1, height, width, draws, (0.5, 2.5)).split([1, channels], 1)
+    light, haze = random_field(channels + 1, height, width, draws, steepest=2.5).split([1, channels], 1)
     haze = torch.lerp(haze, haze[:, :1], draws.uniform(1, 1, 1))
     return batch * (1 + light * draws.uniform(1, 1, 1, high=0.5)) + haze * draws.uniform(1, 1, 1, high=0.6)
+
+
+def _solarized(batch: Tensor, draws: Draws) -> Tensor:
+    """The distance from a cloudy level, so that light and dark trade places in parts of the image."""
+    _, channels, height, width = batch.shape
+    clouds = random_field(channels, height, width, draws, steepest=3)
+    clouds = torch.lerp(clouds, clouds[:, :1], draws.uniform(1, 1, 1)) * draws.uniform(1, 1, 1, high=0.8)
+    return _contrast_of((batch - clouds - draws.uniform(channels, 1, 1, low=-1.5, high=1.5)).abs())
 
 
 def _exposed(surface: Tensor, original: Tensor, draws: Draws) -> Tensor:

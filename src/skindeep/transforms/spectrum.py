@@ -23,9 +23,9 @@ def random_tilt(batch: Tensor, lowest: float, probability: float, draws: Draws) 
     return apply_mask(batch, 1 + above * change)
 
 
-def random_field(channels: int, height: int, width: int, draws: Draws, slopes: tuple[float, float] = (1, 3)) -> Tensor:
-    """Clouds of unit variance, whose amplitude falls with frequency by a random power."""
+def random_field(channels: int, height: int, width: int, draws: Draws, steepest: float) -> Tensor:
+    """Clouds of unit variance, whose amplitude falls with frequency by a random power from 1 to `steepest`."""
     cycles = (torch.hypot(*frequencies(height, width, draws.device)) * max(height, width)).clamp(min=1)
     spectrum = torch.view_as_complex(draws.normal(channels, *cycles.shape, 2).contiguous())
-    spectrum = spectrum * cycles ** -draws.uniform(1, 1, 1, low=slopes[0], high=slopes[1])
+    spectrum = spectrum * cycles ** -draws.uniform(1, 1, 1, low=1, high=steepest)
     return standardize(torch.fft.irfft2(spectrum, s=(height, width)), (2, 3))

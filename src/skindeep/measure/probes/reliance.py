@@ -18,7 +18,7 @@ from skindeep.transforms.swap import swap_color, swap_texture
 
 SWAPS = {"color": swap_color, "texture": swap_texture}
 # A cue is flagged when the whole interval of its pull lies above this. See docs/results.md for how it was set.
-THRESHOLDS = {"color": 0.15, "texture": 0.15}
+THRESHOLDS = {"color": 0.2, "texture": 0.15}
 
 
 def choose_donors(truth: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
