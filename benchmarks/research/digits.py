@@ -4,19 +4,20 @@ from itertools import product
 from statistics import mean
 
 import skindeep
-from benchmarks.research.common import SEEDS, data, percent, print_table, run_jobs
+from benchmarks.research.common import SEEDS, data, over_seeds, percent, print_table, run_jobs
 from skindeep.learn.settings import DIGITS_PROTOCOL
 
 TARGETS = {"MNIST-M": "mnist-m-test", "SVHN": "svhn-test-10k", "USPS": "usps-test"}
+STEPS = (3000, 10_000)
 RECIPES = {
     "skindeep": {"method": "skindeep"},
-    "skindeep, published optimizer, no averaging": {"method": "skindeep", "average": 0, **DIGITS_PROTOCOL},
-    "skindeep without its warp": {"method": "skindeep:warp=false"},
+    "published-optimizer": {"method": "skindeep", "average": 0, **DIGITS_PROTOCOL},
+    "no-warp": {"method": "skindeep:warp=false"},
 }
 
 
-def experiment(recipe: str, seed: int) -> dict[str, float]:
-    run = skindeep.train("digits", data("mnist-train-10k.parquet"), config=RECIPES[recipe], seed=seed)
+def experiment(recipe: str, steps: int, seed: int) -> dict[str, float]:
+    run = skindeep.train("digits", data("mnist-train-10k.parquet"), config=RECIPES[recipe], steps=steps, seed=seed)
     shifts = {name: data(f"{file}.parquet") for name, file in TARGETS.items()}
     audit = skindeep.audit(run.model, data("mnist-test.parquet"), probes=[], shifts=shifts).to_dict()
     accuracies, record = {name: shift["accuracy"] for name, shift in audit["shifts"].items()}, run.to_dict()
@@ -30,13 +31,9 @@ def experiment(recipe: str, seed: int) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    found, columns = run_jobs(experiment, list(product(RECIPES, SEEDS))), ["MNIST", *TARGETS, "Mean of three"]
+    found, columns = run_jobs(experiment, list(product(RECIPES, STEPS, SEEDS))), ["MNIST", *TARGETS, "Mean of three"]
     rows = [
-        [
-            recipe,
-            f"{found[recipe, 0]['views']:,}",
-            *(percent(found[recipe, seed][key] for seed in SEEDS) for key in columns),
-        ]
-        for recipe in RECIPES
+        [recipe, f"{runs[0]['views']:,}", len(runs), *(percent(run[key] for run in runs) for key in columns)]
+        for (recipe, _), runs in over_seeds(found).items()
     ]
-    print_table(["Recipe", "Views", *columns], rows)
+    print_table(["Recipe", "Views", "Seeds", *columns], rows)

@@ -17,12 +17,14 @@ _HIGHEST_RATE = 3e-3
 class Prescription(NamedTuple):
     method: str
     reasons: list[str]
+    gentle: bool
 
 
-def fine_tuning(model: nn.Module) -> dict[str, Any]:
+def fine_tuning(model: nn.Module, side: int, gentle: bool) -> dict[str, Any]:
     """A small network must relearn its features to drop a shortcut, at a rate that would wreck a large one."""
     size = sum(weight.numel() for weight in model.parameters())
-    return {"batch_size": 64, "lr": float(f"{min(_HIGHEST_RATE, max(1, size) ** -0.5):.1g}"), "shift": 2}
+    rate = min(_HIGHEST_RATE, max(1, size) ** -0.5) / (2 if gentle else 1)
+    return {"batch_size": 64, "lr": float(f"{rate:.1g}"), "shift": side // (8 if gentle else 16)}
 
 
 def prescribe(audit: Mapping[str, Any], keep: Collection[str]) -> Prescription:
@@ -39,4 +41,4 @@ def prescribe(audit: Mapping[str, Any], keep: Collection[str]) -> Prescription:
     )
     switches = {cue: cue in treated for cue in CUES} | {"gentle": gentle}
     method = "cure:" + ",".join(f"{key}={str(value).lower()}" for key, value in switches.items())
-    return Prescription(method, [*(reasons or ["No cue that may be changed is flagged."]), treatment])
+    return Prescription(method, [*(reasons or ["No cue that may be changed is flagged."]), treatment], gentle)

@@ -97,8 +97,8 @@ def harden(
         cure = prescribe(before.summary, kept)
         # Both keep their last weights, so the held-out images choose nothing but the cure.
         length = {} if {"steps", "epochs"} & set(settings) else {"steps": STEPS}
-        settings = fine_tuning(start) | length | settings | {"method": cure.method}
-        treated = Plan(start, [training], settings, keep_head=True)
+        defaults = fine_tuning(start, min(start.preprocess.size), cure.gentle) | length
+        treated = Plan(start, [training], defaults | settings | {"method": cure.method}, keep_head=True)
         cured = fit(treated, output, folder, target, Ranks())
         control = run_plan(_control(treated, cured.to_dict()), folder and folder / "control", target)
         audits = [before, examine("control", control.model), examine("after", cured.model)]

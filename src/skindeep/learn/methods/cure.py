@@ -58,5 +58,5 @@ def _retextured(images: Tensor, draws: Draws) -> Tensor:
 
 
 def _refocused(images: Tensor, draws: Draws) -> Tensor:
-    borrowed = _fine_part(images.roll(-1, 0) - images, log_uniform(0.2, 0.5, draws)) * draws.chance(0.5)
-    return random_tilt(images + borrowed, 0.15, 1, draws)
+    borrowed = _fine_part(images.roll(-1, 0) - images, log_uniform(0.25, 0.5, draws)) * draws.chance(0.5)
+    return random_tilt(images + borrowed, 0.22, 1, draws)
