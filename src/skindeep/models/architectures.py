@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from skindeep.core.errors import require
 from skindeep.core.preprocess import Preprocess
 from skindeep.models.classifier import History, Loaded
+from skindeep.models.spectral_conv import SpectralConv2d
 
 NAMES = ("digits", "preact-resnet20", "preact-resnet92", "preact-resnet200")
 
@@ -15,7 +16,7 @@ def digits() -> nn.Module:
     # Pooling before the ReLU gives the same function with a quarter of the work.
     return nn.Sequential(
         *(nn.Conv2d(3, 64, 5), nn.MaxPool2d(2), nn.ReLU()),
-        *(nn.Conv2d(64, 128, 5), nn.MaxPool2d(2), nn.ReLU()),
+        *(SpectralConv2d(64, 128, 5), nn.MaxPool2d(2), nn.ReLU()),
         *(nn.Flatten(), nn.Linear(128 * 5 * 5, 1024), nn.ReLU(), nn.Linear(1024, 1024), nn.ReLU(), nn.Linear(1024, 10)),
     )
 
