@@ -52,8 +52,9 @@ def convolve_sized(batch: Tensor, kernels: Tensor, sizes: Tensor) -> Tensor:
     dims, full = batch.ndim - 2, kernels.shape[-1]
 
     def center(padded: Tensor, size: int) -> Tensor:
-        window = (slice((full - size) // 2, (full + size) // 2),) * dims
-        return padded[(..., *window)].to(batch.dtype)
+        for axis in range(-dims, 0):
+            padded = padded.narrow(axis, (full - size) // 2, size)
+        return padded.to(batch.dtype)
 
     if len(kernels) == 1:
         return convolve(batch, center(kernels, int(sizes)))
