@@ -1,7 +1,9 @@
 """Which device and precision to use, and randomness that derives from a seed."""
 
+import ctypes
 import hashlib
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,6 +13,7 @@ from skindeep.core.errors import blame_input, require, unknown
 from skindeep.core.messages import warn
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def pick_device(name: str | torch.device | None) -> torch.device:
@@ -57,6 +60,14 @@ def true_float32() -> Iterator[None]:
         yield
     finally:
         torch.backends.cudnn.conv.fp32_precision = before  # type: ignore[attr-defined]
+
+
+def keep_freed_memory() -> None:
+    """By default glibc returns a step's tensors to the system, and fetching them again can take half of the step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 
 
 def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:

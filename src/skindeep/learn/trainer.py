@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from skindeep.core.errors import require
-from skindeep.core.hardware import derive_seed, seed_globally, seeded
+from skindeep.core.hardware import derive_seed, keep_freed_memory, seed_globally, seeded
 from skindeep.learn.cuda_graph import Graphed
 from skindeep.learn.methods.recipe import Recipe
 from skindeep.learn.objective import Objective
@@ -34,6 +34,8 @@ class Trainer:
         )
         self.classifier, self.settings, self.store, self.ranks = classifier, settings, store, ranks
         self.device, self.step = store.device, 0
+        if self.device.type == "cpu":
+            keep_freed_memory()
         with seeded(derive_seed(settings.seed, "methods"), self.device):
             self.objective = Objective(classifier, recipe, settings, len(store), precision, ranks)
         self._weights = [weight for weight in self.objective.parameters() if weight.requires_grad]

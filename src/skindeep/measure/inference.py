@@ -33,15 +33,16 @@ class Predictor:
         return logits.argmax(1).masked_fill(~logits.isfinite().all(1), _NON_FINITE)
 
     def over(self, count: int, images: Callable[[slice], Tensor], advance: Callable[[int], object]) -> np.ndarray:
-        answers = []
+        answers = torch.empty(count, dtype=torch.int64, device=self.device)
         for start in range(0, count, self.batch_size):
-            answers.append(self(images(slice(start, min(count, start + self.batch_size)))))
-            advance(len(answers[-1]))
+            part = slice(start, min(count, start + self.batch_size))
+            answers[part] = self(images(part))
+            advance(part.stop - start)
         return collect(answers)
 
 
-def collect(answers: list[Tensor]) -> np.ndarray:
-    outputs = torch.cat(answers).cpu().numpy() if answers else np.empty(0, np.int64)
+def collect(answers: Tensor) -> np.ndarray:
+    outputs = answers.cpu().numpy()
     require(
         (outputs != _NON_FINITE).all(),
         "The model gives non-finite outputs (NaN or infinity). Check its weights, --mean, --std and --precision.",

@@ -1,6 +1,5 @@
 """One pass over an image set: every probe's answers, from a single decoding of each image."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -46,17 +45,19 @@ def survey(predictor: Predictor, images: ImageSet, probes: Mapping[str, Probe], 
     sampled = {spec: probe for spec, probe in probes.items() if isinstance(probe, SampleProbe)}
     sample = Sample(max([Gallery.candidates(shape), *(p.sample_size(shape) for p in sampled.values())]), seed)
 
-    reader, answers = Reader(images, classifier.preprocess), defaultdict(list)
+    # Made once: a small tensor kept for each batch would fragment the heap, and memory would grow with the set.
+    answers = {name: torch.empty(len(images), dtype=torch.int64, device=device) for name in (CLEAN, *alterations)}
+    reader = Reader(images, classifier.preprocess)
     # On a CPU, decoding ahead would only take cores from the model.
     for batch in reader.batches(predictor.batch_size, title, ahead=0 if device.type == "cpu" else 2):
-        clean = predictor.prepare(batch.pixels)
-        answers[CLEAN].append(predictor(clean))
+        clean, part = predictor.prepare(batch.pixels), slice(batch.start, len(reader.rows))
+        answers[CLEAN][part] = predictor(clean)
         for spec, alter in alterations.items():
-            answers[spec].append(predictor(alter(clean, batch.digests)))
+            answers[spec][part] = predictor(alter(clean, batch.digests))
         if probes:
             sample.offer(batch)
         if batch.start == 0:  # fail early if the model or the labels are at fault
-            collect(answers[CLEAN])
+            collect(answers[CLEAN][part])
             match_to(classifier, images, reader.labels)
 
     match, rows = match_to(classifier, images, reader.labels), np.arange(len(reader.rows))
@@ -66,7 +67,7 @@ def survey(predictor: Predictor, images: ImageSet, probes: Mapping[str, Probe], 
         np.array(reader.digests, np.int64),
         [str(label) for label in reader.labels],
         np.array([match.outputs[label] for label in reader.labels]),
-        {condition: Answers(rows, collect(parts)) for condition, parts in answers.items()},
+        {condition: Answers(rows, collect(outputs[: len(rows)])) for condition, outputs in answers.items()},
     )
     result = Survey(predictions, match, reader)
     if not probes:

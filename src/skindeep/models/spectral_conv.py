@@ -31,15 +31,15 @@ def _matrices(height: int, width: int, size: int) -> tuple[np.ndarray, np.ndarra
 
 
 class SpectralConv2d(nn.Conv2d):
-    """An unpadded `Conv2d`. In float32 on a CPU, it takes a route that needs a third of the multiplications."""
+    """An unpadded `Conv2d`. On a CPU, it takes a route that needs a third of the multiplications."""
 
     def __init__(self, inputs: int, outputs: int, size: int) -> None:
         super().__init__(inputs, outputs, size)
 
     def forward(self, batch: Tensor) -> Tensor:
         count, inputs, height, width = batch.shape
-        in_float32 = batch.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        if not (on_eager_cpu(batch) and in_float32 and count >= _LEAST_IMAGES and height * width <= _MOST_PIXELS):
+        suits = self.weight.dtype == torch.float32 and count >= _LEAST_IMAGES and height * width <= _MOST_PIXELS
+        if not (on_eager_cpu(batch) and suits):
             return super().forward(batch)
         outputs, size = self.out_channels, self.kernel_size[0]
         forth, of_kernels, back = map(torch.from_numpy, _matrices(height, width, size))
@@ -51,4 +51,4 @@ class SpectralConv2d(nn.Conv2d):
         products = torch.baddbmm(spectra.flatten(1, 2) @ real, turned.flatten(1, 2), imaginary)
         result = (back @ products.view(-1, count * outputs)).view(height - size + 1, width - size + 1, count, outputs)
         assert self.bias is not None
-        return (result + self.bias).permute(2, 3, 0, 1).contiguous(memory_format=torch.channels_last)
+        return (result + self.bias.to(result.dtype)).permute(2, 3, 0, 1).contiguous(memory_format=torch.channels_last)
