@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -86,12 +87,18 @@ def on_eager_cpu(batch: Tensor) -> bool:
     return batch.device.type == "cpu" and not torch.compiler.is_compiling()
 
 
+def large_empty_like(batch: Tensor) -> Tensor:
+    """For a CPU. NumPy asks for huge pages, which makes the first write several times faster than with torch's."""
+    memory = torch.from_numpy(np.empty(batch.nbytes, np.uint8)).untyped_storage()
+    return batch.new_empty(0).set_(memory, 0, batch.shape, torch.empty_like(batch, device="meta").stride())
+
+
 def in_chunks(function: Callable[..., Tensor], batch: Tensor, *per_image: Tensor) -> Tensor:
     """Apply a shape-keeping function to cache-sized parts of a batch. An argument with one row serves all parts."""
     step = max(1, CHUNK_VALUES // batch.shape[1:].numel())
     if not on_eager_cpu(batch) or len(batch) <= step:
         return function(batch, *per_image)
-    result = torch.empty_like(batch)
+    result = large_empty_like(batch)
     for start in range(0, len(batch), step):
         part = slice(start, start + step)
         result[part] = function(batch[part], *(rows if len(rows) == 1 else rows[part] for rows in per_image))
