@@ -8,7 +8,8 @@ import skindeep
 from benchmarks.research.common import SEEDS, data, over_seeds, percent, print_table, run_jobs
 
 TARGETS = ("art", "cartoon", "sketch")
-SETTINGS = {"size": 64, "steps": 150, "batch_size": 16, "lr": 1e-3, "crop": 0.8, "flip": True}
+STEPS_AT_SIZE = {64: 150, 112: 200}
+SETTINGS = {"batch_size": 16, "lr": 1e-3, "crop": 0.8, "flip": True}
 TEST_IMAGES = 1000  # of each target
 RECIPES = {
     "plain": {"method": "erm", "batch_size": 48},
@@ -18,10 +19,9 @@ RECIPES = {
 }
 
 
-def experiment(recipe: str, seed: int) -> dict[str, float]:
-    run = skindeep.train(
-        "timm:resnet18.a1_in1k", data("pacs-112-photo.parquet"), config=SETTINGS | RECIPES[recipe], seed=seed
-    )
+def experiment(size: int, recipe: str, seed: int) -> dict[str, float]:
+    config = SETTINGS | RECIPES[recipe] | {"size": size, "steps": STEPS_AT_SIZE[size], "seed": seed}
+    run = skindeep.train("timm:resnet18.a1_in1k", data("pacs-112-photo.parquet"), config=config)
     audits = {
         name: skindeep.audit(run.model, data(f"pacs-112-{name}.parquet"), probes=[], limit=TEST_IMAGES)
         for name in TARGETS
@@ -31,17 +31,15 @@ def experiment(recipe: str, seed: int) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    found, columns = over_seeds(run_jobs(experiment, list(product(RECIPES, SEEDS)))), [*TARGETS, "mean"]
-    rows = [
-        [recipe, len(runs), *(percent(run[key] for run in runs) for key in columns)]
-        for (recipe,), runs in found.items()
-    ]
-    print_table(["Method", "Seeds", *columns], rows)
-    ours, *rivals = (
-        [100 * run["mean"] for run in found.get((recipe,), [])]
-        for recipe in ("skindeep", "randconv-mix", "randconv-image")
-    )
-    if all(len(means) == len(SEEDS) for means in (ours, *rivals)):
-        rival = max(rivals, key=mean)
-        error = math.sqrt((variance(ours) + variance(rival)) / len(SEEDS))
-        print(f"skindeep minus the better RandConv: {mean(ours) - mean(rival):.1f} points, standard error {error:.1f}")
+    found, columns = over_seeds(run_jobs(experiment, list(product(STEPS_AT_SIZE, RECIPES, SEEDS)))), [*TARGETS, "mean"]
+    rows = [[*job, len(runs), *(percent(run[key] for run in runs) for key in columns)] for job, runs in found.items()]
+    print_table(["Size", "Method", "Seeds", *columns], rows)
+    for size in STEPS_AT_SIZE:
+        ours, *rivals = (
+            [100 * run["mean"] for run in found.get((size, recipe), [])]
+            for recipe in ("skindeep", "randconv-mix", "randconv-image")
+        )
+        if all(len(means) == len(SEEDS) for means in (ours, *rivals)):
+            rival = max(rivals, key=mean)
+            gain, error = mean(ours) - mean(rival), math.sqrt((variance(ours) + variance(rival)) / len(SEEDS))
+            print(f"At {size} pixels, skindeep minus the better RandConv: {gain:.1f}, standard error {error:.1f}")
