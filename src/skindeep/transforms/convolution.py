@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from skindeep.transforms.base import on_eager_cpu
+from skindeep.transforms.base import large_empty_like, on_eager_cpu
 
 # From this many pixels up, a call per image in channels-last beats one grouped call on a CPU.
 _LOOP_FROM_PIXELS = 96 * 96
@@ -34,10 +34,13 @@ def convolve(batch: Tensor, kernels: Tensor) -> Tensor:
 def convolve_each(batch: Tensor, kernels: list[Tensor]) -> Tensor:
     flat = batch.ndim == 4
     conv, layout = (functional.conv2d, torch.channels_last) if flat else (functional.conv3d, torch.channels_last_3d)
-    result = torch.empty_like(batch) if len(kernels[0]) == batch.shape[1] else _empty(batch, len(kernels[0]))
+    result = large_empty_like(batch) if len(kernels[0]) == batch.shape[1] else _empty(batch, len(kernels[0]))
     for index, kernel in enumerate(kernels):
-        image = batch[index : index + 1].contiguous(memory_format=layout)
-        result[index : index + 1] = conv(image, kernel, padding=kernel.shape[-1] // 2)
+        image = batch[index : index + 1]
+        if padding := kernel.shape[-1] // 2:
+            result[index : index + 1] = conv(image.contiguous(memory_format=layout), kernel, padding=padding)
+        else:
+            result[index] = (kernel.flatten(1) @ image[0].flatten(1)).view(result.shape[1:])
     return result
 
 
