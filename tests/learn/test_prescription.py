@@ -29,3 +29,7 @@ def test_the_cure_follows_the_findings_and_spares_a_kept_cue(color, texture, kee
 @pytest.mark.parametrize(("width", "rate"), [(10, 3e-3), (1000, 1e-3), (10_000, 1e-4)])
 def test_larger_models_get_lower_rates(width, rate):
     assert fine_tuning(nn.Linear(width, width, device="meta"), 32, gentle=False)["lr"] == rate
+
+
+def test_only_a_gentle_cure_goes_back_toward_the_start():
+    assert ["keep_start" in fine_tuning(nn.Linear(2, 2), 32, gentle) for gentle in (True, False)] == [True, False]

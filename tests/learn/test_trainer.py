@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -97,6 +99,17 @@ def test_the_average_trails_the_weights():
         trainer.advance()
         expected += (trainer.classifier.network[0].weight.detach() - expected) / min(1 + step / 10, 2)
     torch.testing.assert_close(trainer.snapshot().network[0].weight, expected)
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_keep_start_blends_the_delivered_weights_and_leaves_the_course_alone(resumed):
+    plain, blended = (make_loop(method="erm", lr=0.05, keep_start=share) for share in (0.0, 0.3))
+    start = deepcopy(plain.trainer.classifier.state_dict())
+    end = plain.run().state_dict()
+    if resumed:
+        blended.trainer.load_state_dict(plain.trainer.state_dict())
+    for name, value in blended.run().state_dict().items():
+        torch.testing.assert_close(value, 0.3 * start[name] + 0.7 * end[name] if value.ndim else end[name])
 
 
 def test_data_too_large_to_hold_gives_the_same_weights(monkeypatch):

@@ -24,7 +24,9 @@ def fine_tuning(model: nn.Module, side: int, gentle: bool) -> dict[str, Any]:
     """A small network must relearn its features to drop a shortcut, at a rate that would wreck a large one."""
     size = sum(weight.numel() for weight in model.parameters())
     rate = min(_HIGHEST_RATE, max(1, size) ** -0.5) / (2 if gentle else 1)
-    return {"batch_size": 64, "lr": float(f"{rate:.1g}"), "shift": side // (8 if gentle else 16)}
+    settings = {"batch_size": 64, "lr": float(f"{rate:.1g}"), "shift": side // (8 if gentle else 16)}
+    # Going part of the way back wins back clean accuracy, but would bring a strong shortcut back too.
+    return settings | {"keep_start": 0.3} if gentle else settings
 
 
 def prescribe(audit: Mapping[str, Any], keep: Collection[str]) -> Prescription:

@@ -38,6 +38,7 @@ class Settings:
     crop: float = 1.0
     flip: bool = False
     average: float = 0.0  # the horizon of the moving average of weights, as a share of the run
+    keep_start: float = 0.0  # the share of the starting weights in those delivered
     recalibrate: bool = False
     val_every: int | None = None
     cuda_graph: bool | None = None
@@ -49,7 +50,7 @@ class Settings:
         check_seed(self.seed)
         for key in ("weight_decay", "warmup", "shift"):
             require((getattr(self, key) or 0) >= 0, f"{key} must be at least 0, found {getattr(self, key)}.")
-        for key in ("momentum", "crop", "average"):
+        for key in ("momentum", "crop", "average", "keep_start"):
             require(0 <= getattr(self, key) <= 1, f"{key} must lie between 0 and 1, found {getattr(self, key)}.")
         require(all(0 < share < 1 for share in self.milestones), "milestones are shares of the run, between 0 and 1.")
         require(bool(self.milestones) == (self.schedule == "step"), 'milestones and schedule = "step" go together.')

@@ -57,6 +57,7 @@ class Trainer:
                 self._forward = nn.parallel.DistributedDataParallel(
                     self.objective, broadcast_buffers=False, find_unused_parameters=True
                 )
+        self._start = [tensor.clone() for tensor in _floats(classifier)] if settings.keep_start else None
         self.update: Callable[..., Tensor] = (
             Graphed(self._update, self.objective.generator) if use_graph else self._update
         )
@@ -137,6 +138,8 @@ class Trainer:
         model = deepcopy(self.average or self.classifier).eval()
         model.zero_grad()
         self.ranks.copy_from_leader(model.buffers())  # each process keeps BatchNorm statistics of its own
+        if self._start is not None:
+            torch._foreach_lerp_(_floats(model), self._start, self.settings.keep_start)
         norms = batch_norms(model) if self.settings.recalibrate else []
         momenta = [norm.momentum for norm in norms]
         for norm in norms:
