@@ -11,6 +11,7 @@ from skindeep.report.side_by_side import Contrast, SideBySide, merged_warnings
 from skindeep.report.wording import change, counted, direction, listing, percent, points, span_of
 
 _COLUMNS = ("before", "control", "after")
+_NEXT = "To go further, give it more --steps, or try the broader skindeep train --method skindeep."
 
 
 def write_harden_report(folder: Path) -> None:
@@ -33,7 +34,8 @@ def _table(content: dict[str, Any]) -> SideBySide:
 
 def _finding(content: dict[str, Any]) -> Finding:
     lead = "The cure beat the control." if content["beat_control"] else "The cure did not beat the control."
-    return Finding(lead, [*_evidence(content["evidence"]), *_losses(_table(content)), _cost(content)])
+    details = [*_evidence(content["evidence"]), *_losses(_table(content)), _cost(content)]
+    return Finding(lead, details if content["beat_control"] else [*details, _NEXT])
 
 
 def _evidence(evidence: Mapping[str, Any]) -> list[str]:
