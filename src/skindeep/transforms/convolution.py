@@ -19,7 +19,7 @@ def convolve(batch: Tensor, kernels: Tensor) -> Tensor:
     if on_eager_cpu(batch) and batch.shape[2:].numel() >= _LOOP_FROM_PIXELS:
         return convolve_each(batch, list(kernels.expand(count, *kernels.shape[1:])))
     if padding == 0:
-        return (kernels.flatten(2) @ batch.flatten(2)).view(count, outputs, *space)
+        return _mix_channels(batch, kernels)
     if kernels.shape[0] == 1:
         return conv(batch, kernels[0], padding=padding)
     planes = batch.reshape(1, count * channels, *space)
@@ -40,8 +40,13 @@ def convolve_each(batch: Tensor, kernels: list[Tensor]) -> Tensor:
         if padding := kernel.shape[-1] // 2:
             result[index : index + 1] = conv(image.contiguous(memory_format=layout), kernel, padding=padding)
         else:
-            result[index] = (kernel.flatten(1) @ image[0].flatten(1)).view(result.shape[1:])
+            result[index : index + 1] = _mix_channels(image, kernel[None])
     return result
+
+
+def _mix_channels(batch: Tensor, kernels: Tensor) -> Tensor:
+    """As `convolve`, for kernels of one pixel."""
+    return (kernels.flatten(2) @ batch.flatten(2)).unflatten(2, batch.shape[2:])
 
 
 def _empty(batch: Tensor, channels: int) -> Tensor:
