@@ -127,3 +127,18 @@ def test_validation_keeps_the_best_weights_and_leaves_the_course_alone():
     model, accuracies = loop.run(), [entry["val_accuracy"] for entry in loop.metrics]
     assert skindeep.audit(model, wrong, probes=[]).to_dict()["clean"]["accuracy"] == max(accuracies) > accuracies[-1]
     assert torch.equal(weights(loop.trainer.snapshot()), weights(unwatched.run()))
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+def test_momentum_without_gradient_ends_at_zero_and_is_never_subnormal(optimizer):
+    trainer = make_loop(steps=900, batch_size=2, method="erm", optimizer=optimizer, weight_decay=0).trainer
+    trainer.advance()
+    dead, *_, alive = trainer.classifier.parameters()
+    dead.register_hook(torch.zeros_like)
+    key = "exp_avg" if optimizer == "adam" else "momentum_buffer"
+    faded, kept = (trainer.optimizer.state[weight][key] for weight in (dead, alive))
+    assert faded.any()
+    while trainer.step < 900:
+        trainer.advance()
+        assert not ((faded != 0) & (faded.abs() < torch.finfo().tiny)).any()
+    assert not faded.any() and kept.any()

@@ -22,6 +22,8 @@ from skindeep.models.classifier import Classifier
 from skindeep.models.layers import batch_norms
 
 _RECALIBRATION_IMAGES = 2048
+# A momentum this small moves no weight, and at a decay of 0.9 cannot become subnormal before the next sweep.
+_FADED, _SWEEP_EVERY = 1e-25, 100
 
 
 class Trainer:
@@ -119,6 +121,14 @@ class Trainer:
             self._blend.fill_(1 / max(1, min(1 + step / 10, settings.average * settings.length)))
         self.losses[step] = self.update(*batch)
         self.step += 1
+        if self.device.type == "cpu" and self.step % _SWEEP_EVERY == 0:
+            self._drop_faded_momentum()
+
+    def _drop_faded_momentum(self) -> None:
+        """A dead unit's momentum decays into subnormal numbers and stays there. Intel CPUs are slow on those."""
+        for state in self.optimizer.state.values():
+            if (momentum := state.get("exp_avg", state.get("momentum_buffer"))) is not None:
+                momentum.masked_fill_(momentum.abs() < _FADED, 0)
 
     def _update(self, pixels: Tensor, labels: Tensor, indices: Tensor) -> Tensor:
         self.optimizer.zero_grad()
