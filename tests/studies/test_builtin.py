@@ -99,6 +99,7 @@ def test_depth_counts_the_layers_on_the_main_path(depth):
 def test_digits_protocol(resolved, name, rows):
     grid = paper(name)
     assert (grid.model, len(grid.seeds), len(grid.rows)) == ("digits", 5, rows)
+    assert {column.name: column.cut for column in grid.columns if column.cut} == {"MNIST-M": (32, 28)}
     for row in grid.rows:
         settings = resolved(grid.settings_of(row), 10_000)
         assert (settings.steps, settings.batch_size, settings.optimizer) == (10_000, 32, "adam")

@@ -39,6 +39,31 @@ def test_cells_are_what_train_and_audit_give(tmp_path):
     assert result.to_dict() == json.loads((tmp_path / "out/study.json").read_text())
 
 
+@pytest.mark.parametrize("form", ["npz", "png"])
+def test_a_cut_column_scores_the_middle_of_framed_images_and_all_of_others(tmp_path, form):
+    columns = """
+      { name = "Cut", test = "far", cut = [12, 8] },
+      { name = "Too small to cut", test = "near", cut = [12, 8] },
+      { name = "Mean"
+    """
+    text = "curves = true\n" + GRID.replace('{ name = "Mean"', columns.strip()).replace("steps", "size = 8, steps")
+    grid, near = write_study(tmp_path, text), np.load(tmp_path / "near.npz")
+    framed, far = np.pad(near["images"], ((0, 0), (2, 2), (2, 2), (0, 0)), constant_values=255), tmp_path / "far.npz"
+    np.savez(far, images=framed, labels=near["labels"])
+    if form == "png":
+        far = tmp_path / "far"
+        for index, (image, label) in enumerate(zip(framed, near["labels"], strict=True)):
+            (far / str(label)).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(far / f"{label}/{index}.png")
+        (far / "0/broken.png").write_bytes(b"broken")
+
+    result = study(grid, tmp_path / "out", {"far": far})
+    found = {name: cell["seeds"] for name, cell in cells(result).items()}
+    assert found["Cut"] == found["Too small to cut"] == found["Near"] != found["Far"]
+    assert any("broken.png" in warning for warning in result.to_dict()["warnings"]) == (form == "png")
+    assert "For Cut, images of 12 pixels a side are cut to their central 8." in (tmp_path / "out/table.md").read_text()
+
+
 def test_a_missing_set_is_a_gap_that_is_filled_without_training_again(tmp_path, steps_taken):
     grid, out = write_study(tmp_path), tmp_path / "out"
     before = cells(study(grid, out))
@@ -165,6 +190,8 @@ def test_a_folder_of_another_scale_is_refused(tmp_path, cli):
         ('"radial:r=1"', '"sweep"', [], "one accuracy"),
         ('test = "far"', 'test = "farr"', [], "Did you mean 'far'"),
         ('["Near", "Far"]', '["Near", "Gap"]', [], "earlier column"),
+        ('test = "far"', 'test = "far", cut = [8, 12]', [], "a smaller side"),
+        ('"Far"] }', '"Far"], cut = [12, 8] }', [], "needs test"),
         ("Low = 70", "Lo = 70", [], "Did you mean 'Low'"),
         ('train = ["train"]', "", [], "no training set"),
         ('"model.py:net"', '"digitz"', [], "Did you mean 'digits'"),

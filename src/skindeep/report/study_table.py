@@ -81,6 +81,11 @@ def caption(content: Content) -> list[str]:
         if entry["images"] and entry["published_images"] not in (None, entry["images"])
     ]:
         parts.append(f"The data differs from the published: {'; '.join(resized)}.")
+    for column in content["columns"]:
+        if column.get("cut"):
+            parts.append(
+                "For {}, images of {} pixels a side are cut to their central {}.".format(column["name"], *column["cut"])
+            )
     if any(cell["trained_on"] for cell in cells):
         parts.append("† Training resembled the probe behind this figure, so it is no evidence of general robustness.")
     if content["failures"]:

@@ -62,13 +62,19 @@ class Column:
     test: str | None = None
     probe: str = CLEAN
     train: tuple[str, ...] = ()
+    cut: tuple[int, ...] = ()  # (side, kept): test images of that side lose all but their middle
     mean: tuple[str, ...] = ()
     gap: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         where = f"The column {self.name!r}"
         require(sum(map(bool, (self.test, self.mean, self.gap))) == 1, f"{where} needs one of test, mean and gap.")
-        require(self.test or (self.probe == CLEAN and not self.train), f"{where} needs test to take probe or train.")
+        takes_more = self.probe != CLEAN or self.train or self.cut
+        require(self.test or not takes_more, f"{where} needs test to take probe, train or cut.")
+        require(
+            not self.cut or (len(self.cut) == 2 and self.cut[0] > self.cut[1] > 0),
+            f"{where} needs cut = [side, a smaller side], such as [32, 28]; found {list(self.cut)}.",
+        )
         require(
             self.probe == CLEAN or isinstance(parse_probes(self.probe)[self.probe], Alteration),
             f"{where} needs a probe that gives one accuracy, such as radial or random; found {self.probe!r}.",

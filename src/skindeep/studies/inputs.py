@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from skindeep.core.errors import InputError, require, some
 from skindeep.core.messages import progress
 from skindeep.data.imageset import ImageSet, open_data, split_options
 from skindeep.data.sources.base import Raw
+from skindeep.data.sources.cut import Cut
 from skindeep.models.architectures import built_in
 from skindeep.studies.grid import DataEntry
 
@@ -27,6 +28,7 @@ class Part:
     limit: int | None
     images: int
     stamp: str
+    cut: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,12 @@ class Supply:
 
 @lru_cache(maxsize=32)
 def opened(part: Part) -> ImageSet:
-    return open_data(part.data).limited(part.limit, 0)
+    images = open_data(part.data).limited(part.limit, 0)
+    return replace(images, source=Cut(images.source, *part.cut)) if part.cut else images
+
+
+def with_cut(part: Part, cut: tuple[int, ...]) -> Part:
+    return replace(part, cut=cut, stamp=f"{part.stamp} {cut}") if cut else part
 
 
 def anchored(spec: str, folder: Path) -> str:

@@ -11,7 +11,7 @@ from skindeep.core.errors import require, unknown
 from skindeep.core.messages import warn
 from skindeep.models.load import load_model
 from skindeep.studies.grid import Column, Grid, Row
-from skindeep.studies.inputs import Part, Supply, anchored, anchored_model, find_data, opened, stamp_of_path
+from skindeep.studies.inputs import Part, Supply, anchored, anchored_model, find_data, opened, stamp_of_path, with_cut
 from skindeep.studies.jobs import EMBEDDING, Job, short_hash
 from skindeep.workflows.train import merge_config
 
@@ -47,7 +47,7 @@ class Layout:
         return self._cells.get((row.title, column.name), {})
 
     def test_parts(self, column: Column) -> tuple[Part, ...]:
-        return self._parts((column.test,) if column.test else ())
+        return tuple(with_cut(part, column.cut) for part in self._parts((column.test,) if column.test else ()))
 
     def lacking(self, row: Row, column: Column) -> list[str]:
         """The names of what this cell needs, and is missing."""
@@ -99,7 +99,7 @@ class Layout:
         if grid.curves:
             alike = [other for other in grid.tested if grid.train_of(row, other) == names]
             if parts := self.test_parts(alike[0]):
-                watched = parts[0], tuple(other.probe for other in alike if other.test == alike[0].test)
+                watched = parts[0], tuple(other.probe for other in alike if self.test_parts(other) == parts)
         title = f"{row.title}, trained on {' + '.join(names)}, seed {seed}"
         job = self._job(title, model, config, self._parts(names), after, watched)
 

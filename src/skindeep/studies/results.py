@@ -41,7 +41,7 @@ def gather(layout: Layout, name: str, scale: str, failures: Mapping[str, str]) -
             }
             for key, supply in layout.supplies.items()
         },
-        "columns": [{"name": c.name, "mean": c.mean, "gap": c.gap} for c in grid.columns],
+        "columns": [{"name": c.name, "mean": c.mean, "gap": c.gap, "cut": c.cut} for c in grid.columns],
         "rows": [_row(layout, row) for row in grid.active_rows],
         "masks": mask_pictures(layout),
         "runs": {
@@ -139,7 +139,7 @@ def _embeddings(layout: Layout, row: Row) -> dict[str, Any]:
 
 def _warnings(layout: Layout, records: Mapping[str, dict[str, Any]]) -> list[str]:
     """Each distinct warning of the runs and their tests, with where it came up."""
-    names = {part: name for name, supply in layout.supplies.items() for part in supply.parts}
+    names = {part: column.test for column in layout.grid.tested for part in layout.test_parts(column)}
     places: dict[str, dict[str, None]] = {}
     for key, record in records.items():
         job, messages = layout.jobs[key], list(record["warnings"])
