@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from skindeep.report.figures import figure, legend, png_bytes
 from skindeep.report.findings import advice, audit_finding
-from skindeep.report.wording import text_table
+from skindeep.report.wording import span, text_table
 
 
 def with_color(audit, interval, flagged_classes=()):
@@ -74,3 +74,16 @@ def test_figures_keep_labels_as_text_and_leave_the_callers_settings():
             assert png_bytes(drawing).startswith(b"\x89PNG")
             assert [text.get_text() for text in axes.get_legend().get_texts()] == ["_$x^$"]
         assert matplotlib.rcParams["text.usetex"]
+
+
+@pytest.mark.parametrize(
+    ("interval", "text"),
+    [
+        ((-0.034, -0.0003), "-3.4 to -0.03"),
+        ((0.00002, 0.02), "+0.002 to +2.0"),
+        ((-0.01, 0), "-1.0 to +0.0"),
+        ((-1e-17, 0.001), "+0.0 to +0.1"),
+    ],
+)
+def test_an_interval_shows_on_which_side_of_zero_it_ends(interval, text):
+    assert span(interval, signed=True) == text

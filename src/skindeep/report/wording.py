@@ -22,7 +22,16 @@ def points(fraction: float | None, signed: bool = False) -> str:
 
 
 def span(interval: Sequence[float | None] | None, signed: bool = False) -> str:
-    return "" if not interval or None in interval else " to ".join(points(end, signed) for end in interval)
+    return "" if not interval or None in interval else " to ".join(_end(end, signed) for end in interval)
+
+
+def _end(fraction: float | None, signed: bool) -> str:
+    """A verdict turns on the side of zero where an interval ends, so rounding must not hide it."""
+    if fraction and not round(100 * fraction, 1):
+        for decimals in range(2, 7):
+            if round(100 * fraction, decimals):
+                return f"{100 * fraction:{'+' if signed else ''}.{decimals}f}"
+    return points(fraction, signed)
 
 
 def span_of(difference: Mapping[str, Any], signed: bool = True) -> str:
