@@ -104,6 +104,8 @@ def test_digits_protocol(resolved, name, rows):
         settings = resolved(grid.settings_of(row), 10_000)
         assert (settings.steps, settings.batch_size, settings.optimizer) == (10_000, 32, "adam")
         assert (settings.rate(0), settings.rate(9_999), settings.weight_decay) == (1e-4, 1e-4, 0)
+        if "randconv" in settings.method:
+            assert (grid.val_of(row), settings.val_every) == ("mnist", 250)
 
 
 @pytest.mark.parametrize(("name", "rows"), [("pacs", 11), ("pacs-transfer", 10)])

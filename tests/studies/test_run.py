@@ -64,6 +64,41 @@ def test_a_cut_column_scores_the_middle_of_framed_images_and_all_of_others(tmp_p
     assert "For Cut, images of 12 pixels a side are cut to their central 8." in (tmp_path / "out/table.md").read_text()
 
 
+def test_val_chooses_the_weights_that_train_would_and_the_table_says_so(tmp_path):
+    text = GRID.replace('name = "Plain"', 'name = "Plain"\nval = "far"').replace("steps", "val_every = 2, steps")
+    grid, far, out = write_study(tmp_path, text), tmp_path / "far.npz", tmp_path / "out"
+    # With wrong labels, training does harm, and an early checkpoint wins.
+    np.savez(far, images=np.load(tmp_path / "near.npz")["images"], labels=np.arange(1, 41) % 4)
+    last = study(grid, out).to_dict()["rows"]
+    assert "Without far to choose weights on, the last were kept for Plain." in (out / "table.md").read_text()
+    chosen = study(grid, out, {"far": far}).to_dict()["rows"]
+    assert "chosen on far, which is thus not held out, for Plain." in (out / "table.md").read_text()
+    assert chosen[0]["runs"] != last[0]["runs"] and chosen[1]["runs"] == last[1]["runs"]
+
+    config = {"method": "erm", "steps": 10, "batch_size": 8, "lr": 0.01, "precision": "fp32", "val_every": 2}
+    direct = skindeep.train(f"{tmp_path}/model.py:net", tmp_path / "train.npz", val=far, config=config)
+    kept = json.loads((out / "runs" / chosen[0]["runs"][0] / "run.json").read_text())["result"]
+    assert kept == direct.to_dict()["result"] and kept["step"] < 10
+    assert chosen[0]["cells"]["Far"]["seeds"]["0"] == kept["val_accuracy"]
+
+
+def test_val_sees_the_images_through_the_method_with_the_same_draws_each_time(tmp_path):
+    rows = "".join(f'[[rows]]\nname = "{p}"\nsettings.method = "greyscale:p={p}"\n' for p in (1, 0.5))
+    text = 'val = "near"\n' + GRID[: GRID.index("[[rows]]")].replace("lr = 0.01", "lr = 1e-12, val_every = 1") + rows
+    grid, near = write_study(tmp_path, text), np.load(tmp_path / "near.npz")
+    content = study(grid, tmp_path / "out").to_dict()
+    folders = [tmp_path / "out/runs" / row["runs"][0] for row in content["rows"]]
+    gray, half = (
+        [json.loads(line)["val_accuracy"] for line in (folder / "metrics.jsonl").read_text().splitlines()]
+        for folder in folders
+    )
+    pixels = (near["images"] @ [0.299, 0.587, 0.114] / 255)[..., None].repeat(3, 3).astype(np.float32)
+    np.savez(tmp_path / "gray.npz", images=pixels, labels=near["labels"])
+    expected = skindeep.audit(folders[0], tmp_path / "gray.npz", probes=[]).to_dict()["clean"]["accuracy"]
+    assert gray == [expected] * 10 and expected != content["rows"][0]["cells"]["Near"]["seeds"]["0"]
+    assert half == half[:1] * 10
+
+
 def test_a_missing_set_is_a_gap_that_is_filled_without_training_again(tmp_path, steps_taken):
     grid, out = write_study(tmp_path), tmp_path / "out"
     before = cells(study(grid, out))
@@ -192,6 +227,7 @@ def test_a_folder_of_another_scale_is_refused(tmp_path, cli):
         ('["Near", "Far"]', '["Near", "Gap"]', [], "earlier column"),
         ('test = "far"', 'test = "far", cut = [8, 12]', [], "a smaller side"),
         ('"Far"] }', '"Far"], cut = [12, 8] }', [], "needs test"),
+        ("seeds", 'val = "nearr"\nseeds', [], "Did you mean 'near'"),
         ("Low = 70", "Lo = 70", [], "Did you mean 'Low'"),
         ('train = ["train"]', "", [], "no training set"),
         ('"model.py:net"', '"digitz"', [], "Did you mean 'digits'"),

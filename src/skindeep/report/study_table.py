@@ -81,6 +81,14 @@ def caption(content: Content) -> list[str]:
         if entry["images"] and entry["published_images"] not in (None, entry["images"])
     ]:
         parts.append(f"The data differs from the published: {'; '.join(resized)}.")
+    for name in dict.fromkeys(filter(None, (row.get("val") for row in content["rows"]))):
+        titles = [row_title(row) for row in content["rows"] if row.get("val") == name]
+        which = "every row" if len(titles) == len(content["rows"]) else "; ".join(titles)
+        parts.append(
+            f"Without {name} to choose weights on, the last were kept for {which}."
+            if content["data"][name]["missing"]
+            else f"Weights were chosen on {name}, which is thus not held out, for {which}."
+        )
     for column in content["columns"]:
         if column.get("cut"):
             parts.append(

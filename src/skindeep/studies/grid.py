@@ -36,6 +36,7 @@ class Row:
     group: str = ""
     model: str | None = None
     train: tuple[str, ...] = ()
+    val: str = ""
     start: str | None = None
     seeds: tuple[int, ...] = ()
     settings: dict[str, Any] = field(default_factory=dict)
@@ -93,6 +94,7 @@ class Grid:
     caveat: str = ""  # printed with every form of the table
     metric: Literal["accuracy", "error"] = "accuracy"
     train: tuple[str, ...] = ()
+    val: str = ""  # a run keeps the weights that do best on this set, under its own augmentation
     seeds: tuple[int, ...] = (0,)
     settings: dict[str, Any] = field(default_factory=dict)
     starts: dict[str, Start] = field(default_factory=dict)
@@ -105,6 +107,8 @@ class Grid:
         _require_distinct("row", [row.title for row in self.active_rows])
         _require_distinct("column", [column.name for column in self.columns])
         _require_distinct("data set or start", [*self.data, *self.starts])
+        for name in set(map(self.val_of, self.active_rows)) & set(self.data):
+            require(not self.data[name].parts, f"val takes a set without parts, and {name} has some.")
         names: list[str] = []
         for column in self.columns:
             _require_known("earlier column", column.mean + column.gap, names)
@@ -115,6 +119,7 @@ class Grid:
             require(self.seeds_of(row), "seeds must list at least one seed.")
             _require_distinct("seed", list(self.seeds_of(row)))
             _require_known("column", tuple(row.published), names)
+            _require_known("data set", (self.val_of(row),) if self.val_of(row) else (), list(self.data))
             _require_known("start", (row.start,) if row.start else (), list(self.starts))
             require(not (row.start and row.model), f"The row {row.title!r} takes either start or model.")
             require("seed" not in self.settings_of(row), "Give seeds = [...] in place of the setting seed.")
@@ -136,6 +141,9 @@ class Grid:
 
     def seeds_of(self, row: Row) -> tuple[int, ...]:
         return row.seeds or self.seeds
+
+    def val_of(self, row: Row) -> str:
+        return row.val or self.val
 
     def settings_of(self, row: Row) -> dict[str, Any]:
         return _merged(self.settings, row.settings)

@@ -42,6 +42,7 @@ class Job:
     train: tuple[Part, ...]
     after: "Job | None" = None  # the run that makes `model`
     watched: tuple[Part, tuple[str, ...]] | None = None  # tested under these probes after each epoch
+    val: Part | None = None
     tests: dict[Part, list[str]] = field(default_factory=dict)
 
     @property
@@ -110,7 +111,8 @@ def _model(job: Job, device: torch.device) -> Classifier:
         test, probes = opened(job.watched[0]), parse_probes(spec for spec in job.watched[1] if spec != CLEAN)
         settings.setdefault("val_every", math.ceil(job.steps_per_epoch))
     alterations = {spec: probe for spec, probe in probes.items() if isinstance(probe, Alteration)}
-    plan = Plan(job.model, [opened(part) for part in job.train], settings, options, test=test, test_probes=alterations)
+    train, val = [opened(part) for part in job.train], opened(job.val) if job.val else None
+    plan = Plan(job.model, train, settings, options, val, test, alterations, augment_val=True)
     return run_plan(plan, job.folder, device).model
 
 

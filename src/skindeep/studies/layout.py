@@ -49,6 +49,11 @@ class Layout:
     def test_parts(self, column: Column) -> tuple[Part, ...]:
         return tuple(with_cut(part, column.cut) for part in self._parts((column.test,) if column.test else ()))
 
+    def _chosen_on(self, row: Row) -> str | None:
+        """The name of the set that chooses the row's weights. Where it is missing, the last ones are kept."""
+        name = self.grid.val_of(row)
+        return name if name and not self._supply(name).missing else None
+
     def lacking(self, row: Row, column: Column) -> list[str]:
         """The names of what this cell needs, and is missing."""
         names = [*self.grid.train_of(row, column), str(column.test)]
@@ -101,7 +106,8 @@ class Layout:
             if parts := self.test_parts(alike[0]):
                 watched = parts[0], tuple(other.probe for other in alike if self.test_parts(other) == parts)
         title = f"{row.title}, trained on {' + '.join(names)}, seed {seed}"
-        job = self._job(title, model, config, self._parts(names), after, watched)
+        val = self._supply(name).parts[0] if (name := self._chosen_on(row)) else None
+        job = self._job(title, model, config, self._parts(names), after, watched, val)
 
         parts = self.test_parts(column)
         embeds = row.embed and seed == grid.seeds_of(row)[0] and len(parts) == 1
@@ -118,6 +124,7 @@ class Layout:
         train: tuple[Part, ...],
         after: Job | None = None,
         watched: tuple[Part, tuple[str, ...]] | None = None,
+        val: Part | None = None,
     ) -> Job:
         files = {key: anchored(config[key], self._folder) for key in _FILE_KEYS if isinstance(config.get(key), str)}
         config = config | files | ({"precision": self._precision} if self._precision else {})
@@ -129,8 +136,9 @@ class Layout:
             | {name: self._stamp(path) for name, path in files.items()},
             [part.stamp for part in train],
             watched and (watched[0].stamp, watched[1]),
+            *([val.stamp] if val else []),
         )
-        return self.jobs.setdefault(key, Job(key, title, self.out, model, config, train, after, watched))
+        return self.jobs.setdefault(key, Job(key, title, self.out, model, config, train, after, watched, val))
 
     def _stamp(self, spec: str) -> str:
         if spec not in self._stamps:

@@ -71,6 +71,7 @@ def _row(layout: Layout, row: Row) -> dict[str, Any]:
         "model": row.model or grid.model,
         "settings": grid.settings_of(row),
         "seeds": grid.seeds_of(row),
+        "val": (grid.val_of(row) or None) if jobs else None,
         "point": row.point,
         "runs": list(jobs),
         "cells": cells,

@@ -57,6 +57,7 @@ class Plan:
     test: ImageSet | None = None  # its accuracy is recorded, clean and under `test_probes`, and never acted on
     test_probes: dict[str, Alteration] = field(default_factory=dict)
     keep_head: bool = False
+    augment_val: bool = False
 
 
 def train(
@@ -131,16 +132,16 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks) -> tuple[Loop, list[
     else:
         warnings += adapt_head(classifier, store, plan.options.classes is not None, asked.seed)
 
-    def watch(images: ImageSet | None, probes: dict[str, Alteration]) -> Watched | None:
+    def watch(images: ImageSet | None, probes: dict[str, Alteration], augment: bool = False) -> Watched | None:
         if images is None:
             return None
         match_to(classifier, images, images.labels or [])
         watched = Store([images], classifier.preprocess, device)
         assign_labels(classifier, watched)
         warnings.extend(watched.warnings + overlap_warning(store.digests, watched.digests, images.name))
-        return Watched(watched, probes)
+        return Watched(watched, probes, recipe if augment else None)
 
-    val, test = watch(plan.val, {}), watch(plan.test, plan.test_probes)
+    val, test = watch(plan.val, {}, plan.augment_val), watch(plan.test, plan.test_probes)
     settings = resolve_settings(plan.settings, recipe, classifier, len(store))
     filtered = [probe.resembles for probe in parse_filters(settings.filters) if probe]
     classifier.history, classifier.trained = classifier.history.adding(recipe.perturbs.union(*filtered)), True
