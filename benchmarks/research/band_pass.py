@@ -1,0 +1,37 @@
+"""A BandPass run on digits, tested as Xu et al.'s code tests it: with half of the test images filtered too."""
+
+import argparse
+from dataclasses import replace
+
+import torch
+
+from benchmarks.research.common import data, percent, print_table
+from benchmarks.research.digits import TARGETS
+from skindeep.data.imageset import open_data
+from skindeep.data.sources.cut import Cut
+from skindeep.learn.adaptation import assign_labels
+from skindeep.learn.methods import parse_method
+from skindeep.learn.ranks import Ranks
+from skindeep.learn.store import Store
+from skindeep.learn.validation import Watched
+from skindeep.measure.predictions import CLEAN
+from skindeep.models.load import ModelOptions, load_model
+
+
+def accuracies(run: str, target: str) -> list[float]:
+    """On the images as they are, and through the method."""
+    device, images = torch.device("cpu"), open_data(data(f"{TARGETS[target]}.parquet"))
+    if target == "MNIST-M":
+        images = replace(images, source=Cut(images.source, 32, 28))
+    model = load_model(run, ModelOptions(), device, images.first_shape)
+    store = Store([images], model.preprocess, device)
+    assign_labels(model, store)
+    return [Watched(store, through=way).accuracies(model, Ranks())[CLEAN] for way in (None, parse_method("bandpass"))]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("run", help="the folder of the study's BandPass run")
+    folder = parser.parse_args().run
+    rows = [[target, *(percent([share]) for share in accuracies(folder, target))] for target in TARGETS]
+    print_table(["Test set", "As they are", "Half filtered"], rows)
