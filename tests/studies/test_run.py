@@ -21,6 +21,14 @@ def cells(result, row=0):
     return result.to_dict()["rows"][row]["cells"]
 
 
+def write_pngs_with_one_broken(folder, images, labels):
+    for index, (image, label) in enumerate(zip(images, labels, strict=True)):
+        (folder / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(folder / f"{label}/{index}.png")
+    (folder / "0/broken.png").write_bytes(b"broken")
+    return folder
+
+
 def test_cells_are_what_train_and_audit_give(tmp_path):
     result = study(write_study(tmp_path), tmp_path / "out", {"far": tmp_path / "far.npz"})
     figures = []
@@ -51,11 +59,7 @@ def test_a_cut_column_scores_the_middle_of_framed_images_and_all_of_others(tmp_p
     framed, far = np.pad(near["images"], ((0, 0), (2, 2), (2, 2), (0, 0)), constant_values=255), tmp_path / "far.npz"
     np.savez(far, images=framed, labels=near["labels"])
     if form == "png":
-        far = tmp_path / "far"
-        for index, (image, label) in enumerate(zip(framed, near["labels"], strict=True)):
-            (far / str(label)).mkdir(parents=True, exist_ok=True)
-            Image.fromarray(image).save(far / f"{label}/{index}.png")
-        (far / "0/broken.png").write_bytes(b"broken")
+        far = write_pngs_with_one_broken(tmp_path / "far", framed, near["labels"])
 
     result = study(grid, tmp_path / "out", {"far": far})
     found = {name: cell["seeds"] for name, cell in cells(result).items()}
@@ -241,3 +245,12 @@ def test_bad_input_is_refused_before_any_work(tmp_path, cli, old, new, flags, me
     done = cli("study", write_study(tmp_path, GRID.replace(old, new)), "--out", tmp_path / "out", *flags)
     assert done.returncode == 2 and message in done.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_warning_that_every_run_raises_is_printed_once_for_each_study(tmp_path, caplog):
+    grid = write_study(tmp_path)
+    far = write_pngs_with_one_broken(tmp_path / "far", **np.load(tmp_path / "near.npz"))
+    for studies in (1, 2):
+        result = study(grid, tmp_path / f"out{studies}", {"far": far})
+        assert caplog.text.count("broken.png") == studies
+        assert any("broken.png" in text and "3 other runs" in text for text in result.to_dict()["warnings"])

@@ -9,7 +9,7 @@ from pathlib import Path
 from skindeep.core.errors import require
 from skindeep.core.folders import PathLike, as_json, claim, write_json
 from skindeep.core.hardware import pick_device, pick_precision
-from skindeep.core.messages import progress, warn
+from skindeep.core.messages import each_warning_once, progress, warn
 from skindeep.core.results import Result
 from skindeep.report.study import write_study_report
 from skindeep.studies.cluster import on_ray
@@ -46,7 +46,7 @@ def run_grid(
     precision: str | None,
     runner: AbstractContextManager[Runner],
 ) -> Result:
-    with claim(out, "study") as output:
+    with claim(out, "study") as output, each_warning_once():
         assert output is not None
         output.expect(study=path.stem, scale=scale)
         layout = Layout(grid, path.parent, {name: os.fspath(s) for name, s in data.items()}, output.path, precision)

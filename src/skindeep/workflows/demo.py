@@ -1,9 +1,6 @@
 """`demo`: the main job from end to end, on generated digits."""
 
-import logging
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -14,7 +11,7 @@ from PIL import Image
 from skindeep.core.errors import require
 from skindeep.core.folders import PathLike, atomic, claim
 from skindeep.core.hardware import derive_seed, pick_device, pick_precision
-from skindeep.core.messages import log
+from skindeep.core.messages import each_warning_once
 from skindeep.core.results import Result
 from skindeep.data.generated import generate_digits
 from skindeep.data.imageset import ImageSet, open_data
@@ -39,7 +36,8 @@ def demo(out: PathLike, *, seed: int = 0, device: str | torch.device | None = No
     require(seed >= 0, f"--seed must be at least 0, found {seed}.")
     target = pick_device(device)
     precision = pick_precision(precision, target, training=True)
-    with claim(out, "demo") as output, _warning_once():
+    # The command prints the notice itself.
+    with claim(out, "demo") as output, each_warning_once(never=[NOTICE]):
         assert output is not None
         output.expect(seed=seed, precision=precision)
         # Audits remember the path of their data, which must not depend on how --out was spelled.
@@ -69,24 +67,6 @@ def demo(out: PathLike, *, seed: int = 0, device: str | torch.device | None = No
         examples = {name: _strip(images) for name, images in ({"clean": test} | shifts).items()}
         write_compare_report(output.path / "compare", examples)
         return result
-
-
-@contextmanager
-def _warning_once() -> Iterator[None]:
-    """Both audits raise the same warnings, and the command prints the notice itself."""
-    seen: set[str] = set()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        message = record.getMessage()
-        was_seen = message in seen or NOTICE in message
-        seen.add(message)
-        return not was_seen
-
-    log.addFilter(is_new)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_new)
 
 
 def _strip(images: ImageSet) -> bytes:
