@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 
 import skindeep
 from skindeep.studies.run import study
+from tests.data.pictures import write_folder
 from tests.studies.tiny import GRID, STEPS, write_bars, write_study
 
 
@@ -22,9 +23,7 @@ def cells(result, row=0):
 
 
 def write_pngs_with_one_broken(folder, images, labels):
-    for index, (image, label) in enumerate(zip(images, labels, strict=True)):
-        (folder / str(label)).mkdir(parents=True, exist_ok=True)
-        Image.fromarray(image).save(folder / f"{label}/{index}.png")
+    write_folder(folder, zip(images, map(str, labels), strict=True))
     (folder / "0/broken.png").write_bytes(b"broken")
     return folder
 
