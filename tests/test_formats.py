@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import skindeep
-from skindeep.models.load import ModelOptions, load_model
+from skindeep.core.options import ModelOptions
+from skindeep.models.load import load_model
 from skindeep.report.audit import write_audit_report
 from tests.learn.tiny import CPU
 

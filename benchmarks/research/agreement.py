@@ -11,7 +11,7 @@ from transformers import AutoImageProcessor, AutoModelForImageClassification
 
 import skindeep
 from benchmarks.research.common import print_table
-from skindeep.measure.predictions import CLEAN, MAIN
+from skindeep.measure.observations import CLEAN, MAIN
 
 Pipeline = Callable[[Image.Image], torch.Tensor]
 

@@ -7,6 +7,7 @@ import torch
 
 from benchmarks.research.common import data, percent, print_table
 from benchmarks.research.digits import TARGETS
+from skindeep.core.options import ModelOptions
 from skindeep.data.imageset import open_data
 from skindeep.data.sources.cut import Cut
 from skindeep.learn.adaptation import assign_labels
@@ -14,8 +15,8 @@ from skindeep.learn.methods import parse_method
 from skindeep.learn.ranks import Ranks
 from skindeep.learn.store import Store
 from skindeep.learn.validation import Watched
-from skindeep.measure.predictions import CLEAN
-from skindeep.models.load import ModelOptions, load_model
+from skindeep.measure.observations import CLEAN
+from skindeep.models.load import load_model
 
 
 def accuracies(run: str, target: str) -> list[float]:

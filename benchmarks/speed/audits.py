@@ -19,7 +19,7 @@ from skindeep.core.hardware import true_float32
 from skindeep.core.preprocess import Preprocess
 from skindeep.data.imageset import open_data
 from skindeep.data.reader import Reader
-from skindeep.measure.predictions import CLEAN, MAIN
+from skindeep.measure.observations import CLEAN, MAIN
 
 PROBES = ("radial", "random:masks=1,protect_mean=false")
 

@@ -19,6 +19,7 @@ from benchmarks.speed.limits import fastest_step
 from benchmarks.speed.table import Row
 from benchmarks.speed.timing import Bench, Timing
 from skindeep.core.hardware import autocast, pick_precision
+from skindeep.core.options import ModelOptions
 from skindeep.data.imageset import open_data
 from skindeep.learn import store
 from skindeep.learn.cuda_graph import Graphed
@@ -26,7 +27,6 @@ from skindeep.learn.loop import Loop
 from skindeep.learn.methods.base import Context
 from skindeep.learn.ranks import Ranks
 from skindeep.learn.trainer import Trainer
-from skindeep.models.load import ModelOptions
 from skindeep.transforms.base import Draws
 from skindeep.workflows.train import Plan, prepare
 

@@ -1,7 +1,7 @@
 import pytest
 
 from skindeep import InputError
-from skindeep.core.rules import parse_rules
+from skindeep.core.rules import COUNT, SHARE, SIGNED_SHARE, Range, check_rules, parse_rules
 
 RESULT = {
     "gap": 0.1,
@@ -9,6 +9,7 @@ RESULT = {
     "probes": {"radial:r=4": {"drop": 0.5, "25": {"drop": 0.7}}, "radial:r=4.25": {"drop": 0.2}},
     "reliance": None,
     "flagged": True,
+    "auroc": {"value": 0.7, "low": 0.6, "high": 0.8},
     "device": "cpu",
 }
 
@@ -26,6 +27,9 @@ RESULT = {
         ("reliance.color.pull<=1", None, False),
         ("reliance.color.pull>=-1", None, False),
         ("flagged<=0", True, False),
+        ("auroc>=0.7", 0.7, True),
+        ("auroc.low>=0.7", 0.6, False),
+        ("clean.absent>=0", None, False),
     ],
 )
 def test_a_rule_finds_its_value(rule, value, passed):
@@ -47,4 +51,29 @@ def test_a_rule_finds_its_value(rule, value, passed):
 )
 def test_a_bad_rule_names_its_fault(rule, message):
     with pytest.raises(InputError, match=message):
-        parse_rules([rule])[0].check(RESULT)
+        check_rules(parse_rules([rule]), RESULT)
+
+
+OUTLINE = {"drop": SIGNED_SHARE, "auroc": SHARE.with_interval(), "images": COUNT, "errors": Range(0, 1, nested=True)}
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ("drop<=20", "can never fail, since drop lies from -1 to 1. Figures are fractions"),
+        ("auroc.low>=90", "can never hold"),
+        ("auroc>=-0.1", "can never fail"),
+        ("images>=-1", "images is at least 0"),
+        ("errors.0.2<=5", "can never fail"),
+    ],
+)
+def test_a_bound_outside_the_figures_range_is_refused(rule, message):
+    with pytest.raises(InputError, match=message):
+        check_rules(parse_rules(rule), OUTLINE)
+
+
+def test_a_bound_at_the_end_of_the_range_is_a_warning(caplog):
+    check_rules(parse_rules(["drop<=0", "auroc>=1", "images>=500"]), OUTLINE)
+    assert not caplog.text
+    check_rules(parse_rules("drop<=1"), OUTLINE)
+    assert "can never fail" in caplog.text

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import skindeep
-from skindeep.measure.predictions import MAIN
+from skindeep.measure.observations import MAIN
 from skindeep.measure.probes import PROBES
 from tests.learn.tiny import network, pictures, weights
 

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from skindeep.core.options import ModelOptions
 from skindeep.data.imageset import open_data
 from skindeep.learn.ranks import Ranks
-from skindeep.models.load import ModelOptions
 from skindeep.workflows.train import Plan, prepare
 
 MODEL = f"{__file__}:network"

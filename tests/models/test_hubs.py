@@ -7,10 +7,11 @@ import transformers
 from PIL import Image
 
 from skindeep import InputError
+from skindeep.core.options import ModelOptions
 from skindeep.data.decode import decode
 from skindeep.data.reader import stack, to_float
 from skindeep.data.sources.base import Item
-from skindeep.models.load import ModelOptions, load_model
+from skindeep.models.load import load_model
 from tests.data.pictures import CLASSES, audit, pictures
 from tests.models.hub_folders import timm_folder, transformers_folder
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skindeep.report.figures import figure, legend, png_bytes
+from skindeep.display.figures import figure, legend, png_bytes
+from skindeep.display.wording import span, text_table
 from skindeep.report.findings import advice, audit_finding
-from skindeep.report.wording import span, text_table
 
 
 def with_color(audit, interval, flagged_classes=()):

@@ -12,11 +12,12 @@ from scipy.io import savemat
 from torch import nn
 
 import skindeep
+from skindeep.core.options import ModelOptions
 from skindeep.data.imageset import open_data
 from skindeep.learn.methods import parse_method
 from skindeep.learn.ranks import Ranks
 from skindeep.learn.settings import resolve_settings
-from skindeep.models.load import ModelOptions, load_model
+from skindeep.models.load import load_model
 from skindeep.studies.grid import BUILT_IN, find_grid, read_grid
 from skindeep.studies.run import _here, run_grid, study
 from skindeep.workflows.train import Plan, merge_config, prepare

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import skindeep
-from skindeep.models.load import ModelOptions, load_model
+from skindeep.core.options import ModelOptions
+from skindeep.models.load import load_model
 from skindeep.workflows.export import export
 from tests.data.pictures import audit, pictures
 from tests.workflows.test_finetune import MODELS, NEW, QUICK, model_file

@@ -7,8 +7,9 @@ import torch
 from torch import nn
 
 import skindeep
+from skindeep.core.options import ModelOptions
 from skindeep.learn import store
-from skindeep.models.load import ModelOptions, load_model
+from skindeep.models.load import load_model
 from tests.data.pictures import CLASSES, SIZE, accuracy, audit, encode, ink_finder, pictures, write_folder
 from tests.data.test_sources import write_parquet
 from tests.models.hub_folders import timm_folder, transformers_folder

@@ -1,9 +1,12 @@
 """The arguments and flags that several commands share."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
+
+from skindeep.core.options import as_keywords
 
 _MODEL, _COMPUTE = "For a model that does not carry these", "Computing"
 
@@ -39,22 +42,43 @@ Rules = Annotated[
     list[str] | None, Option("--require", metavar="RULE", help="Exit with status 3 unless it holds, as in 'gap<=0.1'.")
 ]
 Limit = Annotated[int | None, Option(metavar="N", help="Audit a seeded sample of N images of each set.")]
-Steps = Annotated[int | None, Option(metavar="N", help="The number of training steps.")]
-Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Further training settings. Flags win over it.")]
+Groups = Annotated[
+    list[str] | None, Option("--group", metavar="COLUMN", help="A column such as the site or scanner. Repeatable.")
+]
+Subject = Annotated[str | None, Option(metavar="COLUMN", help="Rows with one value show one patient, plant or part.")]
 Seed = Annotated[int | None, Option(metavar="N", help="0 by default.", rich_help_panel=_COMPUTE)]
 Device = Annotated[
     str | None, Option(help="cpu, cuda, cuda:1 or mps. By default the best present.", rich_help_panel=_COMPUTE)
 ]
-BatchSize = Annotated[int | None, Option(metavar="N", help="Images at a time.", rich_help_panel=_COMPUTE)]
-Rate = Annotated[float | None, Option("--lr", help="The learning rate.", rich_help_panel=_COMPUTE)]
 Precision = Annotated[str | None, Option(help="auto, fp32, bf16 or fp16.", rich_help_panel=_COMPUTE)]
-Weights = Annotated[
-    Path | None, Option(metavar="FILE", help="A state dict or safetensors file.", rich_help_panel=_MODEL)
-]
 Size = Annotated[str | None, Option(metavar="N|HxW", help="Resize the whole image to this.", rich_help_panel=_MODEL)]
-Mean = Annotated[str | None, Option(metavar="A,B,C", help="Subtracted from pixels in 0 to 1.", rich_help_panel=_MODEL)]
-Std = Annotated[str | None, Option(metavar="A,B,C", help="Divides them next.", rich_help_panel=_MODEL)]
-Classes = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="Class names in output order: one per line, or JSON.", rich_help_panel=_MODEL),
-]
+
+
+def _flag(kind: object, metavar: str, text: str, panel: str | None = None) -> object:
+    return Annotated[kind, Option(metavar=metavar, help=text, rich_help_panel=panel)]
+
+
+# The flag of each field of the bundles in core/options.py.
+_FLAGS = {
+    "groups": Groups,
+    "subject": Subject,
+    "seed": Seed,
+    "device": Device,
+    "batch_size": _flag(int | None, "N", "Images at a time.", _COMPUTE),
+    "precision": Precision,
+    "method": _flag(str | None, "SPEC", "randconv by default; erm is plain training. Join methods with +."),
+    "steps": _flag(int | None, "N", "The number of training steps."),
+    "epochs": _flag(float | None, "N", "The number of passes over the data."),
+    "lr": _flag(float | None, "RATE", "The learning rate."),
+    "config": _flag(Path | None, "FILE.toml", "Further training settings. Flags win over it."),
+    "weights": _flag(Path | None, "FILE", "A state dict or safetensors file; FILE#key=NAME picks one.", _MODEL),
+    "size": Size,
+    "resize": _flag(int | None, "N", "Resize the shorter side to this, then crop the center.", _MODEL),
+    "mean": _flag(str | None, "A,B,C", "Subtracted from pixels in 0 to 1.", _MODEL),
+    "std": _flag(str | None, "A,B,C", "Divides them next.", _MODEL),
+    "bgr": Annotated[bool | None, Option("--bgr", help="The model takes blue first.", rich_help_panel=_MODEL)],
+    "output": _flag(str | None, "NAME", "Which of the model's outputs holds the scores.", _MODEL),
+    "classes": _flag(Path | None, "FILE", "Class names in output order: one per line, or JSON.", _MODEL),
+    "from_scratch": Annotated[bool, Option("--from-scratch", help="Start from random weights.")],
+}
+as_flags = partial(as_keywords, annotations=_FLAGS)

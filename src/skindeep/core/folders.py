@@ -11,9 +11,11 @@ from filelock import FileLock, Timeout
 
 from skindeep.core.errors import InputError, blame_input, require, some
 
-FORMAT = 1
+# The format that this release writes, for each kind of folder. It reads every earlier one too.
+FORMATS = {"run": 1, "export": 1, "audit": 1, "compare": 1, "harden": 1, "scan": 1, "study": 1}
 _REQUEST = ".request.json"
 PathLike = str | os.PathLike[str]
+Json = dict[str, Any]  # what a JSON or TOML file holds
 
 
 @contextmanager
@@ -44,17 +46,20 @@ def as_json(content: Any) -> Any:
     return json.loads(json.dumps(content, allow_nan=False))
 
 
-def read_result(folder: Path, kind: str) -> dict[str, Any]:
+def read_result(folder: Path, kind: str) -> Json:
     path = folder / f"{kind}.json"
     require(path.is_file(), f"{folder} is not a finished {kind} folder: it holds no {path.name}.")
     with blame_input(f"Cannot read {path}"):
-        result: dict[str, Any] = json.loads(path.read_bytes())
-        check_format(result["format"], path)
+        result: Json = json.loads(path.read_bytes())
+        check_format(kind, result["format"], path)
     return result
 
 
-def check_format(version: object, where: object) -> None:
-    require(version == FORMAT, f"{where} has format {version}, and this release reads {FORMAT}. Upgrade skindeep.")
+def check_format(kind: str, version: object, where: object) -> None:
+    require(
+        version in range(1, FORMATS[kind] + 1),
+        f"{where} has format {version}, and this release reads up to {FORMATS[kind]}. Upgrade skindeep.",
+    )
 
 
 class Output:
@@ -63,7 +68,7 @@ class Output:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._in_use = _holds_results(path)
-        self._request: dict[str, Any] = {}
+        self._request: Json = {}
         if self._in_use and (path / _REQUEST).is_file():
             with blame_input(f"Cannot read {path / _REQUEST}. Choose another --out"):
                 self._request = json.loads((path / _REQUEST).read_bytes())
@@ -81,7 +86,7 @@ class Output:
             write_json(self.path / _REQUEST, self._request)
 
 
-def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+def _differences(stored: Json, wanted: Json) -> list[str]:
     changed = []
     for key, value in wanted.items():
         if key == "settings" and key in stored:

@@ -1,12 +1,29 @@
 """RULE strings: a dotted path into a result, a comparison and a number."""
 
+import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from skindeep.core.errors import InputError, require, unknown
+from skindeep.core.folders import Json
+from skindeep.core.messages import warn
 from skindeep.core.specs import convert
+
+
+@dataclass(frozen=True)
+class Range:
+    """In the outline of a result, it stands for a figure that is yet to be measured."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    nested: bool = False  # for a table of such figures, whose keys are not known in advance
+
+    def with_interval(self) -> Json:
+        return {"value": self, "low": self, "high": self}
+
+
+SHARE, SIGNED_SHARE, COUNT = Range(0, 1), Range(-1, 1), Range(0)
 
 
 @dataclass(frozen=True)
@@ -16,15 +33,21 @@ class Rule:
     at_most: bool
     bound: float
 
-    def check(self, result: Mapping[str, Any]) -> dict[str, Any]:
-        value = look_up(result, self.path)
-        passed = value is not None and (value <= self.bound if self.at_most else value >= self.bound)
-        return {"rule": self.text, "value": value, "passed": passed}
+    def holds_for(self, value: object) -> bool:
+        return isinstance(value, int | float) and (value <= self.bound if self.at_most else value >= self.bound)
+
+    def check(self, result: Json) -> Json:
+        """A figure that the request promised and the data did not give is null, and fails."""
+        try:
+            value = _look_up(result, self.path)
+        except InputError:
+            value = None
+        return {"rule": self.text, "value": value, "passed": self.holds_for(value)}
 
 
-def parse_rules(texts: Iterable[str] | str) -> list[Rule]:
+def parse_rules(texts: Iterable[str] | str | None) -> list[Rule]:
     rules = []
-    for text in [texts] if isinstance(texts, str) else texts:
+    for text in [texts] if isinstance(texts, str) else texts or ():
         match = re.fullmatch(r"(.+)(<=|>=)([^<>]+)", text)
         if match is None:
             raise InputError(f"Cannot read the rule {text!r}. Write PATH<=NUMBER or PATH>=NUMBER, in quotes.")
@@ -32,17 +55,35 @@ def parse_rules(texts: Iterable[str] | str) -> list[Rule]:
     return rules
 
 
-def look_up(node: Any, path: str) -> float | None:
+def check_rules(rules: Iterable[Rule], outline: Json) -> None:
+    """Refuse paths and bounds that do not fit `outline`: the result to come, with a `Range` for each figure."""
+    for rule in rules:
+        if not isinstance(span := _look_up(outline, rule.path), Range):
+            continue
+        hint = "Figures are fractions: write 0.2 for 20%." if span.high <= 2 else ""
+        limits = f"is at least {span.low:g}" if span.high == math.inf else f"lies from {span.low:g} to {span.high:g}"
+        always = rule.holds_for(span.low) and rule.holds_for(span.high)
+        message = f"The rule {rule.text!r} can never {'fail' if always else 'hold'}, since {rule.path} {limits}. {hint}"
+        require(span.low <= rule.bound <= span.high, message.strip())
+        if always:  # a bound at the very end still asks that the figure is not null
+            warn(message.strip())
+
+
+def _look_up(node: object, path: str) -> float | Range | None:
     """Follow `path`, taking the longest key that matches at each level, since keys may hold dots."""
     rest = f"{path}."
-    while rest and node is not None:
+    while rest and node is not None and not (isinstance(node, Range) and node.nested):
         if isinstance(node, list):
             node = {str(index): item for index, item in enumerate(node)}
-        require(isinstance(node, dict), f"The rule path {path!r} goes on past a value: drop {rest[:-1]!r}.")
+        if not isinstance(node, dict):
+            raise InputError(f"The rule path {path!r} goes on past a value: drop {rest[:-1]!r}.")
         key = max((key for key in node if rest.startswith(f"{key}.")), key=len, default=None)
         if key is None:
             raise unknown(f"key in the rule path {path!r}:", rest.split(".")[0], node)
         node, rest = node[key], rest[len(key) + 1 :]
+    if isinstance(node, dict) and {"value", "low", "high"} <= node.keys():
+        node = node["value"]
+    if node is None or isinstance(node, int | float | Range):
+        return node
     hint = f" Add one of: {', '.join(node)}." if isinstance(node, dict) else ""
-    require(node is None or isinstance(node, int | float), f"The rule path {path!r} does not end at a number.{hint}")
-    return node
+    raise InputError(f"The rule path {path!r} does not end at a number.{hint}")

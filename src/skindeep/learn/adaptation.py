@@ -16,14 +16,14 @@ from skindeep.models.layers import is_distilled_pair, resize_head, tracing
 _NO_HEAD = "Cannot give the model a new head. Build it with {} outputs."
 
 
-def assign_labels(classifier: Classifier, store: Store) -> None:
+def assign_labels(classifier: Classifier, store: Store) -> Classifier:
     images = store.readers[0].images
     match = match_labels(store.labels, images.source.order, classifier.classes, classifier.outputs, images.name)
-    classifier.classes = None if match.classes is None else list(match.classes)
     store.truth = torch.tensor([match.outputs[label] for label in store.labels], device=store.device)
+    return classifier.replacing(classes=None if match.classes is None else list(match.classes))
 
 
-def adapt_head(classifier: Classifier, store: Store, named_by_user: bool, seed: int) -> list[str]:
+def adapt_head(classifier: Classifier, store: Store, named_by_user: bool, seed: int) -> tuple[Classifier, list[str]]:
     """Keep a trained head that knows all the labels, or else give the model a new one. Returns warnings."""
     order = store.readers[0].images.source.order
     require(
@@ -46,13 +46,12 @@ def adapt_head(classifier: Classifier, store: Store, named_by_user: bool, seed: 
         require(classifier.outputs == len(classes), _NO_HEAD.format(len(classes)))
         if renamed:
             warn(f"The data's classes are not the model's, so it gets a new head for: {some(classes)}.")
-    classifier.classes, classifier.headless = classes, False
-    assign_labels(classifier, store)
+    classifier = assign_labels(classifier.replacing(classes=classes, headless=False), store)
     if named_by_user and (unseen := set(range(len(classes))) - set(store.truth.tolist())):
         warnings.append(
             warn(f"--classes names some with no training image: {some(classes[i] for i in sorted(unseen))}.")
         )
-    return warnings
+    return classifier, warnings
 
 
 def _heads(classifier: Classifier, wanted: int) -> list[str]:

@@ -16,7 +16,7 @@ from skindeep.core.folders import write_file
 from skindeep.core.messages import progress
 from skindeep.learn.trainer import Trainer
 from skindeep.learn.validation import Watched
-from skindeep.measure.predictions import CLEAN
+from skindeep.measure.observations import CLEAN
 from skindeep.models.classifier import Classifier
 
 CHECKPOINT, METRICS = "checkpoint.pt", "metrics.jsonl"

@@ -10,7 +10,7 @@ from skindeep.learn.methods.base import Context
 from skindeep.learn.methods.recipe import Recipe
 from skindeep.learn.ranks import Ranks
 from skindeep.learn.settings import Settings
-from skindeep.measure.predictions import CLEAN
+from skindeep.measure.observations import CLEAN
 from skindeep.measure.probes import parse_probes
 from skindeep.measure.probes.base import Filter
 from skindeep.models.classifier import Classifier

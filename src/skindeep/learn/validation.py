@@ -12,7 +12,7 @@ from skindeep.learn.methods.recipe import Recipe
 from skindeep.learn.ranks import Ranks
 from skindeep.learn.store import Store
 from skindeep.measure.inference import Predictor
-from skindeep.measure.predictions import CLEAN
+from skindeep.measure.observations import CLEAN
 from skindeep.measure.probes.base import Alteration
 from skindeep.models.classifier import Classifier
 from skindeep.transforms.base import Draws

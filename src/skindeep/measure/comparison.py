@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skindeep.core.errors import require
-from skindeep.measure.predictions import MAIN, Predictions
+from skindeep.measure.observations import MAIN, Predictions
 from skindeep.measure.probes import parse_probes
 from skindeep.measure.statistics import gap_difference, paired
 from skindeep.measure.summary import gap_series

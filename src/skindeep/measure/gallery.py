@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from skindeep.core.folders import atomic
-from skindeep.measure.predictions import CLEAN, Predictions
+from skindeep.measure.observations import CLEAN, Predictions
 from skindeep.measure.probes.base import Held, Shape, Trial
 
 _SAMPLES, _FLIPS, _SIDE = 5, 8, 224

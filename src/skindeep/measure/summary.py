@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skindeep.measure.predictions import CLEAN, MAIN, Predictions
+from skindeep.measure.observations import CLEAN, MAIN, Predictions
 from skindeep.measure.probes import kind_of
 from skindeep.measure.probes.base import Alteration, Filter, Probe, Shape, accuracy_and_drop
 from skindeep.measure.probes.reliance import SWAPS, Reliance

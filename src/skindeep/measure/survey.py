@@ -14,7 +14,7 @@ from skindeep.data.reader import Reader
 from skindeep.data.sources.base import Label
 from skindeep.measure.gallery import Gallery
 from skindeep.measure.inference import Predictor, collect
-from skindeep.measure.predictions import CLEAN, Answers, Predictions
+from skindeep.measure.observations import CLEAN, Answers, Predictions
 from skindeep.measure.probes.base import Alter, Alteration, Filter, Held, Probe, SampleProbe, Trial
 from skindeep.measure.sample import Sample
 from skindeep.models.classifier import Classifier
@@ -33,9 +33,9 @@ def match_to(classifier: Classifier, images: ImageSet, labels: list[Label]) -> M
     return match_labels(labels, images.source.order, classifier.classes, classifier.outputs, images.name)
 
 
-def adopt_names(classifier: Classifier, match: Match) -> None:
+def adopt_names(classifier: Classifier, match: Match) -> Classifier:
     """A model without names keeps those of the first set, so that a shift that numbers them otherwise still fits."""
-    classifier.classes = None if match.classes is None else list(match.classes)
+    return classifier.replacing(classes=None if match.classes is None else list(match.classes))
 
 
 def survey(predictor: Predictor, images: ImageSet, probes: Mapping[str, Probe], seed: int, title: str) -> Survey:
@@ -61,7 +61,7 @@ def survey(predictor: Predictor, images: ImageSet, probes: Mapping[str, Probe], 
             match_to(classifier, images, reader.labels)
 
     match, rows = match_to(classifier, images, reader.labels), np.arange(len(reader.rows))
-    adopt_names(classifier, match)
+    predictor.classifier = adopt_names(classifier, match)
     predictions = Predictions(
         reader.names,
         np.array(reader.digests, np.int64),

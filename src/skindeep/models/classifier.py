@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import asdict, dataclass, field
 from itertools import chain
 from typing import Any
@@ -14,7 +15,7 @@ from torch.func import functional_call
 from skindeep.core.errors import InputError, blame_input, is_out_of_memory, require, some
 from skindeep.core.hardware import seeded
 from skindeep.core.preprocess import Preprocess
-from skindeep.models.layers import tracing
+from skindeep.models.layers import find_head, listening, tracing
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,18 @@ class Classifier(nn.Module):
         self.layout = torch.contiguous_format
         for key, values in (("mean", preprocess.mean), ("std", preprocess.std)):
             self.register_buffer(key, torch.tensor(values).view(-1, 1, 1), persistent=False)
+
+    def replacing(self, **facts: object) -> "Classifier":
+        """The same network, not a copy, with other `classes`, `history`, `trained` or `headless`."""
+        changed = copy(self)
+        vars(changed).update(facts)
+        return changed
+
+    def features(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """What enters the head, and the logits."""
+        with listening(find_head(self.network, self.outputs if self.outputs > 2 else None)[1], to_input=True) as heard:
+            logits = self(images)
+        return heard[-1], logits
 
     def normalize(self, images: Tensor) -> Tensor:
         return (images - self.mean).div_(self.std)
@@ -155,6 +168,13 @@ class Classifier(nn.Module):
             if isinstance(value, Tensor):
                 digest.update(value.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
         return digest.hexdigest()[:32]
+
+
+def settled(name: str, loaded: Loaded, preprocess: Preprocess, device: torch.device) -> Classifier:
+    """A classifier on `device`, in evaluation mode, that has been tried on a few images."""
+    classifier = Classifier(name, loaded, preprocess)
+    classifier.settle(device)
+    return classifier
 
 
 @contextmanager

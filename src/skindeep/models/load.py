@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from torch import nn
 from skindeep.core.errors import InputError, blame_input, require, unknown
 from skindeep.core.folders import PathLike, read_result
 from skindeep.core.hardware import seeded
+from skindeep.core.options import ModelOptions, Size
 from skindeep.core.preprocess import Preprocess
 from skindeep.core.specs import convert
 from skindeep.models import architectures, hubs
@@ -26,22 +27,9 @@ from skindeep.models.user_code import from_file
 from skindeep.models.weights import load_weights
 
 Model = PathLike | nn.Module
-Classes = PathLike | Sequence[str]
-Size = int | str | Sequence[int]
-Numbers = float | str | Sequence[float]
 WEIGHTS_FILE = "model.safetensors"
 _HUBS = {"timm": hubs.from_timm, "torchvision": hubs.from_torchvision, "hf": hubs.from_transformers}
 _FORMS = ("timm:NAME", "torchvision:NAME", "hf:NAME", "FILE.py:FACTORY", "FILE.onnx", "FILE.pt2", "a run folder")
-
-
-@dataclass(frozen=True)
-class ModelOptions:
-    weights: PathLike | None = None
-    size: Size | None = None
-    mean: Numbers | None = None
-    std: Numbers | None = None
-    classes: Classes | None = None
-    from_scratch: bool = False
 
 
 def load_model(

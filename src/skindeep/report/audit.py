@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from skindeep.core.folders import read_result
-from skindeep.report import wording
+from skindeep.display import wording
+from skindeep.display.figures import data_uri
+from skindeep.display.wording import points, span, text_table
 from skindeep.report.charts import heatmap_chart, sweep_chart
-from skindeep.report.figures import data_uri
 from skindeep.report.findings import advice, audit_finding, is_undecided
 from skindeep.report.measures import Audit, label_notes, mark_notes, meaning_of, measures, probes_of
 from skindeep.report.page import write_page
-from skindeep.report.wording import points, span, text_table
 
 
 def write_audit_report(folder: Path) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
-from skindeep.report.figures import COLORS, data_uri, figure, png_bytes
+from skindeep.display.figures import COLORS, data_uri, figure, png_bytes
 
 _CUTOFF_LABEL = "Low-pass cut-off, in cycles per pixel (lower is blurrier)"
 

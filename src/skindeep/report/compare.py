@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from skindeep.core.folders import read_result
+from skindeep.display.wording import listing
 from skindeep.report.findings import Finding
 from skindeep.report.page import write_page
 from skindeep.report.side_by_side import Contrast, Pair, SideBySide, merged_warnings
-from skindeep.report.wording import listing
 
 
 def write_compare_report(folder: Path, examples: Mapping[str, bytes] | None = None) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+from skindeep.display.wording import SENSITIVITY, counted, listing, percent, points, span
 from skindeep.report.measures import Audit, Measure, measures, probes_of
-from skindeep.report.wording import SENSITIVITY, counted, listing, percent, points, span
 
 
 class Finding(NamedTuple):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from skindeep.report.figures import MUTED, figure, png_bytes
-from skindeep.report.wording import one_line
+from skindeep.display.figures import MUTED, figure, png_bytes
+from skindeep.display.wording import one_line
 
 COLUMNS = 6
 # In pixels.

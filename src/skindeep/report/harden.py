@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from skindeep.core.folders import read_result
+from skindeep.display.wording import change, counted, direction, listing, percent, points, span_of
 from skindeep.report.findings import Finding
 from skindeep.report.page import write_page
 from skindeep.report.side_by_side import Contrast, SideBySide, merged_warnings
-from skindeep.report.wording import change, counted, direction, listing, percent, points, span_of
 
 _COLUMNS = ("before", "control", "after")
 _NEXT = "To go further, give it more --steps, or try the broader skindeep train --method skindeep."

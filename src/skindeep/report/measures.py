@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from skindeep.report.wording import NO_EVIDENCE, TRAINED_ON, UNKNOWN_HISTORY, counted, percent, points, span
+from skindeep.display.wording import NO_EVIDENCE, TRAINED_ON, UNKNOWN_HISTORY, counted, percent, points, span
 
 Audit = Mapping[str, Any]
 _FILTERS = ("radial", "random")

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from skindeep.report import wording
+from skindeep.display import wording
+from skindeep.display.figures import data_uri
+from skindeep.display.wording import MISSING, change, direction, listing, points, span_of, text_table
 from skindeep.report.charts import color_of, sweep_chart
-from skindeep.report.figures import data_uri
 from skindeep.report.measures import Audit, Measure, label_notes, mark_notes, measures, probes_of
-from skindeep.report.wording import MISSING, change, direction, listing, points, span_of, text_table
 
 Difference = Mapping[str, Any]
 _GROUPS = ("clean", "shift", "probe", "gap", "reliance")

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from skindeep.core.folders import read_result, write_file
 from skindeep.core.messages import printable
-from skindeep.report.figures import data_uri
+from skindeep.display.figures import data_uri
+from skindeep.display.wording import counted
 from skindeep.report.page import write_page
 from skindeep.report.study_figures import pictures
 from skindeep.report.study_table import Content, as_csv, as_latex, as_markdown, as_text, caption, lines
-from skindeep.report.wording import counted
 
 
 def write_study_report(folder: Path) -> None:

@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from PIL import Image
 
 from skindeep.core.messages import printable
-from skindeep.report.figures import COLORS, figure, legend, png_bytes
+from skindeep.display.figures import COLORS, figure, legend, png_bytes
 from skindeep.report.study_table import Content, row_title
 
 _PANELS_ACROSS = 3

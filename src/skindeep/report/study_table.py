@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from skindeep.core.messages import printable
-from skindeep.report.wording import counted
+from skindeep.display.wording import counted
 
 Content = dict[str, Any]
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from skindeep.core.errors import require, unknown
 from skindeep.core.specs import build, convert, read_toml
-from skindeep.measure.predictions import CLEAN
+from skindeep.measure.observations import CLEAN
 from skindeep.measure.probes import parse_probes
 from skindeep.measure.probes.base import Alteration
 

@@ -14,12 +14,13 @@ import torch
 from skindeep.core.errors import InputError, RunError, brief
 from skindeep.core.folders import read_result, write_json
 from skindeep.core.hardware import pick_device
+from skindeep.core.options import ModelOptions
 from skindeep.learn.settings import check_settings
-from skindeep.measure.predictions import CLEAN
+from skindeep.measure.observations import CLEAN
 from skindeep.measure.probes import parse_probes
 from skindeep.measure.probes.base import Alteration
 from skindeep.models.classifier import Classifier
-from skindeep.models.load import ModelOptions, load_model
+from skindeep.models.load import load_model
 from skindeep.studies.embedding import embed
 from skindeep.studies.inputs import Part, opened
 from skindeep.workflows.audit import audit

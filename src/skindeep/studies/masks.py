@@ -7,11 +7,11 @@ import torch
 from skindeep.core.preprocess import Preprocess
 from skindeep.core.specs import build
 from skindeep.data.reader import Reader, to_float
+from skindeep.display.figures import image_bytes
 from skindeep.measure.gallery import to_picture, unfold_mask
-from skindeep.measure.predictions import CLEAN
+from skindeep.measure.observations import CLEAN
 from skindeep.measure.probes import parse_probes
 from skindeep.measure.probes.base import Filter
-from skindeep.report.figures import image_bytes
 from skindeep.studies.inputs import opened
 from skindeep.studies.layout import Layout
 from skindeep.transforms.fourier import apply_mask

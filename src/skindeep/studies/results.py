@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from skindeep.core.folders import FORMAT
+from skindeep.core.folders import FORMATS
 from skindeep.core.version import __version__
+from skindeep.display.wording import counted
 from skindeep.learn.loop import METRICS
-from skindeep.measure.predictions import CLEAN
-from skindeep.report.wording import counted
+from skindeep.measure.observations import CLEAN
 from skindeep.studies.grid import Column, Row
 from skindeep.studies.jobs import EMBEDDING, Job
 from skindeep.studies.layout import Layout
@@ -23,7 +23,7 @@ def gather(layout: Layout, name: str, scale: str, failures: Mapping[str, str]) -
     grid = layout.grid
     records = {key: record for key, job in layout.jobs.items() if (record := job.record())}
     return {
-        "format": FORMAT,
+        "format": FORMATS["study"],
         "version": __version__,
         "name": name,
         "title": grid.title or name,

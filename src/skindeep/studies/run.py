@@ -11,7 +11,7 @@ from skindeep.core.folders import PathLike, as_json, claim, write_json
 from skindeep.core.hardware import pick_device, pick_precision
 from skindeep.core.messages import each_warning_once, progress, warn
 from skindeep.core.results import Result
-from skindeep.report.study import write_study_report
+from skindeep.report.study import study_text, write_study_report
 from skindeep.studies.cluster import on_ray
 from skindeep.studies.grid import Grid, find_grid, read_grid
 from skindeep.studies.jobs import Job, Runner, execute
@@ -55,7 +55,7 @@ def run_grid(
         content = as_json(gather(layout, path.stem, scale, failures))
         write_json(output.path / "study.json", content)
         write_study_report(output.path)
-        return Result(content, output.path)
+        return Result(content, output.path, _text=study_text)
 
 
 def _work(layout: Layout, runner: AbstractContextManager[Runner]) -> dict[str, str]:

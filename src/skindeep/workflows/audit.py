@@ -1,26 +1,25 @@
 """`audit`: measure a model under probes and shifts."""
 
 from collections.abc import Iterable, Mapping
-from copy import copy
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from skindeep.core import errors
-from skindeep.core.folders import FORMAT, PathLike, as_json, claim, write_json
+from skindeep.core.folders import FORMATS, PathLike, as_json, claim, write_json
 from skindeep.core.hardware import check_seed, pick_device, pick_precision, seeded, true_float32
 from skindeep.core.messages import warn
+from skindeep.core.options import Computing, ModelOptions, as_keywords
 from skindeep.core.results import Result
-from skindeep.core.rules import Rule, parse_rules
+from skindeep.core.rules import Rule, check_rules, parse_rules
 from skindeep.core.specs import convert
 from skindeep.core.version import __version__
 from skindeep.data.imageset import Data, ImageSet, open_data
 from skindeep.data.reader import fingerprint
 from skindeep.measure.inference import Predictor
-from skindeep.measure.predictions import CLEAN, MAIN, Answers, Predictions, write_predictions
+from skindeep.measure.observations import CLEAN, MAIN, Answers, Predictions, write_predictions
 from skindeep.measure.probes import parse_probes
 from skindeep.measure.probes.base import Filter, Probe
 from skindeep.measure.probes.shape_bias import ShapeBias
@@ -28,8 +27,8 @@ from skindeep.measure.probes.sweep import Sweep
 from skindeep.measure.summary import near_chance, summarize
 from skindeep.measure.survey import Survey, adopt_names, match_to, survey
 from skindeep.models.classifier import Classifier, borrowed
-from skindeep.models.load import Classes, Model, ModelOptions, Numbers, Size, load_model, require_head
-from skindeep.report.audit import write_audit_report
+from skindeep.models.load import Model, load_model, require_head
+from skindeep.report.audit import audit_text, write_audit_report
 
 PREDICTIONS = "predictions.parquet"
 
@@ -39,6 +38,7 @@ class AuditResult(Result):
     _sets: dict[str, Predictions] = field(repr=False)
 
 
+@as_keywords(without={"from_scratch"})
 def audit(
     model: Model,
     data: Data,
@@ -48,18 +48,12 @@ def audit(
     shifts: Mapping[str, Data] | None = None,
     limit: int | None = None,
     require: Iterable[str] = (),
-    seed: int = 0,
-    device: str | torch.device | None = None,
-    batch_size: int | None = None,
-    precision: str = "auto",
-    weights: PathLike | None = None,
-    size: Size | None = None,
-    mean: Numbers | None = None,
-    std: Numbers | None = None,
-    classes: Classes | None = None,
+    computing: Computing,
+    options: ModelOptions,
 ) -> AuditResult:
     """Measure `model` on `data` under each of `probes`, and on `shifts`. Keywords mirror the command's flags."""
-    chosen, rules, target = parse_probes(probes), parse_rules(require), pick_device(device)
+    seed, batch_size, precision = computing.seed or 0, computing.batch_size, computing.precision or "auto"
+    chosen, rules, target = parse_probes(probes), parse_rules(require), pick_device(computing.device)
     precision = pick_precision(precision, target, training=False)
     seed = check_seed(convert(seed, int, "--seed"))
     limit, batch_size = convert(limit, int | None, "--limit"), convert(batch_size, int | None, "--batch-size")
@@ -68,9 +62,7 @@ def audit(
             name: images.limited(limit, seed)
             for name, images in ({MAIN: open_data(data)} | open_shifts(shifts)).items()
         }
-        classifier = load_model(
-            model, ModelOptions(weights, size, mean, std, classes), target, sets[MAIN].first_shape, seed
-        )
+        classifier = load_model(model, options, target, sets[MAIN].first_shape, seed)
         require_head(classifier)
         if output:
             sources = {name: images.name for name, images in sets.items()}
@@ -85,18 +77,19 @@ def audit(
         for probe in chosen.values():
             classifier = probe.adapt(classifier)
         # On a copy, so that names borrowed from the data do not pass for the model's own in `matched_by`.
-        check_before_work(copy(classifier), sets, chosen, rules)
+        check_before_work(classifier, sets, chosen, rules)
 
         predictor, surveys = Predictor(classifier, precision, batch_size), {}
         for name, images in sets.items():
             surveys[name] = survey(predictor, images, chosen if name == MAIN else {}, seed, name or "Auditing")
+        classifier = predictor.classifier
         predictions = {name: part.predictions for name, part in surveys.items()}
         content = _content(classifier, surveys, chosen) | {"seed": seed, "device": target.type, "precision": precision}
         content = as_json(content | {"rules": [rule.check(content) for rule in rules]})
         if output:
             output.expect(images=[fingerprint(part.digests, part.labels) for part in predictions.values()])
             _write(output.path, content, predictions, surveys[MAIN], _class_names(classifier))
-        return AuditResult(content, output.path if output else None, predictions)
+        return AuditResult(content, output.path if output else None, predictions, _text=audit_text)
 
 
 def open_shifts(shifts: Mapping[str, Data] | None) -> dict[str, ImageSet]:
@@ -107,13 +100,13 @@ def open_shifts(shifts: Mapping[str, Data] | None) -> dict[str, ImageSet]:
 
 def check_before_work(
     classifier: Classifier, sets: Mapping[str, ImageSet], probes: Mapping[str, Probe], rules: list[Rule]
-) -> None:
+) -> Classifier:
     """Match all known labels, and try each rule on the summary of a made-up audit with the same keys."""
     mock = {}
     for name, images in sets.items():
         known = images.labels
         match = match_to(classifier, images, known or [])
-        adopt_names(classifier, match)
+        classifier = adopt_names(classifier, match)
         labels = (
             [str(label) for label in match.outputs]
             if known
@@ -125,8 +118,8 @@ def check_before_work(
         outline = summarize(mock, probes, classifier.preprocess.shape, classifier.history)
         counts = {"images": 0, "classes": 0}
         shifts = {name: entry | counts for name, entry in outline["shifts"].items()}
-        for rule in rules:
-            rule.check(outline | {"format": FORMAT, "data": counts, "shifts": shifts})
+        check_rules(rules, outline | {"format": FORMATS["audit"], "data": counts, "shifts": shifts})
+    return classifier
 
 
 def _class_names(classifier: Classifier) -> list[str]:
@@ -158,7 +151,7 @@ def _content(classifier: Classifier, surveys: dict[str, Survey], probes: Mapping
         *(w for part in surveys.values() for w in part.reader.warnings),
     ]
     return {
-        "format": FORMAT,
+        "format": FORMATS["audit"],
         "version": __version__,
         "model": {
             "name": classifier.name,

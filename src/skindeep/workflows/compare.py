@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from skindeep.core import errors
-from skindeep.core.folders import FORMAT, PathLike, as_json, claim, read_result, write_json
+from skindeep.core.folders import FORMATS, PathLike, as_json, claim, read_result, write_json
 from skindeep.core.hardware import derive_seed
 from skindeep.core.messages import warn
 from skindeep.core.results import Result
-from skindeep.core.rules import parse_rules
+from skindeep.core.rules import check_rules, parse_rules
 from skindeep.core.version import __version__
 from skindeep.measure.comparison import Audited, differences
-from skindeep.measure.predictions import read_predictions
-from skindeep.report.compare import write_compare_report
+from skindeep.measure.observations import read_predictions
+from skindeep.report.compare import compare_text, write_compare_report
 from skindeep.workflows.audit import PREDICTIONS, AuditResult
 
 Audit = PathLike | AuditResult
@@ -28,12 +28,13 @@ def compare(*audits: Audit | Iterable[Audit], out: PathLike | None = None, requi
     with claim(out, "compare") as output:
         opened = [open_audit(one, name) for one, name in zip(given, _names(given), strict=True)]
         content = comparison(opened)
+        check_rules(rules, content)
         content = as_json(content | {"rules": [rule.check(content) for rule in rules]})
         if output:
             output.expect(audits=[derive_seed(audit.summary | {"rules": None}) for audit in opened])
             write_json(output.path / "compare.json", content)
             write_compare_report(output.path)
-        return Result(content, output.path if output else None)
+        return Result(content, output.path if output else None, _text=compare_text)
 
 
 def open_audit(audit: Audit, name: str) -> Audited:
@@ -62,7 +63,7 @@ def comparison(audits: list[Audited]) -> dict[str, Any]:
         if lone:
             warnings.append(warn(f"Only {audit.name} has {errors.some(lone)}, so there is no difference for that."))
     return {
-        "format": FORMAT,
+        "format": FORMATS["compare"],
         "version": __version__,
         "differences": against_first[-1],
         "warnings": warnings,

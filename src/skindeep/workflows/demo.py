@@ -15,8 +15,8 @@ from skindeep.core.messages import each_warning_once
 from skindeep.core.results import Result
 from skindeep.data.generated import generate_digits
 from skindeep.data.imageset import ImageSet, open_data
+from skindeep.display.figures import image_bytes
 from skindeep.report.compare import write_compare_report
-from skindeep.report.figures import image_bytes
 from skindeep.workflows.audit import audit
 from skindeep.workflows.compare import compare
 from skindeep.workflows.train import train

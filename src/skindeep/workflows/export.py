@@ -10,10 +10,11 @@ import torch
 from skindeep.core.errors import blame_input, import_extra, require
 from skindeep.core.folders import PathLike, atomic, read_result
 from skindeep.core.messages import warn
+from skindeep.core.options import ModelOptions
 from skindeep.models.classifier import Classifier
 from skindeep.models.description import describe
 from skindeep.models.exported import METADATA_KEY
-from skindeep.models.load import ModelOptions, load_model
+from skindeep.models.load import load_model
 
 
 def export(run: PathLike, out: PathLike) -> Path:

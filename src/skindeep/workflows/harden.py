@@ -8,24 +8,25 @@ from typing import Any
 import torch
 
 from skindeep.core.errors import require, unknown
-from skindeep.core.folders import FORMAT, PathLike, as_json, claim, write_json
+from skindeep.core.folders import FORMATS, PathLike, as_json, claim, write_json
 from skindeep.core.hardware import pick_device
 from skindeep.core.messages import warn
+from skindeep.core.options import ModelOptions, TrainingOptions, as_keywords
 from skindeep.core.version import __version__
 from skindeep.data.imageset import Data, ImageSet, open_data
 from skindeep.data.reader import overlap_warning
 from skindeep.learn.prescription import CUES, STEPS, Prescription, fine_tuning, prescribe
 from skindeep.learn.ranks import Ranks
 from skindeep.measure.comparison import Audited, differences
-from skindeep.measure.predictions import MAIN
+from skindeep.measure.observations import MAIN
 from skindeep.measure.probes import DEFAULT_PROBES
 from skindeep.measure.verdict import judge
 from skindeep.models.classifier import Classifier
-from skindeep.models.load import Classes, Model, Numbers, Size, load_model, require_head
-from skindeep.report.harden import write_harden_report
+from skindeep.models.load import Model, load_model, require_head
+from skindeep.report.harden import harden_text, write_harden_report
 from skindeep.workflows.audit import audit, check_before_work, open_shifts
 from skindeep.workflows.compare import open_audit
-from skindeep.workflows.train import Config, Plan, TrainResult, fit, merge_config, run_plan
+from skindeep.workflows.train import Plan, TrainResult, fit, read_options, run_plan
 
 PROBES = (*DEFAULT_PROBES, "noise", "jpeg")
 _HELD_OUT_SHARE = 0.1
@@ -47,6 +48,7 @@ class _Examiner:
         return open_audit(audit(model, self.images, out=out, **options), name)
 
 
+@as_keywords(without={"method", "epochs", "from_scratch"})
 def harden(
     model: Model,
     data: Data,
@@ -54,28 +56,16 @@ def harden(
     out: PathLike | None = None,
     val: Data | None = None,
     shifts: Mapping[str, Data] | None = None,
-    steps: int | None = None,
     keep: Iterable[str] = (),
     limit: int | None = None,
-    config: Config | None = None,
-    seed: int | None = None,
-    device: str | torch.device | None = None,
-    batch_size: int | None = None,
-    lr: float | None = None,
-    precision: str | None = None,
-    weights: PathLike | None = None,
-    size: Size | None = None,
-    mean: Numbers | None = None,
-    std: Numbers | None = None,
-    classes: Classes | None = None,
+    tuning: TrainingOptions,
+    options: ModelOptions,
 ) -> TrainResult:
     """Harden a copy of `model`; the result holds it as `.model`. Keywords mirror the command's flags."""
-    flags: dict[str, Any] = {"steps": steps, "seed": seed, "batch_size": batch_size, "lr": lr, "precision": precision}
-    flags |= {"weights": weights, "size": size, "mean": mean, "std": std, "classes": classes}
-    settings, options = merge_config(config, flags)
+    settings, options = read_options(tuning, options)
     require("method" not in settings, "harden chooses the method itself. To choose it, use train.")
     require(not options.from_scratch, "harden fine-tunes a trained model, so from_scratch does not apply.")
-    kept, target, seed = _cues(keep), pick_device(device), settings.get("seed", 0)
+    kept, target, seed = _cues(keep), pick_device(tuning.device), settings.get("seed", 0)
 
     with claim(out, "harden") as output:
         folder = output.path if output else None
@@ -84,9 +74,8 @@ def harden(
         examine = _Examiner(held_out.limited(limit, seed), shifted, seed, target, folder)
         start = load_model(model, options, target, training.first_shape, seed, to_train=True)
         require_head(start)
-        start.trained = True
-        check_before_work(start, {MAIN: training}, {}, [])
-        check_before_work(start, {MAIN: held_out, **shifted}, {}, [])
+        start = check_before_work(start.replacing(trained=True), {MAIN: training}, {}, [])
+        start = check_before_work(start, {MAIN: held_out, **shifted}, {}, [])
         if output:
             sources = [
                 (name, images.name, len(images)) for name, images in [("", training), ("", held_out), *shifted.items()]
@@ -109,7 +98,7 @@ def harden(
         if output:
             write_json(output.path / "harden.json", content)
             write_harden_report(output.path)
-        return replace(cured, _content=content)
+        return replace(cured, _content=content, _text=harden_text)
 
 
 def _control(treated: Plan, run: Mapping[str, Any]) -> Plan:
@@ -145,7 +134,7 @@ def _content(
     before, control, after = audits
     evidence = judge(control, after)
     return {
-        "format": FORMAT,
+        "format": FORMATS["harden"],
         "version": __version__,
         "beat_control": evidence["difference"]["low"] > 0,
         "evidence": evidence,

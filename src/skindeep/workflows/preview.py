@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from skindeep.core.errors import InputError, require
 from skindeep.core.folders import PathLike, write_file
 from skindeep.core.hardware import autocast, derive_seed, seeded
+from skindeep.core.options import Size
 from skindeep.core.preprocess import Preprocess
 from skindeep.core.specs import convert
 from skindeep.data.files import looks_like_image
@@ -29,7 +30,7 @@ from skindeep.measure.gallery import to_picture
 from skindeep.measure.probes import parse_probes
 from skindeep.measure.probes.base import Alteration, Held, Probe, SampleProbe
 from skindeep.models.classifier import Classifier, Loaded
-from skindeep.models.load import Size, parse_size
+from skindeep.models.load import parse_size
 from skindeep.report.grid import COLUMNS, Strip, Tile, draw_grid
 from skindeep.transforms.base import Draws
 from skindeep.transforms.randconv import RandConv

@@ -11,8 +11,9 @@ from typing import Any
 import torch
 
 from skindeep.core.errors import require, unknown
-from skindeep.core.folders import Output, PathLike, as_json, claim, read_result, write_file, write_json
+from skindeep.core.folders import Json, Output, PathLike, as_json, claim, read_result, write_file, write_json
 from skindeep.core.hardware import pick_device, pick_precision, seeded
+from skindeep.core.options import Columns, Config, ModelOptions, TrainingOptions, as_keywords
 from skindeep.core.results import Result
 from skindeep.core.specs import convert, read_toml
 from skindeep.core.version import __version__
@@ -31,10 +32,10 @@ from skindeep.measure.probes.base import Alteration
 from skindeep.measure.survey import match_to
 from skindeep.models.classifier import Classifier
 from skindeep.models.description import describe
-from skindeep.models.load import WEIGHTS_FILE, Classes, Model, ModelOptions, Numbers, Size, load_model
+from skindeep.models.load import WEIGHTS_FILE, Model, load_model
 from skindeep.models.weights import load_weights, save_weights
+from skindeep.report.train import train_text
 
-Config = PathLike | Mapping[str, Any]
 _MODEL_KEYS = [key.name for key in fields(ModelOptions)]
 _SETTINGS_KEYS = [key.name for key in fields(Settings)]
 
@@ -58,36 +59,29 @@ class Plan:
     test_probes: dict[str, Alteration] = field(default_factory=dict)
     keep_head: bool = False
     augment_val: bool = False
+    columns: Columns = field(default_factory=Columns)
 
 
+@as_keywords()
 def train(
     model: Model,
     data: Data,
     *,
     out: PathLike | None = None,
-    method: str | None = None,
     val: Data | None = None,
-    steps: int | None = None,
-    epochs: float | None = None,
-    config: Config | None = None,
-    seed: int | None = None,
-    device: str | torch.device | None = None,
-    batch_size: int | None = None,
-    lr: float | None = None,
-    precision: str | None = None,
-    weights: PathLike | None = None,
-    size: Size | None = None,
-    mean: Numbers | None = None,
-    std: Numbers | None = None,
-    classes: Classes | None = None,
-    from_scratch: bool = False,
+    training: TrainingOptions,
+    options: ModelOptions,
+    columns: Columns,
 ) -> TrainResult:
     """Train a copy of `model` on `data`; the result holds it as `.model`. Keywords mirror the command's flags."""
-    given: dict[str, Any] = {"method": method, "steps": steps, "epochs": epochs, "seed": seed, "lr": lr}
-    given |= {"precision": precision, "weights": weights, "size": size, "mean": mean, "std": std, "classes": classes}
-    settings, options = merge_config(config, given | {"batch_size": batch_size, "from_scratch": from_scratch or None})
-    plan = Plan(model, [open_data(data)], settings, options, None if val is None else open_data(val))
-    return run_plan(plan, out, pick_device(device))
+    settings, options = read_options(training, options)
+    plan = Plan(model, [open_data(data)], settings, options, None if val is None else open_data(val), columns=columns)
+    return run_plan(plan, out, pick_device(training.device))
+
+
+def read_options(training: TrainingOptions, options: ModelOptions) -> tuple[Json, ModelOptions]:
+    flags = {key: value for key, value in vars(training).items() if key in _SETTINGS_KEYS}
+    return merge_config(training.config, flags | vars(options) | {"from_scratch": options.from_scratch or None})
 
 
 def merge_config(config: Config | None, flags: Mapping[str, Any]) -> tuple[dict[str, Any], ModelOptions]:
@@ -128,9 +122,10 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks) -> tuple[Loop, list[
     store = Store(plan.data, classifier.preprocess, device)
     warnings = store.warnings
     if plan.keep_head:
-        assign_labels(classifier, store)
+        classifier = assign_labels(classifier, store)
     else:
-        warnings += adapt_head(classifier, store, plan.options.classes is not None, asked.seed)
+        classifier, doubts = adapt_head(classifier, store, plan.options.classes is not None, asked.seed)
+        warnings += doubts
 
     def watch(images: ImageSet | None, probes: dict[str, Alteration], augment: bool = False) -> Watched | None:
         if images is None:
@@ -144,7 +139,7 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks) -> tuple[Loop, list[
     val, test = watch(plan.val, {}, plan.augment_val), watch(plan.test, plan.test_probes)
     settings = resolve_settings(plan.settings, recipe, classifier, len(store))
     filtered = [probe.resembles for probe in parse_filters(settings.filters) if probe]
-    classifier.history, classifier.trained = classifier.history.adding(recipe.perturbs.union(*filtered)), True
+    classifier = classifier.replacing(history=classifier.history.adding(recipe.perturbs.union(*filtered)), trained=True)
     return Loop(Trainer(classifier, recipe, settings, store, precision, ranks), val=val, test=test), warnings
 
 
@@ -164,7 +159,7 @@ def fit(plan: Plan, output: Output | None, folder: Path | None, device: torch.de
                 finished = _reopen(output.path, trainer.classifier)
         if finished := ranks.from_leader(finished):
             ranks.copy_from_leader(trainer.classifier.state_dict().values())
-            return TrainResult(finished, folder, trainer.classifier.eval(), trainer.store.digests)
+            return TrainResult(finished, folder, trainer.classifier.eval(), trainer.store.digests, _text=train_text)
 
         loop.folder = folder
         if output:
@@ -180,7 +175,7 @@ def fit(plan: Plan, output: Output | None, folder: Path | None, device: torch.de
             loop.write_metrics(output.path)
             write_json(output.path / "run.json", record)
             (output.path / CHECKPOINT).unlink(missing_ok=True)
-    return TrainResult(record, folder, model, trainer.store.digests)
+    return TrainResult(record, folder, model, trainer.store.digests, _text=train_text)
 
 
 def _reopen(folder: Path, classifier: Classifier) -> dict[str, Any] | None:

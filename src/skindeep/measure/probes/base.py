@@ -12,7 +12,7 @@ from skindeep.core.errors import require
 from skindeep.core.hardware import to_device
 from skindeep.core.specs import options_of
 from skindeep.data.reader import to_float
-from skindeep.measure.predictions import Predictions
+from skindeep.measure.observations import Predictions
 from skindeep.measure.statistics import paired, proportion
 from skindeep.models.classifier import Classifier
 from skindeep.transforms.fourier import apply_mask

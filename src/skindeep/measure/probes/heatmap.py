@@ -10,7 +10,7 @@ from torch import Tensor
 
 from skindeep.core.errors import require
 from skindeep.core.hardware import to_device
-from skindeep.measure.predictions import Predictions
+from skindeep.measure.observations import Predictions
 from skindeep.measure.probes.base import Held, SampleProbe, Shape, Trial
 from skindeep.measure.statistics import evaluated
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from skindeep.measure.predictions import Predictions
+from skindeep.measure.observations import Predictions
 from skindeep.measure.probes.base import Held, SampleProbe, Shape, Trial
 from skindeep.measure.statistics import evaluated, paired, proportion
 from skindeep.transforms.swap import swap_color, swap_texture

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from skindeep.core.errors import InputError, require
 from skindeep.core.imagenet import is_imagenet
-from skindeep.measure.predictions import CLEAN, Predictions
+from skindeep.measure.observations import CLEAN, Predictions
 from skindeep.measure.probes.base import Probe, Shape
 from skindeep.measure.statistics import evaluated, proportion
-from skindeep.models.classifier import Classifier, Loaded
+from skindeep.models.classifier import Classifier, Loaded, settled
 
 # The ImageNet outputs of each category, as published with the stimuli.
 CATEGORIES = {
@@ -61,9 +61,8 @@ class ShapeBias(Probe):
             f"shape-bias needs a model with ImageNet's 1,000 classes, and {classifier.name} has others.",
         )
         loaded = Loaded(_SixteenWay(classifier), classifier.architecture, None, list(CATEGORIES), classifier.history)
-        adapted = Classifier(classifier.name, loaded, replace(classifier.preprocess, mean=(0.0,), std=(1.0,)))
-        adapted.settle(classifier.mean.device)
-        return adapted
+        plain = replace(classifier.preprocess, mean=(0.0,), std=(1.0,))
+        return settled(classifier.name, loaded, plain, classifier.mean.device)
 
     def _decisions(self, predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:
         """Whether each answer was the shape, and the texture; NaN where the two agree."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skindeep.measure.predictions import Predictions
+from skindeep.measure.observations import Predictions
 from skindeep.measure.probes.base import Held, SampleProbe, Shape, Trial, accuracy_and_drop, accuracy_series, altered
 from skindeep.measure.statistics import evaluated, proportion
 from skindeep.transforms.fourier import apply_mask, radial_mask

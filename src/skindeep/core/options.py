@@ -1,0 +1,106 @@
+"""The flags that several commands share, as frozen values that travel whole from the command line down."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from skindeep.core.errors import require
+from skindeep.core.folders import PathLike
+
+if TYPE_CHECKING:
+    import torch
+
+T = TypeVar("T")
+Classes = PathLike | Sequence[str]
+Size = int | str | Sequence[int]
+Numbers = float | str | Sequence[float]
+Config = PathLike | Mapping[str, Any]  # a TOML file, or its table
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """What a MODEL does not carry, or carries wrongly."""
+
+    weights: PathLike | None = None
+    size: Size | None = None
+    mean: Numbers | None = None
+    std: Numbers | None = None
+    classes: Classes | None = None
+    from_scratch: bool = False
+    resize: int | None = None
+    bgr: bool | None = None
+    output: str | None = None
+
+
+@dataclass(frozen=True)
+class Computing:
+    seed: int | None = None
+    device: "str | torch.device | None" = None
+    batch_size: int | None = None
+    precision: str | None = None
+
+
+@dataclass(frozen=True)
+class TrainingOptions(Computing):
+    """Those that are given win over `config`."""
+
+    method: str | None = None
+    steps: int | None = None
+    epochs: float | None = None
+    lr: float | None = None
+    config: Config | None = None
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns of DATA that say where an image comes from."""
+
+    groups: Sequence[str] = ()
+    subject: str | None = None
+
+    def __post_init__(self) -> None:
+        groups = [self.groups] if isinstance(self.groups, str) else self.groups or ()
+        names = [*groups, *([] if self.subject is None else [self.subject])]
+        require(all(isinstance(name, str) and name for name in names), "--group and --subject take a column's name.")
+        object.__setattr__(self, "groups", tuple(dict.fromkeys(groups)))
+
+
+_BUNDLES = (ModelOptions, Computing, TrainingOptions, Columns)
+
+
+def as_keywords(
+    without: Collection[str] = (), annotations: Mapping[str, Any] | None = None
+) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """Offer each field of a function's bundles as a keyword of its own. A whole bundle may still be passed."""
+
+    def decorate(function: Callable[..., T]) -> Callable[..., T]:
+        signature = inspect.signature(function)
+        bundles = {name: p.annotation for name, p in signature.parameters.items() if p.annotation in _BUNDLES}
+        offered = {name: [key for key in fields(kind) if key.name not in without] for name, kind in bundles.items()}
+
+        @wraps(function)
+        def call(*arguments: Any, **keywords: Any) -> T:
+            if Columns in bundles.values() and "group" in keywords and "groups" not in keywords:
+                keywords["groups"] = keywords.pop("group")  # as the flag spells it
+            for name, kind in bundles.items():
+                given = {key.name: keywords.pop(key.name) for key in offered[name] if key.name in keywords}
+                keywords[name] = replace(keywords.get(name) or kind(), **given)
+            return function(*arguments, **keywords)
+
+        parameters = [p for name, p in signature.parameters.items() if name not in bundles] + [
+            inspect.Parameter(
+                key.name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=key.default,
+                annotation=annotations[key.name] if annotations else key.type,
+            )
+            for keys in offered.values()
+            for key in keys
+        ]
+        call.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return call
+
+    return decorate
