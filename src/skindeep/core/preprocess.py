@@ -41,15 +41,18 @@ class Preprocess:
     def shape(self) -> tuple[int, int, int]:
         return self.channels, self.size[0], self.size[1]
 
+    def _resized(self, height: int, width: int) -> tuple[int, ...]:
+        target, shorter = self.resize or self.size, min(height, width)
+        return (target[0] * height // shorter, target[0] * width // shorter) if len(target) == 1 else target
+
+    def crops_again(self, height: int, width: int) -> bool:
+        """Whether an image that already has the model's size would be enlarged, and lose its edges."""
+        return (height, width) == self.size and self._resized(height, width) != self.size
+
     def fit(self, image: Image.Image) -> Image.Image:
         height, width = self.size
-        target = self.resize or self.size
-        if len(target) == 1:
-            shorter = min(image.size)
-            target = (target[0] * image.height // shorter, target[0] * image.width // shorter)
-            require(
-                max(target) <= 16 * MAX_SIDE, f"An image of {image.width}×{image.height} pixels is too thin to crop."
-            )
+        target = self._resized(image.height, image.width)
+        require(max(target) <= 16 * MAX_SIDE, f"An image of {image.width}×{image.height} pixels is too thin to crop.")
         image = image.resize((target[1], target[0]), Image.Resampling[self.interpolation.upper()])
         spare = (image.height - height, image.width - width)
         top, left = (round(pixels / 2) if self.crop_rounding == "nearest" else pixels // 2 for pixels in spare)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from skindeep.core.errors import InputError, blame_input, is_out_of_memory, require, some
+from skindeep.core.errors import InputError, blame_input, is_out_of_memory, require, some, unknown
 from skindeep.core.hardware import seeded
 from skindeep.core.preprocess import Preprocess
 from skindeep.models.layers import find_head, listening, tracing
@@ -72,6 +72,8 @@ class Classifier(nn.Module):
         self.history, self.trained, self.headless = loaded.history, loaded.trained, loaded.headless
         self.outputs, self.gives_probabilities, self.independent = 0, False, True
         self.layout = torch.contiguous_format
+        self.multi_label = False
+        self.finding: int | None = None
         for key, values in (("mean", preprocess.mean), ("std", preprocess.std)):
             self.register_buffer(key, torch.tensor(values).view(-1, 1, 1), persistent=False)
 
@@ -80,6 +82,19 @@ class Classifier(nn.Module):
         changed = copy(self)
         vars(changed).update(facts)
         return changed
+
+    def for_finding(self, name: str) -> "Classifier":
+        """One output of a multi-label model, as the two classes `no NAME` and `NAME`."""
+        if name not in (self.classes or []):
+            raise unknown("finding", name, self.classes or [])
+        index = (self.classes or []).index(name)
+        return self.replacing(finding=index, classes=[f"no {name}", name], outputs=2, multi_label=False)
+
+    def require_precision(self, precision: str) -> None:
+        require(
+            precision == "fp32" or self.architecture["kind"] != "export",
+            f"{self.name} is an export, which runs in the precision that it was saved in. Drop --precision.",
+        )
 
     def features(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """What enters the head, and the logits."""
@@ -99,6 +114,8 @@ class Classifier(nn.Module):
     def logits(self, inputs: Tensor, weights: dict[str, Tensor] | None = None) -> Tensor:
         """Logits for normalized inputs, with `weights` standing in for the network's own if given."""
         scores = self._scores(inputs, weights).float()
+        if self.finding is not None:
+            scores = scores[:, self.finding, None]
         if scores.shape[1] == 1:
             scores = torch.cat([1 - scores if self.gives_probabilities else torch.zeros_like(scores), scores], 1)
         return scores.clamp(min=1e-30).log() if self.gives_probabilities else scores

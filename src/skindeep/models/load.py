@@ -104,6 +104,14 @@ def require_head(classifier: Classifier) -> None:
     )
 
 
+def require_single_label(classifier: Classifier) -> None:
+    require(
+        not classifier.multi_label,
+        f"{classifier.name} is a multi-label model: each output answers a question of its own. "
+        "Audit one of them with --finding NAME.",
+    )
+
+
 def _from_module(module: nn.Module) -> tuple[str, Loaded]:
     if isinstance(module, Classifier):
         return module.name, restore(Loaded(module.network, module.architecture, code=module.code), describe(module))
