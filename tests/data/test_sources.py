@@ -1,6 +1,7 @@
 import json
 import unicodedata
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -139,7 +140,7 @@ def test_manifests_as_people_save_them(tmp_path, form):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"file,class\na.png,cat\n", "#image=NAME#label=NAME"),
+        (b"photo,kind\na.png,cat\n", "#image=NAME#label=NAME"),
         (b"path,label\na.png,cat\nb.png,\n", "Line 3"),
         (b"path,label\na.png,-1\n", "unlabelled"),
         (b"path,label\na.png,cat\n", "manifest's own folder"),
@@ -256,7 +257,8 @@ def test_torchvision_reads_files_that_are_already_there(tmp_path, monkeypatch):
 @given(st.lists(st.integers(1, 30), min_size=2, max_size=4), st.floats(0.1, 0.9), st.integers(0, 99))
 def test_a_limit_samples_each_class_by_its_share(sizes, share, seed):
     labels = np.repeat(range(len(sizes)), sizes).tolist()
-    images, limit = ImageSet("", base.Files(None, labels, labels), np.arange(len(labels))), int(share * len(labels)) + 1
+    files = base.Files(Path("absent"), list(map(str, labels)), labels)
+    images, limit = ImageSet("", files, np.arange(len(labels))), int(share * len(labels)) + 1
     sample = images.limited(limit, seed)
     assert len(set(sample.rows)) == limit
     assert sample.rows.tolist() == images.limited(limit, seed).rows.tolist()

@@ -1,7 +1,6 @@
 """Matching a data set's labels to a model's outputs: by name, never by sorted position."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -10,7 +9,8 @@ from typing import NamedTuple
 
 from skindeep.core.errors import InputError, require, some
 from skindeep.core.imagenet import is_imagenet, synsets
-from skindeep.data.sources.base import Label, clean_name
+from skindeep.data.cells import clean_name, is_numeral, name_key
+from skindeep.data.labels import Label
 
 _WORDNET_ID = re.compile(r"n\d{8}(?!\d)")
 # Some lists give one of these pairs the plain name, which must not make it look unambiguous.
@@ -21,15 +21,6 @@ class Match(NamedTuple):
     outputs: dict[Label, int]
     by: str  # "name" or "index"
     classes: Sequence[str] | None  # the model's names, or those that it borrowed from the data
-
-
-def name_key(name: str) -> str:
-    key = " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
-    return str(int(key)) if _is_numeral(key) else key
-
-
-def _is_numeral(label: Label) -> bool:
-    return re.fullmatch(r"[0-9]{1,18}", str(label)) is not None
 
 
 @cache
@@ -91,7 +82,7 @@ def match_labels(
     if classes is None and order is not None and len(order) == outputs:
         # Sorted folders number "1", "10", "2" as 0, 1, 2, and nothing says which the model learned.
         require(
-            not all(map(_is_numeral, order)) or list(map(int, order)) == sorted(map(int, order)),
+            not all(map(is_numeral, order)) or list(map(int, order)) == sorted(map(int, order)),
             f"{where} numbers its classes {some(order)}, and the model has no names to match. Give --classes FILE.",
         )
         return match_labels(distinct, None, order, outputs, where)._replace(by="index")
@@ -108,8 +99,8 @@ def match_labels(
             )
             return Match(found, "name", classes)
     # Numerals are names to a model that has such names, and indices to any other.
-    numbered = classes is not None and any(map(_is_numeral, classes))
-    if all(isinstance(label, int) or (_is_numeral(label) and not numbered) for label in distinct):
+    numbered = classes is not None and any(map(is_numeral, classes))
+    if all(isinstance(label, int) or (is_numeral(label) and not numbered) for label in distinct):
         highest = max((int(label) for label in distinct), default=0)
         require(
             highest < outputs,
@@ -143,4 +134,4 @@ def classes_of(labels: Iterable[Label], order: Sequence[str] | None) -> list[str
         highest = max(int(label) for label in distinct)
         require(highest < 1_000_000, f"The label {highest} is too large for an index. Use names, or count from 0.")
         return [str(index) for index in range(highest + 1)]
-    return sorted({str(label) for label in distinct}, key=lambda n: (0, int(n), n) if _is_numeral(n) else (1, 0, n))
+    return sorted({str(label) for label in distinct}, key=lambda n: (0, int(n), n) if is_numeral(n) else (1, 0, n))

@@ -4,6 +4,7 @@ import hashlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -110,6 +111,15 @@ class Reader:
                 bar.update(len(group))
         self._conclude(peak)
 
+    def column(self, name: str) -> np.ndarray:
+        return self._readable().column(name)
+
+    def subjects(self, name: str) -> np.ndarray:
+        return self._readable().subjects(name)
+
+    def _readable(self) -> ImageSet:
+        return replace(self.images, rows=np.array(self.rows, np.int64))
+
     def _skip(self, name: str, reason: str) -> None:
         self.skipped.append({"path": name, "reason": reason})
         if len(self.skipped) > MAX_SKIPPED_SHARE * len(self.images):
@@ -143,3 +153,12 @@ def overlap_warning(trained: Iterable[int], tested: Iterable[int], name: str) ->
     count = int(np.isin(np.fromiter(tested, np.int64), np.fromiter(trained, np.int64)).sum())
     message = f"{count} image(s) of {name} are also in the training data, so its accuracy is too high."
     return [warn(message)] if count else []
+
+
+def shared_subjects_warning(trained: np.ndarray, tested: np.ndarray, name: str) -> list[str]:
+    shared = tested[np.isin(tested, trained)]
+    message = (
+        f"{len(np.unique(shared))} subject(s) of {name} are also in the training data, with {len(shared)} of its "
+        f"{len(tested)} images, so its accuracy is too high. Split the data by subject."
+    )
+    return [warn(message)] if len(shared) else []

@@ -1,24 +1,30 @@
 """Images and labels as arrays: `.npz`, `.mat`, or a pair of `.npy` files."""
 
+import re
 import zipfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from skindeep.core.errors import blame_input, require
-from skindeep.data.sources.base import (
-    Item,
-    Label,
-    Source,
-    channels_last,
-    check_rows,
-    clean_name,
-    pick_column,
-    to_labels,
-)
+from skindeep.core.errors import blame_input, require, some
+from skindeep.data.cells import clean_name
+from skindeep.data.labels import with_names
+from skindeep.data.sources.base import Choices, Item, Raw, channels_last, check_rows, pick_column
+from skindeep.data.sources.table import Table
 
 MAX_BYTES = 16 << 30
 _NAME_KEYS = ("classes", "class_names", "label_names")
+
+
+def _labels_beside(path: Path) -> Path:
+    """The array's own labels, or else those that several arrays share, as in CIFAR-10-C."""
+    own = [path.name.replace("images", "labels"), f"{path.stem}_labels.npy"]
+    own += [re.sub(r"(?<![a-z])x(?![a-z])", y, path.name, flags=re.IGNORECASE) for y in "yY"]
+    found = [path.with_name(name) for name in (*own, "labels.npy") if name != path.name]
+    found = [labels for labels in found if labels.is_file()]
+    require(found, f"{path} needs its labels beside it: labels.npy, or NAME_labels.npy for NAME_images.npy.")
+    return found[0]
 
 
 def _load(path: Path) -> dict[str, np.ndarray]:
@@ -27,11 +33,7 @@ def _load(path: Path) -> dict[str, np.ndarray]:
 
         return {key: value for key, value in loadmat(path).items() if not key.startswith("__")}
     if path.suffix.lower() == ".npy":
-        labels = path.with_name(path.name.replace("images", "labels"))
-        require(
-            labels != path and labels.is_file(), f"Pass NAME_images.npy with NAME_labels.npy beside it, not {path}."
-        )
-        return {"images": np.load(path, mmap_mode="r"), "labels": np.load(labels)}
+        return {"images": np.load(path, mmap_mode="r"), "labels": np.load(_labels_beside(path))}
     with zipfile.ZipFile(path) as archive:
         size = sum(member.file_size for member in archive.infolist())
     require(size <= MAX_BYTES, f"{path} unpacks to more than the limit of {MAX_BYTES >> 30} GiB. Use .npy or Parquet.")
@@ -43,37 +45,66 @@ def _as_text(values: np.ndarray) -> np.ndarray:
     return np.char.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values
 
 
-class Arrays(Source):
-    def __init__(self, path: Path, image: str | None, label: str | None) -> None:
+def _columns(arrays: dict[str, np.ndarray], count: int) -> dict[str, np.ndarray]:
+    """The arrays with a value, or a vector of flags, for each image."""
+    vectors = {key: values.ravel() for key, values in arrays.items() if values.squeeze().ndim <= 1}
+    matrices = {key: values for key, values in arrays.items() if values.ndim == 2 and values.shape[1] > 1}
+    fitting = [(key, values) for key, values in (*matrices.items(), *vectors.items()) if len(values) == count]
+    return {key: _as_text(values) for key, values in fitting}
+
+
+class Arrays(Table):
+    def __init__(self, path: Path, choices: Choices) -> None:
         with blame_input(f"Cannot read {path} as arrays of numbers"):
             arrays = _load(path)
-        keys = [key for key in arrays if key not in _NAME_KEYS]
-        images = arrays[pick_column("image", image, [k for k in keys if arrays[k].ndim in (3, 4)], keys, path)]
+        names = next((arrays[key] for key in _NAME_KEYS if key in arrays), None)
+        self._names = None if names is None else [clean_name(str(np.ravel(n)[0])) for n in _as_text(names).ravel()]
+        arrays = {key: values for key, values in arrays.items() if key not in _NAME_KEYS}
+        self.picture_columns = [key for key in arrays if arrays[key].ndim in (3, 4)]
+        candidates = [key for key in self.picture_columns if key != choices.mask]
+        self.image_column = pick_column("image", choices.image, candidates, list(arrays), path)
+        images = arrays[self.image_column]
         require(
             images.ndim in (3, 4) and images.dtype.kind in "biuf",
             f"{path}: images must be numbers in 3 or 4 dimensions, found {images.dtype} of shape {images.shape}.",
         )
-        counts = (images.shape[0], images.shape[-1])
-        vectors = [k for k in keys if arrays[k].squeeze().ndim <= 1 and arrays[k].size in counts]
-        values = arrays[pick_column("label", label, vectors, keys, path)].squeeze()
-        require(
-            values.ndim <= 1 and values.size in counts,
-            f"{path}: expected one label per image, found the shapes {values.shape} and {images.shape}.",
-        )
-        self.count, values = values.size, _as_text(values).ravel()
-        check_rows(self.count, path)
-
+        others = {key: values for key, values in arrays.items() if key != self.image_column}
         from_matlab = path.suffix.lower() == ".mat"
-        if images.shape[-1] == self.count and (from_matlab or images.shape[0] != self.count):
-            images = np.moveaxis(images, -1, 0)
-        if from_matlab and images.shape[1:] == (32, 32, 3) and {"X", "y"} <= set(keys) and values.max() == 10:
-            values = values % 10 if values.min() > 0 else values  # SVHN calls zero 10
+        deciding = {choices.label: others[choices.label]} if choices.label in others else others
+        axes = [axis for axis in ((-1, 0) if from_matlab else (0, -1)) if _columns(deciding, images.shape[axis])]
+        shapes = some(values.shape for values in deciding.values()) or "of no other array"
+        require(axes, f"{path}: expected one label per image, found the shapes {shapes} and {images.shape}.")
+        self.count, self.where, self.asked_label = images.shape[axes[0]], path, choices.label
+        check_rows(self.count, path)
+        self._pictures = {key: np.moveaxis(arrays[key], axes[0], 0) for key in self.picture_columns}
+        self._columns = _columns(others, self.count)
+        self.columns = list(self._columns)
+
+        digits, is_svhn = self._columns.get("y"), from_matlab and "X" in arrays and images.shape[:3] == (32, 32, 3)
+        if is_svhn and digits is not None and digits.max() == 10 and digits.min() > 0:
+            self._columns["y"] = digits % 10  # SVHN calls zero 10
         if images.dtype.kind in "iu" and images.itemsize > 2 and images.max() <= 255:
             self.white = 255
-        names = next((arrays[key] for key in _NAME_KEYS if key in arrays), None)
-        self.order = None if names is None else [clean_name(str(np.ravel(n)[0])) for n in _as_text(names).ravel()]
-        self.labels: list[Label] = to_labels(values.tolist(), self.order, path)
-        self._images = images
+
+    def _named_label(self) -> str | None:
+        vectors = [key for key, values in self._columns.items() if values.ndim == 1]
+        only = vectors or self.columns
+        return super()._named_label() or self.find_column("y") or (only[0] if len(only) == 1 else None)
+
+    def _label_candidates(self) -> list[str]:
+        return [key for key in self.columns if re.search("label|class|target|category|^y_|_y$", key.lower())]
+
+    def class_names(self, column: str) -> Sequence[str] | None:
+        named = self._named_label()
+        return self._names if column == named or (named is None and [column] == self._label_candidates()) else None
+
+    def cells(self, column: str, rows: np.ndarray) -> list[object]:
+        return with_names(self._columns[column][rows].tolist(), self.class_names(column))
+
+    def pictures(self, column: str, rows: np.ndarray) -> Iterator[tuple[str | None, Raw]]:
+        stack = self._pictures[column]
+        require(len(stack) == self.count, f"{column!r} in {self.where} has {len(stack)} rows, not {self.count}.")
+        return ((None, channels_last(stack[row], usually_first=False)) for row in rows.tolist())
 
     def read(self, row: int) -> Item:
-        return Item(f"row {row}", channels_last(self._images[row], usually_first=False), self.labels[row])
+        return self._item(row, f"row {row}", channels_last(self._pictures[self.image_column][row], usually_first=False))

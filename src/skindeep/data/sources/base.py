@@ -1,7 +1,5 @@
 """What every form of DATA provides."""
 
-import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,24 +8,48 @@ import numpy as np
 from PIL import Image
 
 from skindeep.core.errors import InputError, require, unknown
+from skindeep.data.cells import as_texts, clean_name, name_key
+from skindeep.data.labels import Label, Place, answers_to, class_labels, list_answers, require_finding
 
 MAX_ROWS = 20_000_000
-Label = str | int  # a class name, or an index where the source has no names
 Raw = bytes | Path | Image.Image | np.ndarray  # arrays are (H, W, C)
+
+
+class Window(NamedTuple):
+    """The values that are shown as black and as white."""
+
+    black: float
+    white: float
+    assumed: bool = False  # taken from the type of the pixels, not from the user
 
 
 class Item(NamedTuple):
     name: str
     raw: Raw
     label: Label
+    window: Window | None = None
+
+
+class Choices(NamedTuple):
+    """The options of a DATA string that say how to read a table."""
+
+    image: str | None = None
+    label: str | None = None
+    root: str | None = None
+    mask: str | None = None
 
 
 class Source:
     count: int
+    where: object = "The data"
     labels: Sequence[Label] | None = None  # None where they are known only once the images are read
     order: Sequence[str] | None = None  # the names, where the source numbers its classes itself
+    finding: str | None = None  # what the labels answer, if they are no and yes
     white: float | None = None  # the value of white, where the source knows better than the bit depth
+    window: Window | None = None
     warnings: Sequence[str] = ()
+    columns: Sequence[str] = ()  # but for those that hold pixels
+    cheap_to_read = True  # whether reading a row decodes nothing
 
     def read(self, row: int) -> Item:
         raise NotImplementedError
@@ -40,51 +62,78 @@ class Source:
         """A source that reads these rows quickly in any order."""
         return self
 
-    def column(self, name: str) -> Sequence[object]:
-        raise unknown("data option", name, ["rows", "max", "label", "image"])
+    def cells(self, column: str, rows: np.ndarray) -> list[object]:
+        """Plain Python values, with class numbers replaced by their names."""
+        raise NotImplementedError
+
+    def choose(self, rows: np.ndarray, span: slice, finding: str | None) -> np.ndarray:
+        """The rows in `span`, now labelled. Other rows' labels are not checked, and must not be read."""
+        raise NotImplementedError
+
+    def place(self, row: int) -> str:
+        return f"Row {row} of {self.where}"
+
+    def places(self, rows: np.ndarray) -> Place:
+        return lambda position: self.place(int(rows[position]))
+
+    def find_column(self, name: str) -> str | None:
+        if name in self.columns:
+            return name
+        alike = [column for column in self.columns if name_key(column) == name_key(name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def matches(self, column: str, wanted: str, rows: np.ndarray) -> np.ndarray:
+        """Which rows hold the value, or else one of the values in `A|B`."""
+        cells = self.cells(column, rows)
+        texts = as_texts(cells)
+        values = {clean_name(wanted)} if clean_name(wanted) in texts else set(map(clean_name, wanted.split("|")))
+        return np.array([text in values or str(cell) == wanted for cell, text in zip(cells, texts, strict=True)], bool)
+
+    def holds(self, name: str, value: str) -> bool:
+        column = self.find_column(name)
+        return column is not None and bool(self.matches(column, value, np.arange(self.count)).any())
+
+    def _item(self, row: int, name: str, raw: Raw) -> Item:
+        assert self.labels is not None
+        return Item(name, raw, self.labels[row], self.window)
+
+    def _keep_labels(self, rows: np.ndarray, labels: Sequence[Label], order: Sequence[str] | None) -> None:
+        everywhere = np.full(self.count, "", object)
+        everywhere[rows] = np.array(labels, object)
+        self.labels, self.order = everywhere.tolist(), order
+
+    def _keep_answers(self, rows: np.ndarray, answers: Sequence[bool], finding: str) -> None:
+        names, self.finding = answers_to(finding), finding
+        self._keep_labels(rows, [names[answer] for answer in answers], names)
 
 
 class Files(Source):
     def __init__(self, root: Path, names: list[str], labels: list[Label]) -> None:
-        self.root, self.names, self.labels, self.count = root, names, labels, len(names)
+        self.root, self.where, self.names, self.count = root, root, names, len(names)
+        self.labels = self._classes = labels
 
     def read(self, row: int) -> Item:
-        assert self.labels is not None
-        return Item(self.names[row], self.root / self.names[row], self.labels[row])
+        return self._item(row, self.names[row], self.root / self.names[row])
+
+    def place(self, row: int) -> str:
+        return str(self.root / self.names[row])
+
+    def choose(self, rows: np.ndarray, span: slice, finding: str | None) -> np.ndarray:
+        rows = rows[span]
+        cells = [self._classes[row] for row in rows.tolist()]
+        if finding is None:
+            self._keep_labels(rows, class_labels(cells, None, self.places(rows)), None)
+        else:
+            require_finding(self._classes, None, finding, ())
+            self._keep_answers(rows, list_answers(cells, None, finding, self.places(rows)), finding)
+        return rows
 
 
 def check_rows(count: int, where: object) -> None:
     require(count <= MAX_ROWS, f"{where} holds more than the limit of {MAX_ROWS:,} images. Split it.")
 
 
-def clean_name(text: str) -> str:
-    """A class name, without the stray spaces, decomposed accents or `.0` that tools add."""
-    # Not `.000`, which is a thousand in many countries.
-    return re.sub(r"^(-?\d+)\.00?$", r"\1", unicodedata.normalize("NFC", text).strip())
-
-
-def to_label(value: object, order: Sequence[str] | None, where: object) -> Label:
-    if isinstance(value, str) and value.strip():
-        return clean_name(value)
-    if not isinstance(value, int | float) or not float(value).is_integer():
-        raise InputError(f"{where} has the label {str(value)[:60]!r}. Each image needs one class name or whole number.")
-    index = int(value)
-    require(index >= 0, f"{where} has the label {index}, which marks unlabelled images. Use a labelled split.")
-    if order is None:
-        return index
-    require(index < len(order), f"{where} has the label {index}, but names only {len(order)} classes.")
-    return order[index]
-
-
-def to_labels(values: list[object], order: Sequence[str] | None, where: object) -> list[Label]:
-    require(
-        not values or not isinstance(values[0], list | dict), f"{where} has several labels per image; one is needed."
-    )
-    distinct = {value: to_label(value, order, where) for value in set(values)}
-    return [distinct[value] for value in values]
-
-
-def pick_column(role: str, chosen: str | None, candidates: list[str], columns: list[str], where: object) -> str:
+def pick_column(role: str, chosen: str | None, candidates: Sequence[str], columns: Sequence[str], where: object) -> str:
     if chosen is not None:
         if chosen not in columns:
             raise unknown(f"column of {where}:", chosen, columns)
@@ -92,7 +141,13 @@ def pick_column(role: str, chosen: str | None, candidates: list[str], columns: l
     if len(candidates) != 1:
         found = f"several {role} columns" if candidates else f"no obvious {role} column"
         options = " or ".join(f"#{role}={name}" for name in (candidates or columns)[:8])
-        raise InputError(f"{where} has {found}. Choose one by adding {options} to its path.")
+        if not options:
+            way_out = "Add one."
+        elif isinstance(where, Path):
+            way_out = f"Choose one by adding {options} to its path."
+        else:
+            way_out = f"Rename one of {', '.join(map(repr, (candidates or columns)[:8]))} to {role!r}."
+        raise InputError(f"{where} has {found}. {way_out}")
     return candidates[0]
 
 

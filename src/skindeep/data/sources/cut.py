@@ -15,7 +15,11 @@ class Cut(Source):
     def __init__(self, whole: Source, side: int, kept: int) -> None:
         self._whole, self._side, self._kept = whole, side, kept
         self.count, self.labels, self.order = whole.count, whole.labels, whole.order
-        self.white, self.warnings = whole.white, whole.warnings
+        self.white, self.warnings, self.finding = whole.white, whole.warnings, whole.finding
+        self.where, self.columns, self.cheap_to_read = whole.where, whole.columns, False
+
+    def cells(self, column: str, rows: np.ndarray) -> list[object]:
+        return self._whole.cells(column, rows)
 
     def read(self, row: int) -> Item:
         return self._cut(self._whole.read(row))
@@ -36,5 +40,5 @@ class Cut(Source):
         start = (self._side - self._kept) // 2
         end = start + self._kept
         if isinstance(image, np.ndarray):
-            return item._replace(raw=image[start:end, start:end])
-        return item._replace(raw=image.crop((start, start, end, end)))
+            return item._replace(raw=image[start:end, start:end], window=None)
+        return item._replace(raw=image.crop((start, start, end, end)), window=None)

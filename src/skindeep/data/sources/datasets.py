@@ -14,7 +14,9 @@ from PIL import Image
 from torch.utils.data import ConcatDataset, DataLoader, Subset
 
 from skindeep.core.errors import InputError, blame_input, require, unknown
-from skindeep.data.sources.base import Item, Source, channels_last, check_rows, clean_name, to_label
+from skindeep.data.cells import clean_name
+from skindeep.data.labels import class_labels
+from skindeep.data.sources.base import Item, Source, channels_last, check_rows
 
 
 def _class_names(dataset: Any) -> list[str] | None:
@@ -36,6 +38,8 @@ def _class_names(dataset: Any) -> list[str] | None:
 
 
 class Dataset(Source):
+    cheap_to_read = False
+
     def __init__(self, dataset: Any) -> None:
         require(not isinstance(dataset, DataLoader), "Pass the DataLoader's .dataset, not the loader.")
         self.order = _class_names(dataset)
@@ -44,6 +48,10 @@ class Dataset(Source):
             self._dataset = dataset if indexed else list(dataset)
         self.count = len(self._dataset)
         check_rows(self.count, "The Dataset")
+
+    def choose(self, rows: np.ndarray, span: slice, finding: str | None) -> np.ndarray:
+        require(finding is None, "--finding needs a table.")
+        return rows[span]
 
     def read(self, row: int) -> Item:
         with blame_input(f"Item {row} of the Dataset is not a pair of (image, label)"):
@@ -62,7 +70,7 @@ class Dataset(Source):
         elif not isinstance(image, Image.Image):
             found = f"{type(image).__name__} {tuple(getattr(image, 'shape', ()))}"
             raise InputError(f"Item {row} of the Dataset must start with a PIL image, tensor or array; found {found}.")
-        return Item(f"item {row}", image, to_label(label, self.order, f"Item {row} of the Dataset"))
+        return Item(f"item {row}", image, class_labels([label], self.order, lambda _: f"Item {row} of the Dataset")[0])
 
 
 def read_torchvision(name: str, split: str) -> Dataset:

@@ -2,18 +2,18 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 from skindeep.core.errors import InputError, require, some
+from skindeep.data.cells import clean_name
 from skindeep.data.files import looks_like_image
-from skindeep.data.sources.base import Files, Label, check_rows, clean_name
+from skindeep.data.sources.base import Files, Label, check_rows
+from skindeep.data.sources.splits import split_folders
 
 # With some that Pillow cannot read, so that they are reported rather than passed over.
 _IMAGE = re.compile(r"\.(jpe?g|jfif|png|webp|bmp|gif|tiff?|p[bgp]m|avif|jp2|hei[cf]|dcm)$", re.IGNORECASE)
 _CLUTTER = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini", "$recycle.bin"}
-_SPLIT = re.compile(r"(?<![a-z])(train(ing)?|val(id(ation)?)?|dev|eval|test(ing)?)(?=set|data|[^a-z]|$)")
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
@@ -42,21 +42,10 @@ def _walk(folder: Path, prefix: str, seen: set[str]) -> Iterator[str]:
             yield prefix + entry.name
 
 
-def _splits(names: list[str]) -> list[str]:
-    """Names that differ only in a word for a split. One alone among others is a class: trains are photographed too."""
-    alike = defaultdict(list)
-    for name in names:
-        if _SPLIT.search(name.lower()):
-            alike[_SPLIT.sub("*", name.lower())].append(name)
-    if len(names) == 1:
-        return alike["*"]
-    return next((group for group in alike.values() if len(group) > 1), [])
-
-
 def read_folder(root: Path) -> Files:
     entries = _entries(root)
     classes = {entry.name: Path(entry).resolve() for entry in entries if entry.is_dir()}
-    if splits := _splits(list(classes)):
+    if splits := split_folders(list(classes)):
         raise InputError(f"{root} holds splits, not classes. Pass one of them: {some(root / s for s in splits)}.")
 
     names: list[str] = []

@@ -1,99 +1,135 @@
-"""A CSV file with the columns `path` and `label`."""
+"""A table that lists image files: a manifest, or the metadata files of a folder."""
 
-import csv
-import io
-import os
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from skindeep.core.errors import InputError, blame_input, require, unknown
-from skindeep.core.specs import read_text
-from skindeep.data.sources.base import Files, check_rows, clean_name
+import numpy as np
+import pyarrow as pa
 
-MAX_BYTES = 2 << 30
-_HEADER_WITHIN = 50
+from skindeep.core.errors import InputError, require
+from skindeep.data.cells import as_text
+from skindeep.data.labels import ONE_AT_A_TIME, answers_to, with_names
+from skindeep.data.sources.base import Choices, Item, check_rows
+from skindeep.data.sources.locate import Locator, tidy_path
+from skindeep.data.sources.sheets import Sheet, read_sheet
+from skindeep.data.sources.table import Table
 
-
-def _heading(cell: str) -> str:
-    return cell.strip().casefold()
-
-
-def _find_header(text: str, wanted: set[str]) -> tuple[str, int, list[str]] | None:
-    lines = list(islice(io.StringIO(text[: 1 << 20], newline=""), _HEADER_WITHIN))
-    for number, line in enumerate(lines):
-        for delimiter in ",;\t|":
-            header = [
-                _heading(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            ]
-            if wanted <= set(header):
-                return delimiter, number + 1, header
-    return None
+_ROWS_AT_ONCE = 100_000
+_FILES_TRIED = 1000
 
 
-def _locate(root: Path, typed: str) -> str:
-    """The spelling under which the file exists: systems differ in slashes and in how they store accents."""
-    name = typed.replace("\\", "/").removeprefix("./")
-    if name.isascii():
-        return name
-    spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
-    return next((spelling for spelling in spellings if (root / spelling).exists()), name)
+class Manifest(Table):
+    """`sheets` maps the folder that each one's paths count from, as a prefix below the root, to the sheet."""
 
+    def __init__(self, sheets: dict[str, Sheet], root: Path, choices: Choices) -> None:
+        self._sheets = list(sheets.values())
+        self._starts = np.cumsum([0, *map(len, self._sheets)])
+        self.count, self.where = int(self._starts[-1]), self._sheets[0].path
+        check_rows(self.count, self.where)
+        self.columns = list(dict.fromkeys(column for sheet in self._sheets for column in sheet.columns))
+        self.image_column, self.asked_label = self._sheets[0].files, choices.label
+        self.locator = Locator(root)
+        if choices.root is not None and not self.holds("root", choices.root):
+            self.locator = Locator(root / Path(tidy_path(choices.root)).expanduser(), searches=True)
+            require(self.locator.root.is_dir(), f"#root= names no folder: {self.locator.root} does not exist.")
+        blocks = [block for prefix, sheet in sheets.items() for block in _paths(prefix, sheet)]
+        self._files = pa.chunked_array(blocks, pa.large_string()).combine_chunks()
+        self._sheet_rows: np.ndarray | None = None  # where rows are not in the sheets' order
 
-class Manifest(Files):
-    def __init__(self, path: Path, image: str | None, label: str | None) -> None:
-        text = read_text(path, MAX_BYTES)
-        image, label = _heading(image or "path"), _heading(label or "label")
-        with blame_input(f"Cannot read {path} as CSV"):
-            found = _find_header(text, {image, label})
-            if found is None:
-                raise InputError(
-                    f"{path} has no header row with the columns {image!r} and {label!r}. "
-                    "Add one, or name your columns by adding #image=NAME#label=NAME to the path."
+    def _in_sheets(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self._sheet_rows is None else self._sheet_rows[rows]
+
+    def typed_name(self, row: int) -> str:
+        return self._files[row].as_py()
+
+    def read(self, row: int) -> Item:
+        name = self.locator.find(self.typed_name(row)) or self.typed_name(row)
+        return self._item(row, name, self.locator.root / name)
+
+    def cells(self, column: str, rows: np.ndarray) -> list[object]:
+        rows = self._in_sheets(rows)
+        if len(self._sheets) == 1:
+            return with_names(self._sheets[0].cells(column, rows), self._sheets[0].class_names.get(column))
+        cells: list[object] = [None] * len(rows)
+        for sheet, start in zip(self._sheets, self._starts, strict=False):
+            positions = np.flatnonzero((rows >= start) & (rows < start + len(sheet)))
+            found = with_names(sheet.cells(column, rows[positions] - start), sheet.class_names.get(column))
+            for position, cell in zip(positions.tolist(), found, strict=True):
+                cells[position] = cell
+        return cells
+
+    def class_names(self, column: str) -> Sequence[str] | None:
+        first, *others = (sheet.class_names.get(column) for sheet in self._sheets)
+        return first if all(names == first for names in others) else None
+
+    def place(self, row: int) -> str:
+        row = row if self._sheet_rows is None else int(self._sheet_rows[row])
+        number = int(self._starts.searchsorted(row, "right")) - 1
+        return self._sheets[number].place(row - int(self._starts[number]))
+
+    def choose(self, rows: np.ndarray, span: slice, finding: str | None) -> np.ndarray:
+        firsts = self._first_rows(rows)
+        kept = rows[firsts == rows][span]
+        involved = np.isin(firsts, kept)
+        rows, firsts = rows[involved], firsts[involved]
+        super().choose(rows, slice(None), finding)
+        if len(kept) < len(rows):
+            self._merge_repeats(rows[firsts != rows], firsts[firsts != rows], finding)
+        if len(kept):
+            self._require_files(kept)
+        return kept
+
+    def _first_rows(self, rows: np.ndarray) -> np.ndarray:
+        """For each row, the first that names the same file."""
+        files = self._files if len(rows) == self.count else self._files.take(rows)
+        coded = files.dictionary_encode()
+        codes = coded.indices.to_numpy()
+        if (blank := coded.dictionary.index("").as_py()) >= 0:
+            where = self.place(int(rows[np.argmax(codes == blank)]))
+            raise InputError(f"{where} has no {self.image_column}. Fill it in, or delete the line.")
+        return rows if len(coded.dictionary) == len(rows) else rows[np.unique(codes, return_index=True)[1]][codes]
+
+    def _merge_repeats(self, rows: np.ndarray, firsts: np.ndarray, finding: str | None) -> None:
+        """A table with one row for each finding of an image lists the image several times."""
+        labels = list(self.labels or ())
+        lists_findings = finding is not None and self.find_column(finding) is None
+        for row, first in zip(rows.tolist(), firsts.tolist(), strict=True):
+            if labels[row] != labels[first]:
+                require(
+                    lists_findings,
+                    f"{self.place(row)} labels {self.typed_name(row)} {labels[row]!r}, but it was {labels[first]!r} "
+                    "before. Delete the wrong one." + ("" if finding else f" If both hold: {ONE_AT_A_TIME}"),
                 )
-            delimiter, skipped, self._header = found
-            for name in (image, label):
-                require(self._header.count(name) == 1, f"{path} has two columns called {name!r}. Rename one.")
-            lines = islice(io.StringIO(text, newline=""), skipped, None)
-            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-            rows = [(skipped + reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-        check_rows(len(rows), path)
+                labels[first] = answers_to(finding or "")[1]
+        note = f"{len(rows)} row(s) of {self.where} repeat an earlier one; each image counts once."
+        self.labels, self.warnings = labels, [*self.warnings, note]
 
-        labels: dict[str, str] = {}
-        self._rows: list[list[str]] = []
-        width, repeats = len(self._header), 0
-        columns = self._header.index(image), self._header.index(label)
-        for line, cells in rows:
-            where = f"Line {line} of {path}"
-            require(
-                not any(cells[width:]), f"{where} has more cells than the header. Quote cells that hold {delimiter!r}."
-            )
-            cells = cells + [""] * (width - len(cells))
-            file, name = cells[columns[0]], clean_name(cells[columns[1]])
-            if not any(cells) or (_heading(file), _heading(name)) == (image, label):
-                continue
-            require(file and name, f"{where} has no {label if file else image}. Fill it in, or delete the line.")
-            require(name != "-1", f"{where} has the label -1, which marks an unlabelled image. Label it, or delete it.")
-            require("\n" not in file + name, f"{where} ends a cell that spans lines. Look for a stray quote above it.")
-            file = _locate(path.parent, file)
-            if file in labels:
-                require(labels[file] == name, f"{where} labels {file} {name!r}, but it was {labels[file]!r} before.")
-                repeats += 1
-            else:
-                labels[file] = name
-                self._rows.append(cells)
-        super().__init__(path.parent, list(labels), list(labels.values()))
-        if labels and not any(os.path.lexists(self.root / file) for file in labels):
-            raise InputError(
-                f"None of the files in {path} exists, such as {self.root / self.names[0]}. "
-                "Write each path in full, or from the manifest's own folder."
-            )
-        if repeats:
-            self.warnings = [f"{repeats} row(s) of {path} repeat an earlier one; each image counts once."]
+    def _require_files(self, rows: np.ndarray) -> None:
+        names = [self.typed_name(row) for row in rows[:: 1 + len(rows) // _FILES_TRIED].tolist()]
+        if any(map(self.locator.find, names)):
+            return
+        root = self.locator.root
+        nearby = islice((folder for folder in [*sorted(root.glob("*/")), root / ".."] if folder.is_dir()), 100)
+        holders = [folder.name for folder in nearby if Locator(folder).find(names[0])]
+        raise InputError(
+            f"None of the files in {self.where} exists, such as {root / names[0]}. Write each path in full or from the "
+            f"manifest's own folder, or add #root={holders[0] if len(holders) == 1 else 'FOLDER'} to the path."
+        )
 
-    def column(self, name: str) -> Sequence[object]:
-        if _heading(name) not in self._header:
-            raise unknown("data option or column", name, ["rows", "max", *self._header])
-        index = self._header.index(_heading(name))
-        return [cells[index] for cells in self._rows]
+
+def _paths(prefix: str, sheet: Sheet) -> Iterator[pa.Array]:
+    def tidy(cell: object) -> str:
+        name = tidy_path(cell.strip() if isinstance(cell, str) else as_text(cell))
+        return (name if name.startswith("/") else prefix + unicodedata.normalize("NFC", name)) if name else ""
+
+    for start in range(0, len(sheet), _ROWS_AT_ONCE):
+        cells = sheet.cells(sheet.files, np.arange(start, min(len(sheet), start + _ROWS_AT_ONCE)))
+        yield pa.array(list(map(tidy, cells)), pa.large_string())
+
+
+def read_manifest(path: Path, choices: Choices) -> Manifest:
+    locator = Locator(path.parent / (choices.root or ""))
+    sheet = read_sheet(path, choices.image, choices.label, lambda name: locator.find(name) is not None)
+    return Manifest({"": sheet}, path.parent, choices)

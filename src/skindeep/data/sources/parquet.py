@@ -1,73 +1,62 @@
 """Parquet files in the Hugging Face image layout."""
 
-import json
-import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
-from skindeep.core.errors import InputError, blame_input, require, some, unknown
-from skindeep.data.sources.base import Item, Label, Source, check_rows, clean_name, pick_column, to_labels
+from skindeep.core.errors import blame_input, require
+from skindeep.data.labels import with_names
+from skindeep.data.sources.arrow import class_names_in, encoded_image, holds_images, plain_cells
+from skindeep.data.sources.base import Choices, Item, Raw, Source, check_rows, pick_column
+from skindeep.data.sources.splits import refuse_mixed_shards
+from skindeep.data.sources.table import Table
 
 
-def _class_names(schema: pa.Schema, column: str) -> list[str] | None:
-    features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    names = features.get(column, {}).get("names")
-    return [clean_name(name) for name in names] if names else None
+def picture_columns(shard: Path) -> list[str]:
+    with blame_input(f"Cannot read {shard} as Parquet"):
+        return [field.name for field in pq.read_schema(shard) if holds_images(field.type)]
 
 
-def _holds_images(kind: pa.DataType) -> bool:
-    if pa.types.is_struct(kind):
-        return kind.get_field_index("bytes") >= 0
-    return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
+class Parquet(Table):
+    def __init__(self, shards: list[Path], choices: Choices) -> None:
+        refuse_mixed_shards(shards)
+        self._shards, self.where, self.asked_label = shards, shards[0], choices.label
+        self._starts, self._class_names = [0], []
+        for shard in shards:
+            with blame_input(f"Cannot read {shard} as Parquet"):
+                self._starts.append(self._starts[-1] + pq.read_metadata(shard).num_rows)
+                self._class_names.append(class_names_in(pq.read_schema(shard)))
+        self.count = self._starts[-1]
+        check_rows(self.count, self.where)
+        names, self.picture_columns = pq.read_schema(shards[0]).names, picture_columns(shards[0])
+        candidates = [name for name in self.picture_columns if name != choices.mask]
+        self.image_column = image = pick_column("image", choices.image, candidates, names, self.where)
+        require(image in self.picture_columns, f"The column {image!r} of {self.where} holds no images.")
+        self.columns = [name for name in names if name not in self.picture_columns]
 
+    def class_names(self, column: str) -> Sequence[str] | None:
+        first, *others = (names.get(column) for names in self._class_names)
+        return first if all(names == first for names in others) else None
 
-def _refuse_mixed_splits(shards: list[Path]) -> None:
-    pattern = r"(?:^|[-_.])(train|val|validation|test|extra)(?=[-_.]|$)"
-    splits = {s: re.findall(pattern, s.stem) or re.findall(pattern, s.parent.name) for s in shards}
-    examples = {found[0]: shard for shard, found in splits.items() if found}
-    if len(examples) > 1:
-        patterns = [s.with_name(f"*{name}*.parquet" if name in s.stem else "*.parquet") for name, s in examples.items()]
-        raise InputError(f"These Parquet files hold several splits. Pass one of them, in quotes: {some(patterns)}.")
-
-
-class Parquet(Source):
-    def __init__(self, shards: list[Path], image: str | None, label: str | None) -> None:
-        _refuse_mixed_splits(shards)
-        self._shards, where = shards, shards[0]
-        with blame_input(f"Cannot read {where} as Parquet"):
-            self._schema = schema = pq.read_schema(where)
-            self.count = sum(pq.read_metadata(shard).num_rows for shard in shards)
-            check_rows(self.count, where)
-            images = [field.name for field in schema if _holds_images(field.type)]
-            self._image = pick_column("image", image, images, schema.names, where)
-            require(self._image in images, f"The column {self._image!r} of {where} holds no images.")
-            labels = [name for name in schema.names if name.lower() == "label"] or [
-                name for name in schema.names if re.search("label|class|target|category", name.lower())
-            ]
-            label = pick_column("label", label, labels, schema.names, where)
-            orders = [_class_names(pq.read_schema(shard), label) for shard in shards]
-            self.order = orders[0] if all(order == orders[0] for order in orders) else None
-            self.labels: list[Label] = []
-            for shard, order in zip(shards, orders, strict=True):
-                self.labels += to_labels(pq.read_table(shard, columns=[label])[0].to_pylist(), order, shard)
-
-    def column(self, name: str) -> Sequence[object]:
-        if name not in self._schema.names or name == self._image:
-            raise unknown("data option or column", name, ["rows", "max", *self._schema.names])
-        values: list[object] = []
-        for shard in self._shards:
-            table = pq.read_table(shard, columns=[name])
-            names = _class_names(table.schema, name)
-            values += to_labels(table[0].to_pylist(), names, shard) if names else table[0].to_pylist()
-        return values
+    def cells(self, column: str, rows: np.ndarray) -> list[object]:
+        cells: list[object] = []
+        for shard, names, start, end in zip(
+            self._shards, self._class_names, self._starts, self._starts[1:], strict=False
+        ):
+            if len(wanted := _between(rows, start, end)):
+                with blame_input(f"Cannot read the column {column!r} of {shard}"):
+                    values = pq.read_table(shard, columns=[column])[0]
+                cells += with_names(plain_cells(values.take(wanted - start)), names.get(column))
+        return cells
 
     def stream(self, rows: np.ndarray) -> Iterator[Item]:
+        for row, (name, raw) in zip(rows.tolist(), self.pictures(self.image_column, rows), strict=True):
+            yield self._item(row, name or f"row {row}", raw)
+
+    def pictures(self, column: str, rows: np.ndarray) -> Iterator[tuple[str | None, Raw]]:
         start = 0
         for shard in self._shards:
             with (
@@ -77,19 +66,12 @@ class Parquet(Source):
                 for group in range(file.num_row_groups):
                     end = start + file.metadata.row_group(group).num_rows
                     if len(_between(rows, start, end)):
-                        for batch in file.iter_batches(64, [group], [self._image], use_threads=False):
+                        for batch in file.iter_batches(64, [group], [column], use_threads=False):
                             wanted = _between(rows, start, start + len(batch))
-                            for row, cell in zip(
-                                wanted.tolist(), batch[0].take(wanted - start).to_pylist(), strict=True
-                            ):
-                                yield self._item(shard, row, cell)
+                            for cell in batch[0].take(wanted - start).to_pylist():
+                                yield encoded_image(cell, shard.parent)
                             start += len(batch)
                     start = end
-
-    def _item(self, shard: Path, row: int, cell: Any) -> Item:
-        content, path = (cell["bytes"], cell.get("path")) if isinstance(cell, dict) else (cell, None)
-        raw = shard.parent / path if content is None and path else content or b""
-        return Item(path or f"row {row}", raw, self.labels[row])
 
     def seekable(self, rows: np.ndarray) -> Source:
         return _Unpacked(rows, self.stream(rows))

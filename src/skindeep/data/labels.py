@@ -1,0 +1,190 @@
+"""From the cells of a label column to one label for each image: its class, or the answer to a finding."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+
+from skindeep.core.errors import InputError, require, some, unknown
+from skindeep.data.cells import as_flag, as_text, clean_name, is_numeral, name_key
+
+Label = str | int  # a class name, or an index where the source has no names
+Place = Callable[[int], str]  # says where the cell at a position is, as in "Line 3 of test.csv"
+ONE_AT_A_TIME = "Audit one at a time, with --finding NAME. Training takes one label for each image."
+_BRACKETED = re.compile(r"\[(.*)\]|\((['\"].*)\)|\{(['\"].*)\}", re.DOTALL)
+_QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
+_NUMBER = re.compile(r"-?\d+(\.\d*)?|nan")
+
+
+def answers_to(finding: str) -> list[str]:
+    return [f"no {finding}", finding]
+
+
+def _parse_list(cell: object) -> object:
+    """A list that was saved as text, by Python, NumPy or JSON, is a list again."""
+    if not isinstance(cell, str) or not (found := _BRACKETED.fullmatch(cell.strip())):
+        return cell
+    inner = found[1] or found[2] or found[3] or ""
+    if names := _QUOTED.findall(inner):
+        return [single or double for single, double in names]
+    parts = inner.replace(",", " ").split()
+    if all(map(_NUMBER.fullmatch, parts)):
+        return [float(part) for part in parts]
+    return inner.split(",") if "," in inner and not inner[0].isdigit() else cell
+
+
+def _are_vectors(cells: Sequence[object], order: Sequence[str] | None) -> bool:
+    """Whether each cell has one flag for each class, as opposed to a list of the classes present."""
+    if not cells or not isinstance(cells[0], list):
+        return False
+    width = len(order or cells[0])
+    return width > 1 and all(
+        isinstance(cell, list)
+        and len(cell) == width
+        and all(flag is None or (isinstance(flag, int | float) and not flag > 1) for flag in cell)
+        for cell in cells
+    )
+
+
+def with_names(cells: list[object], order: Sequence[str] | None) -> list[object]:
+    """Class numbers replaced by their names. A number that has none stays, since its row may yet be left out."""
+    if order is None or _are_vectors(cells, order):
+        return cells
+    names: dict[object, object] = dict(enumerate(order))
+
+    def named(cell: object) -> object:
+        if isinstance(cell, list):
+            return list(map(named, cell))
+        return names.get(cell, cell) if isinstance(cell, int | float) else cell
+
+    return list(map(named, cells))
+
+
+def _distinct(cells: Sequence[object]) -> tuple[list[object], list[int], list[int]]:
+    """The different cells, the first position of each, and which of them each position holds."""
+    numbers: dict[object, int] = {}
+    firsts, codes = [], []
+    for position, cell in enumerate(cells):
+        key = cell if isinstance(cell, str | int) else (repr(cell),)
+        if key not in numbers:
+            numbers[key] = len(firsts)
+            firsts.append(position)
+        codes.append(numbers[key])
+    return [_parse_list(cells[position]) for position in firsts], firsts, codes
+
+
+def _separator(names: Collection[str]) -> str | None:
+    """Commas and spaces occur in plain names too, so they count only if they mostly join names that occur apart."""
+    for separator in ";, ":
+        lists = [[part.strip() for part in name.split(separator)] for name in names]
+        joined = [parts for parts in lists if len(parts) > 1]
+        if separator == " ":
+            mixes = sum(all(part in names for part in parts) for parts in joined)
+        else:
+            apart = {parts[0] for parts in lists} & {parts[-1] for parts in lists}
+            mixes = sum(not apart.isdisjoint(parts) for parts in joined)
+        if 2 * mixes > len(joined):
+            return separator
+    return None
+
+
+def _several(where: str, cell: object) -> InputError:
+    return InputError(
+        f"{where} has several labels, or none: {str(cell)[:60]!r}. {ONE_AT_A_TIME}"
+        + (" If this is one class, rename it." if isinstance(cell, str) else "")
+    )
+
+
+def _one_class(cell: object, order: Sequence[str] | None, is_vector: bool, where: str) -> Label:
+    if isinstance(cell, list):
+        if is_vector and cell.count(1) == 1 and cell.count(0) == len(cell) - 1:
+            cell = cell.index(1)
+        elif len(cell) == 1:
+            cell = cell[0]
+        else:
+            raise _several(where, cell)
+    text = as_text(cell)
+    require(text, f"{where} has no label. Each image needs one class name or whole number: fill it in, or remove it.")
+    require(
+        text != "-1" and not (isinstance(cell, int | float) and cell < 0),
+        f"{where} has the label {text}, which marks an unlabelled image. Label it, or leave it out.",
+    )
+    if isinstance(cell, str):
+        if "|" in text:
+            raise _several(where, text)
+        return text
+    if not isinstance(cell, int | float) or not float(cell).is_integer():
+        raise InputError(f"{where} has the label {text[:60]!r}. Each image needs one class name or whole number.")
+    if order is None:
+        return int(cell)
+    require(cell < len(order), f"{where} has the label {int(cell)}, but names only {len(order)} classes.")
+    return order[int(cell)]
+
+
+def class_labels(cells: Sequence[object], order: Sequence[str] | None, place: Place) -> list[Label]:
+    distinct, firsts, codes = _distinct(cells)
+    vectors = _are_vectors(distinct, order)
+    labels = [_one_class(cell, order, vectors, place(first)) for cell, first in zip(distinct, firsts, strict=True)]
+    if order is None and (separator := _separator({label for label in labels if isinstance(label, str)})):
+        number = next(number for number, label in enumerate(labels) if separator in str(label))
+        raise _several(place(firsts[number]), labels[number])
+    return [labels[code] for code in codes]
+
+
+def flag_answers(cells: Sequence[object], finding: str, place: Place, way_out: str = "remove it") -> list[bool]:
+    distinct, firsts, codes = _distinct(cells)
+    flags = [as_flag(as_text(cell)) for cell in distinct]
+    if None in flags:
+        number = flags.index(None)
+        found = as_text(distinct[number])[:60] or "an empty cell"
+        raise InputError(
+            f"{place(firsts[number])} has {found} for {finding!r}, which is neither yes nor no. "
+            f"Set it to 0 or 1, or {way_out}."
+        )
+    return [bool(flags[code]) for code in codes]
+
+
+def _listed(cells: Sequence[object], order: Sequence[str] | None) -> list[list[str]]:
+    cells = with_names(list(cells), order)
+    spaced = _separator({clean_name(cell) for cell in cells if isinstance(cell, str)}) == " "
+    separators = re.compile("[|;, ]" if spaced else "[|;,]")
+    texts = [list(map(as_text, cell)) if isinstance(cell, list) else [as_text(cell)] for cell in cells]
+    # Whole names stay as well, for a finding whose own name has a comma.
+    return [[part.strip() for text in row for part in (*text.split("|"), *separators.split(text))] for row in texts]
+
+
+def require_finding(cells: Sequence[object], order: Sequence[str] | None, finding: str, others: Sequence[str]) -> None:
+    """A misspelled finding would make every answer no. `others` are further names that may have been meant."""
+    distinct = _distinct(cells)[0]
+    if order is None and _are_vectors(distinct, None):
+        return
+    names = {name for row in _listed(distinct, order) for name in row if name} | set(order or ())
+    if name_key(finding) not in map(name_key, names):
+        require(
+            others or not all(map(is_numeral, names)),
+            f"The data's labels are numbers without names, so {finding!r} is none of them. Give them as names.",
+        )
+        raise unknown("finding in the data:", finding, [*sorted(names), *others])
+
+
+def list_answers(cells: Sequence[object], order: Sequence[str] | None, finding: str, place: Place) -> list[bool]:
+    """Whether each cell, a list of names or a vector of flags, holds the finding."""
+    distinct, firsts, codes = _distinct(cells)
+    key = name_key(finding)
+    if _are_vectors(distinct, order):
+        vectors = [cell for cell in distinct if isinstance(cell, list)]
+        keys = [name_key(name) for name in order or map(str, range(len(vectors[0])))]
+        require(
+            key in keys,
+            f"{place(0)} has a vector of flags, and nothing says which is {finding!r}: they are {some(keys)}. "
+            "Give the data its class names, or a column of that name.",
+        )
+        answers = flag_answers([vector[keys.index(key)] for vector in vectors], finding, lambda n: place(firsts[n]))
+    else:
+        answers = []
+        for names, first in zip(_listed(distinct, order), firsts, strict=True):
+            require(
+                "-1" not in names and (not names or any(names)),
+                f"{place(first)} has {'-1' if any(names) else 'an empty cell'} for its labels, which may mean none or "
+                "unknown. Write a word such as 'No Finding' for none, or leave the image out.",
+            )
+            answers.append(key in map(name_key, names))
+    return [answers[code] for code in codes]

@@ -1,0 +1,101 @@
+"""Seeded samples of a set's rows, each as a mask, in which every class has its share."""
+
+import hashlib
+import io
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from skindeep.core.messages import progress
+from skindeep.data.labels import Label
+from skindeep.data.sources.base import Item, Raw
+
+_GLIMPSE_BYTES = 4096
+
+
+def _class_numbers(labels: Sequence[Label]) -> np.ndarray:
+    numbers = {name: number for number, name in enumerate(sorted({str(label) for label in labels}))}
+    return np.array([numbers[str(label)] for label in labels])
+
+
+def _first_of(order: np.ndarray, labels: Sequence[Label] | None, count: int, random: np.random.Generator) -> np.ndarray:
+    """Each class gives its first rows in `order`."""
+    if labels is not None:
+        classes = _class_numbers(labels)[order]
+        ranks = np.empty(len(order))
+        ranks[np.argsort(classes, kind="stable")] = np.concatenate(
+            [(np.arange(size) + random.random()) / size for size in np.bincount(classes)]
+        )
+        order = order[np.argsort(ranks, kind="stable")]
+    chosen = np.zeros(len(order), bool)
+    chosen[order[:count]] = True
+    return chosen
+
+
+def sample_by_position(total: int, labels: Sequence[Label] | None, count: int, seed: int) -> np.ndarray:
+    """Unfinished runs resume on this sample, so it must not change."""
+    random = np.random.default_rng(seed)
+    return _first_of(random.permutation(total), labels, count, random)
+
+
+def _glimpse(raw: Raw) -> bytes:
+    """Enough of an image to tell it from others: of a file, its length, start, middle and end."""
+    if isinstance(raw, np.ndarray | Image.Image):
+        return raw.tobytes()
+    try:
+        with raw.open("rb", buffering=0) if isinstance(raw, Path) else io.BytesIO(raw) as file:
+            size = file.seek(0, io.SEEK_END)
+            parts = [size.to_bytes(8)]
+            for start in sorted({0, max(0, size - _GLIMPSE_BYTES) // 2, max(0, size - _GLIMPSE_BYTES)}):
+                file.seek(start)
+                parts.append(file.read(_GLIMPSE_BYTES))
+            return b"".join(parts)
+    except (OSError, ValueError):
+        return b""  # the reader skips it, and says so
+
+
+def _key(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha1(content, usedforsecurity=False).digest()[:8])
+
+
+def sample_by_content(items: Iterable[Item], total: int, count: int, seed: int) -> np.ndarray:
+    keys, labels = np.empty(total, np.uint64), []
+    with progress("Choosing a sample", total) as bar:
+        for position, item in enumerate(items):
+            keys[position] = _key(ascii((seed, str(item.label))).encode() + _glimpse(item.raw))
+            labels.append(item.label)
+            bar.update()
+    # Each further copy of a file draws anew, or all would be taken together.
+    order, copies = np.argsort(keys, kind="stable"), Counter[int]()
+    for position in order[1:][keys[order[1:]] == keys[order[:-1]]].tolist():
+        key = int(keys[position])
+        copies[key] += 1
+        keys[position] = _key(f"{key} {copies[key]}".encode())
+    return _first_of(np.argsort(keys, kind="stable"), labels, count, np.random.default_rng(seed))
+
+
+def sample_by_subject(subjects: np.ndarray, labels: Sequence[Label] | None, count: int, seed: int) -> np.ndarray:
+    """Whole subjects, about `count` images in all, and at least one subject on each side."""
+    random = np.random.default_rng(seed)
+    owners = np.unique(subjects, return_inverse=True)[1]
+    sizes = np.bincount(owners)
+    classes = np.zeros(len(owners), int) if labels is None else _class_numbers(labels)
+    # A subject with several classes counts for its rarest, which is the hardest to share out.
+    by_rarity = np.argsort(np.bincount(classes)[classes], kind="stable")
+    strata = classes[by_rarity[np.unique(owners[by_rarity], return_index=True)[1]]]
+
+    ranks, shuffled = np.empty(len(sizes)), random.permutation(len(sizes))
+    for members in np.split(shuffled[np.argsort(strata[shuffled], kind="stable")], np.cumsum(np.bincount(strata))):
+        if len(members):
+            ends = np.cumsum(sizes[members])
+            ranks[members] = (ends - sizes[members] * random.uniform(0.25, 0.75)) / ends[-1]
+            ranks[members[-1]] += 1  # the rest should keep every class
+    order, taken, missing = np.argsort(ranks, kind="stable"), np.zeros(len(sizes), bool), count
+    for subject, size in zip(order[:-1].tolist(), sizes[order[:-1]].tolist(), strict=True):
+        if size < 2 * missing and ranks[subject] <= 1:
+            taken[subject], missing = True, missing - size
+    taken[order[0]] |= count > 0 and not taken.any()
+    return taken[owners]

@@ -1,0 +1,45 @@
+"""Telling from names that files or folders hold different splits, so that test and training images never mix."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from skindeep.core.errors import InputError, some
+
+_WORDS = r"train(?:ing)?|val(?:id(?:ation|ate)?)?|dev(?:el(?:opment)?)?|eval(?:uation)?|test(?:ing)?"
+_FOLDER = re.compile(rf"(?<![a-z])({_WORDS})(?=set|data|[^a-z]|$)")
+_SHARD = re.compile(rf"(?<![a-z])(trainval|{_WORDS}|extra|hold-?out|unlabell?ed)(?=set|data|split|[^a-z]|$)")
+# The hub numbers the shards of each split apart, whatever the split is called.
+_HUB_SHARD = re.compile(r"(.+)-\d{5}-of-\d{5}")
+
+
+def is_split(name: str) -> bool:
+    return _FOLDER.fullmatch(name.lower()) is not None
+
+
+def split_folders(names: Iterable[str]) -> list[str]:
+    """Names that differ only in a word for a split. One alone among others is a class: trains are photographed too."""
+    names, alike = list(names), defaultdict(list)
+    for name in names:
+        if _FOLDER.search(name.lower()):
+            alike[_FOLDER.sub("*", name.lower())].append(name)
+    if len(names) == 1:
+        return alike["*"]
+    return next((group for group in alike.values() if len(group) > 1), [])
+
+
+def _words_in(name: str) -> tuple[str, ...]:
+    return tuple(_SHARD.findall(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
+
+
+def _split_of(shard: Path) -> tuple[str, ...]:
+    hub = _HUB_SHARD.match(shard.stem)
+    return *_words_in(shard.parent.name), *((hub[1].lower(),) if hub else _words_in(shard.stem))
+
+
+def refuse_mixed_shards(shards: list[Path]) -> None:
+    examples = {split: shard for shard in shards if (split := _split_of(shard))}
+    if len(examples) > 1:
+        patterns = (s.with_name(re.sub(r"\d.*", "*", s.stem) + s.suffix) for s in examples.values())
+        raise InputError(f"These Parquet files hold several splits. Pass one of them, in quotes: {some(patterns)}.")
