@@ -3,11 +3,12 @@ from typing import Literal
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from skindeep import InputError
-from skindeep.core.specs import MAX_CONFIG_BYTES, build, parse_spec, read_toml
+from skindeep.core.specs import MAX_CONFIG_BYTES, build, numbers, parse_spec, read_toml
 
 
 @dataclass
@@ -70,6 +71,23 @@ def test_numpy_numbers_become_pythons():
 def test_a_value_of_another_type_is_not_coerced(values):
     with pytest.raises(InputError, match="Expected"):
         build(Blur, values, "a test")
+
+
+@pytest.mark.parametrize("text", ["0-4", "0..4", "0:4", "0, 4"])
+def test_outside_a_spec_text_is_no_list(text):
+    with pytest.raises(InputError, match="List each number"):
+        build(Blur, {"sizes": text}, "a test")
+
+
+@pytest.mark.parametrize("value", ["0.5, 1", [0.5, 1], np.array([0.5, 1]), torch.tensor([0.5, 1]).view(2, 1, 1)])
+def test_numbers_come_in_many_containers(value):
+    assert numbers(value, "mean") == (0.5, 1.0)
+
+
+@pytest.mark.parametrize("value", [True, [0.5, False], np.array([True]), {"red": 1}, "0.1-0.2"])
+def test_what_is_no_number_is_not_read_as_one(value):
+    with pytest.raises(InputError, match="Expected a number for mean"):
+        numbers(value, "mean")
 
 
 def test_toml_as_windows_saves_it(tmp_path):

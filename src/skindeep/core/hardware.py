@@ -14,6 +14,10 @@ from skindeep.core.messages import warn
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+# Not all of these have a public name of their own.
+_FLOAT32_SWITCHES = [("generic", "all")] + [
+    (backend, operation) for backend in ("cuda", "mkldnn") for operation in ("all", "matmul", "conv", "rnn")
+]
 
 
 def pick_device(name: str | torch.device | None) -> torch.device:
@@ -51,19 +55,44 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
     return torch.autocast(device.type, dtype, enabled=precision != "fp32", cache_enabled=False)
 
 
+def suits_channels_last(device: torch.device) -> bool:
+    # On MPS, BatchNorm's backward pass is wrong in that layout (pytorch issues 175189 and 181411).
+    return device.type != "mps"
+
+
 @contextmanager
 def true_float32() -> Iterator[None]:
-    """cuDNN rounds float32 to 10 bits by default, enough to flip a few predictions."""
-    before = torch.backends.cudnn.conv.fp32_precision  # type: ignore[attr-defined]
-    torch.backends.cudnn.conv.fp32_precision = "ieee"  # type: ignore[attr-defined]
+    """Keep torch from rounding float32 to TF32 or bf16, as cuDNN does by default. That flips a few predictions.
+
+    torch has an old and a new set of switches, and reading an old one, as `cudnn.flags` does, fails while the two
+    disagree. So both are set, and both are put back.
+    """
+    before = {}
+    for switch in _FLOAT32_SWITCHES:
+        # One that is unset reads as its parent, so parents are cleared first.
+        before[switch] = torch._C._get_fp32_precision_getter(*switch)
+        torch._C._set_fp32_precision_setter(*switch, "none")
+    matmul = torch.get_float32_matmul_precision()
+    try:
+        cudnn = torch._C._get_cudnn_allow_tf32()
+    except RuntimeError:  # it disagrees with the cleared switches
+        cudnn = True
+    torch.set_float32_matmul_precision("highest")
+    torch._C._set_cudnn_allow_tf32(False)
     try:
         yield
     finally:
-        torch.backends.cudnn.conv.fp32_precision = before  # type: ignore[attr-defined]
+        torch.set_float32_matmul_precision(matmul)
+        torch._C._set_cudnn_allow_tf32(cudnn)
+        for switch, precision in before.items():
+            torch._C._set_fp32_precision_setter(*switch, precision)
 
 
 def keep_freed_memory() -> None:
-    """By default glibc returns a step's tensors to the system, and fetching them again can take half of the step."""
+    """By default glibc returns a step's tensors to the system, and fetching them again can take half of the step.
+
+    This lasts as long as the process, so it is for the command line and never for the library.
+    """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
@@ -99,6 +128,6 @@ def seed_globally(device: torch.device, seed: int) -> None:
 def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
     """Seed torch's global generators, and give the caller's state back afterwards."""
     device = device or torch.device("cpu")
-    with torch.random.fork_rng(devices=[device.index] if device.type == "cuda" else []):
+    with torch.random.fork_rng([device] if device.type in ("cuda", "mps") else [], device_type=device.type):
         seed_globally(device, seed)
         yield

@@ -1,18 +1,22 @@
 """SPEC strings and TOML tables, turned into typed dataclasses. An unknown key is an error."""
 
 import math
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, fields, is_dataclass
+from functools import cache
 from numbers import Integral, Real
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from skindeep.core.errors import InputError, blame_input, require, unknown
+from skindeep.core.folders import Json
 
 T = TypeVar("T")
 MAX_CONFIG_BYTES = 1 << 20
+_hints = cache(get_type_hints)
 _NUMBERS: dict[type, type] = {int: Integral, float: Real}
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", dict: "a table"}
 
@@ -26,7 +30,7 @@ def read_text(path: Path, limit: int) -> str:
     return text
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> Json:
     with blame_input(f"{path} is not valid TOML"):
         return tomllib.loads(read_text(path, MAX_CONFIG_BYTES))
 
@@ -46,14 +50,23 @@ def parse_spec(spec: str, registry: Mapping[str, type[T]], kind: str) -> T:
     name, _, options = (part.strip() for part in spec.partition(":"))
     if name not in registry:
         raise unknown(kind, name, registry)
-    return build(registry[name], parse_pairs(options.split(",") if options else [], repr(spec)), f"{kind} {name}")
+    pairs, hints = parse_pairs(options.split(",") if options else [], repr(spec)), _hints(registry[name])
+    # Commas part a SPEC's keys, so its lists are written 1-3-5.
+    values = {key: text.split("-") if _lists_numbers(hints.get(key)) else text for key, text in pairs.items()}
+    return build(registry[name], values, f"{kind} {name}")
 
 
-def options_of(spec: Any) -> dict[str, Any]:
+def _lists_numbers(kind: object) -> bool:
+    if get_origin(kind) is UnionType:
+        return any(map(_lists_numbers, get_args(kind)))
+    return get_origin(kind) is tuple and get_args(kind)[0] in _NUMBERS
+
+
+def options_of(spec: Any) -> Json:
     return {field.name: getattr(spec, field.name) for field in fields(spec) if field.init}
 
 
-def build(cls: type[T], values: Mapping[str, Any], where: str) -> T:
+def build(cls: type[T], values: Mapping[str, object], where: str) -> T:
     known = {field.name: field for field in fields(cls) if field.init}  # type: ignore[arg-type]
     for key in values:
         if key not in known:
@@ -61,7 +74,7 @@ def build(cls: type[T], values: Mapping[str, Any], where: str) -> T:
     for name, field in known.items():
         has_default = field.default is not MISSING or field.default_factory is not MISSING
         require(has_default or name in values, f"The key {name!r} is missing in {where}.")
-    hints = get_type_hints(cls)
+    hints = _hints(cls)
     return cls(**{key: convert(value, hints[key], f"{key} in {where}") for key, value in values.items()})
 
 
@@ -74,8 +87,10 @@ def convert(value: Any, kind: Any, where: str) -> Any:
             raise unknown(f"value of {where}:", str(value), arguments)
         return value
     if origin is tuple:
-        if isinstance(value, str) and arguments[0] in (int, float):
-            value = value.split("-")
+        if isinstance(value, str) and arguments[0] in _NUMBERS and re.search(r"\d\s*(-|,|:|\.\.| )\s*\d", value):
+            raise InputError(
+                f"Expected a list for {where}, found the text {value!r}. List each number, as in [1, 2, 3]."
+            )
         items = value if isinstance(value, list | tuple) else [value]
         return tuple(convert(item, arguments[0], where) for item in items)
     if origin is dict:
@@ -84,6 +99,23 @@ def convert(value: Any, kind: Any, where: str) -> Any:
     if isinstance(kind, type) and is_dataclass(kind):
         return build(kind, _scalar(value, dict, where), where)
     return value if kind is Any else _scalar(value, kind, where)
+
+
+def numbers(value: Any, where: str) -> tuple[float, ...]:
+    """From text with commas, a number, or lists, arrays and tensors of any depth."""
+    value = value.split(",") if isinstance(value, str) else value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(value, list | tuple):
+        return (_scalar(value, float, where),)
+    parts = ((_scalar(item, float, where),) if isinstance(item, str) else numbers(item, where) for item in value)
+    return tuple(number for part in parts for number in part)
+
+
+def require_within(owner: object, low: float, high: float, *keys: str) -> None:
+    """Each of these attributes that is set must lie in the range."""
+    for key in keys:
+        if (value := getattr(owner, key)) is not None:
+            require(value >= low, f"{key} must be at least {low:,}, found {value}.")
+            require(value <= high, f"{key} may be at most {high:,}, found {value}.")
 
 
 def _scalar(value: Any, kind: type, where: str) -> Any:
