@@ -27,9 +27,10 @@ def load(name):
 def assert_same_pipeline(classifier, transform, network, levels=0.01):
     pixels = to_float(stack([decode(Item("", photo, 0), classifier.preprocess, None).pixels for photo in PHOTOS]))
     theirs = torch.stack([transform(photo) for photo in PHOTOS])
-    torch.testing.assert_close(classifier.denormalize(theirs), pixels, atol=levels / 255, rtol=0)
+    inputs = theirs.flip(1) if classifier.preprocess.bgr else theirs
+    torch.testing.assert_close(classifier.denormalize(inputs), pixels, atol=levels / 255, rtol=0)
     with torch.no_grad():
-        torch.testing.assert_close(classifier.logits(theirs), network(theirs), atol=1e-3, rtol=1e-3)
+        torch.testing.assert_close(classifier.logits(inputs), network(theirs), atol=1e-3, rtol=1e-3)
 
 
 def assert_same_as_timm(name):
@@ -69,6 +70,10 @@ def test_torchvision_with_its_download_replaced(monkeypatch):
         ("Bit", {"size": {"shortest_edge": 19}, "crop_size": SIDES}),
         ("DeiT", {"size": {"height": 21, "width": 21}, "crop_size": SIDES}),
         ("ConvNext", {"size": {"shortest_edge": 16}, "crop_pct": 0.8}),
+        ("Levit", {"size": {"shortest_edge": 16}, "crop_size": SIDES}),
+        ("MobileViT", {"size": {"shortest_edge": 18}, "crop_size": SIDES}),
+        ("EfficientNet", {"size": SIDES, "image_std": [0.47, 0.4, 0.3], "resample": 0}),
+        ("EfficientNet", {"size": SIDES, "rescale_offset": True, "rescale_factor": 1 / 127.5, "include_top": False}),
     ],
 )
 def test_an_image_processor_applies_once(tmp_path, kind, settings):
@@ -85,9 +90,9 @@ def test_an_image_processor_applies_once(tmp_path, kind, settings):
 
 
 def test_a_processor_with_other_steps_is_refused(tmp_path):
-    flips_channels = transformers.MobileViTImageProcessor(size={"shortest_edge": 18}, crop_size=SIDES)
+    pads = transformers.ViTImageProcessor(size={"height": 12, "width": 12}, do_pad=True, pad_size=SIDES)
     with pytest.raises(InputError, match="does more than resize"):
-        load(transformers_folder(tmp_path, flips_channels))
+        load(transformers_folder(tmp_path, pads))
 
 
 def test_an_audit_refuses_a_backbone(tmp_path):

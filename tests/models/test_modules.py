@@ -84,7 +84,7 @@ def test_a_logit_that_looks_like_a_probability():
         (lambda scores: scores / 0, "non-finite"),
         (lambda scores: scores.softmax(1) * torch.nan, "non-finite"),
         (lambda scores: scores.argmax(1), "float score"),
-        (lambda scores: {"aux": scores, "out": scores}, "returns aux, out"),
+        (lambda scores: {"a": scores, "b": -scores}, "returns a, b.*--output"),
         (lambda scores: scores[:, :, None].expand(-1, -1, 5), "float score"),
     ],
 )

@@ -16,3 +16,9 @@ def synsets() -> dict[str, str]:
 def is_imagenet(classes: Sequence[str]) -> bool:
     landmarks = ((0, "n01440764", "tench"), (1, "n01443537", "goldfish"), (999, "n15075141", "toilet"))
     return len(classes) == 1000 and all(classes[index].lower().startswith(tuple(names)) for index, *names in landmarks)
+
+
+def imagenet_offset(classes: Sequence[str]) -> int | None:
+    """The output at which ImageNet's classes start, if they do. TensorFlow's models put a background class first."""
+    offsets = (0, 1) if len(classes) == 1001 else (0,) if len(classes) == 1000 else ()
+    return next((offset for offset in offsets if is_imagenet(classes[offset : offset + 1000])), None)

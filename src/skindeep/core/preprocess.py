@@ -1,18 +1,19 @@
 """What a model expects of its input. It travels with the weights, in runs and exports."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 from PIL import Image
 
 from skindeep.core.errors import require
+from skindeep.core.folders import Json
 
 MAX_SIDE = 4096
 
 
 @dataclass(frozen=True)
 class Preprocess:
-    """Resize, then crop the center to `size`; `mean` and `std` apply to floats in [0, 1]."""
+    """Resize, then crop the center to `size`; `mean` and `std` apply to floats in [0, 1], red first."""
 
     size: tuple[int, ...] = ()  # (height, width); empty until the data settles it
     channels: int = 3
@@ -22,6 +23,7 @@ class Preprocess:
     interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"] = "bilinear"
     crop_rounding: Literal["nearest", "down"] = "nearest"  # torchvision and transformers differ by a pixel
     native: bool = False  # `size` was taken from the data, so any other size is refused
+    bgr: bool = False  # the channels are reversed as the last step, after normalization
 
     def __post_init__(self) -> None:
         sides_fit = len(self.size) in (0, 2) and all(1 <= side <= MAX_SIDE for side in self.size)
@@ -36,6 +38,15 @@ class Preprocess:
                 f"--{name} applies to pixels in [0, 1]: divide {', '.join(map(str, values))} by 255.",
             )
         require(min(self.std) > 0, "--std must be above zero.")
+        require(self.channels == 3 or not self.bgr, f"--bgr needs 3 channels, and the model takes {self.channels}.")
+
+    def describe(self) -> Json:
+        """Without `bgr` where it is off, as the first release stored and fingerprinted it."""
+        return {key: value for key, value in asdict(self).items() if key != "bgr" or value}
+
+    def geometry_only(self) -> "Preprocess":
+        """For a wrapper around a classifier, which normalizes and reverses channels itself."""
+        return replace(self, mean=(0.0,), std=(1.0,), bgr=False)
 
     @property
     def shape(self) -> tuple[int, int, int]:

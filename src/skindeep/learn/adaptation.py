@@ -11,16 +11,15 @@ from skindeep.core.messages import warn
 from skindeep.data.matching import classes_of, match_labels, name_key
 from skindeep.learn.store import Store
 from skindeep.models.classifier import Classifier
-from skindeep.models.layers import is_distilled_pair, resize_head, tracing
-
-_NO_HEAD = "Cannot give the model a new head. Build it with {} outputs."
+from skindeep.models.load import require_single_label
 
 
 def assign_labels(classifier: Classifier, store: Store) -> Classifier:
+    require_single_label(classifier)
     images = store.readers[0].images
     match = match_labels(store.labels, images.source.order, classifier.classes, classifier.outputs, images.name)
     store.truth = torch.tensor([match.outputs[label] for label in store.labels], device=store.device)
-    return classifier.replacing(classes=None if match.classes is None else list(match.classes))
+    return classifier.replacing(classes=None if match.classes is None else list(match.classes), task="single-label")
 
 
 def adapt_head(classifier: Classifier, store: Store, named_by_user: bool, seed: int) -> tuple[Classifier, list[str]]:
@@ -29,7 +28,7 @@ def adapt_head(classifier: Classifier, store: Store, named_by_user: bool, seed: 
     require(
         len(set(store.labels)) > 1, f"Training needs at least two classes, and the data has only {store.labels[0]!r}."
     )
-    classes, warnings = classes_of(store.labels, order), []
+    classes, warnings = classes_of(store.labels, order), list(classifier.warnings)
     had_names = classifier.trained and not classifier.headless and classifier.classes is not None
     if named_by_user or (had_names and _knows(classifier, classes, store, order)):
         classes = classifier.classes or classes
@@ -38,29 +37,16 @@ def adapt_head(classifier: Classifier, store: Store, named_by_user: bool, seed: 
 
     renamed = had_names and classes != classifier.classes
     if len(classes) != classifier.outputs or renamed or classifier.headless:
-        heads = _heads(classifier, len(classes))
         with seeded(derive_seed(seed, "head"), store.device):
-            for name in heads:
-                resize_head(classifier.network, name, len(classes))
-        classifier.settle(store.device)
-        require(classifier.outputs == len(classes), _NO_HEAD.format(len(classes)))
+            classifier = classifier.with_new_head(classes)
         if renamed:
             warn(f"The data's classes are not the model's, so it gets a new head for: {some(classes)}.")
-    classifier = assign_labels(classifier.replacing(classes=classes, headless=False), store)
+    classifier = assign_labels(classifier.replacing(classes=classes), store)
     if named_by_user and (unseen := set(range(len(classes))) - set(store.truth.tolist())):
         warnings.append(
             warn(f"--classes names some with no training image: {some(classes[i] for i in sorted(unseen))}.")
         )
     return classifier, warnings
-
-
-def _heads(classifier: Classifier, wanted: int) -> list[str]:
-    """The layers that give the scores: those that run last, wherever they are defined."""
-    with torch.no_grad(), tracing(classifier.network) as ran:
-        classifier(classifier.mean.new_zeros(2, *classifier.preprocess.shape))
-    names = [name for name, output in ran[-2:] if max(2, output.shape[1]) == classifier.outputs]
-    require(names and names[-1] == ran[-1][0], _NO_HEAD.format(wanted))
-    return names if is_distilled_pair(names) else names[-1:]
 
 
 def _knows(classifier: Classifier, classes: list[str], store: Store, order: Sequence[str] | None) -> bool:

@@ -8,14 +8,15 @@ from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
-from skindeep.core.errors import InputError, blame_input, require
+from skindeep.core.errors import InputError, blame_input, require, some, unknown
 from skindeep.core.folders import PathLike
+from skindeep.core.names import name_key
 from skindeep.core.specs import read_text
 
 MAX_BYTES = 64 << 20
 
 
-def read_classes(source: PathLike | Sequence[str]) -> list[str]:
+def read_classes(source: PathLike | Sequence[str] | Mapping[Any, Any]) -> list[str]:
     if not isinstance(source, str | os.PathLike):
         require(not isinstance(source, Set), "classes must be in the order of the model's outputs, and a set has none.")
         return _names(source, "classes")
@@ -29,6 +30,17 @@ def read_classes(source: PathLike | Sequence[str]) -> list[str]:
         content = json.loads(text)
     require(isinstance(content, list | dict), f"{path} must hold a list of names, or a map between indices and names.")
     return _names(content, path)
+
+
+def find_name(name: str, classes: Sequence[str], kind: str) -> int:
+    """As labels are matched: the whole name, or else another spelling of it or of one of its synonyms."""
+    found = [index for index, known in enumerate(classes) if known == name] or [
+        index for index, known in enumerate(classes) if name_key(name) in map(name_key, [known, *known.split(",")])
+    ]
+    if not found:
+        raise unknown(kind, name, classes)
+    require(len(found) == 1, f"{kind} {name!r} is ambiguous: it fits {some(repr(classes[i]) for i in found)}.")
+    return found[0]
 
 
 def _only_column(text: str, path: Path) -> list[str]:

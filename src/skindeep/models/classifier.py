@@ -1,21 +1,27 @@
 """A network together with everything needed to feed it and to read its answer."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
-from dataclasses import asdict, dataclass, field
+from dataclasses import FrozenInstanceError, dataclass, field, replace
 from itertools import chain
-from typing import Any
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from skindeep.core.errors import InputError, blame_input, is_out_of_memory, require, some, unknown
+from skindeep.core.errors import blame_input, require
+from skindeep.core.folders import Json
 from skindeep.core.hardware import seeded
+from skindeep.core.messages import warn
 from skindeep.core.preprocess import Preprocess
-from skindeep.models.layers import find_head, listening, tracing
+from skindeep.models.behavior import Behavior, observe
+from skindeep.models.class_names import find_name
+from skindeep.models.layers import Layer, listening, set_layout, with_new_heads
+from skindeep.models.outputs import scores_in
+
+Task = Literal["single-label", "multi-label"]
 
 
 @dataclass(frozen=True)
@@ -37,70 +43,130 @@ class Loaded:
     """What a form of MODEL knows about itself."""
 
     network: nn.Module
-    architecture: dict[str, Any]  # enough to build the network again, without its weights
+    architecture: Json  # enough to build the network again, without its weights
     preprocess: Preprocess | None = None
     classes: list[str] | None = None
     history: History = field(default_factory=History)
     trained: bool = True
     headless: bool = False
     code: dict[str, bytes] = field(default_factory=dict)  # the user's files that define the network
+    task: Task | None = None
+    output: str | None = None  # which of several holds the scores
+    warnings: tuple[str, ...] = ()  # raised while it was loaded
+    left_in_eval: frozenset[str] = frozenset()  # the layers that its author froze with `eval`
+
+    @property
+    def is_export(self) -> bool:
+        return self.architecture.get("kind") == "export"
 
 
-def scores_in(output: Any) -> Tensor:
-    """The class scores among all that a network returns."""
-    if isinstance(output, Mapping):
-        require(
-            "logits" in output or len(output) == 1,
-            f"The model returns {some(output)}. Return the class scores alone, or under the key 'logits'.",
-        )
-        output = output["logits"] if len(output) > 1 else next(iter(output.values()))
-    output = getattr(output, "logits", output)
-    scores: Tensor = output[0] if isinstance(output, tuple | list) else output
-    return scores
+_FROM_LOADED = ("architecture", "code", "classes", "history", "trained", "headless", "task", "warnings", "left_in_eval")
+_REPLACEABLE = ("name", "behavior", "finding", *_FROM_LOADED)
 
 
 class Classifier(nn.Module):
-    """Takes floats in [0, 1] at its own size, and gives one logit per class."""
+    """Takes RGB or gray floats in [0, 1] at its own size, and gives one logit per class.
 
+    Its weights may be trained and moved, but its facts are fixed: a change gives a new classifier.
+    """
+
+    name: str
+    network: nn.Module
+    preprocess: Preprocess
+    architecture: Json
+    code: dict[str, bytes]
+    classes: list[str] | None
+    history: History
+    trained: bool
+    headless: bool
+    task: Task | None
+    warnings: tuple[str, ...]
+    left_in_eval: frozenset[str]
+    behavior: Behavior
+    finding: int | None  # the only output that is read
     mean: Tensor
     std: Tensor
 
     def __init__(self, name: str, loaded: Loaded, preprocess: Preprocess) -> None:
         super().__init__()
-        self.name, self.network, self.preprocess = name, loaded.network, preprocess
-        self.architecture, self.code, self.classes = loaded.architecture, loaded.code, loaded.classes
-        self.history, self.trained, self.headless = loaded.history, loaded.trained, loaded.headless
-        self.outputs, self.gives_probabilities, self.independent = 0, False, True
-        self.layout = torch.contiguous_format
-        self.multi_label = False
-        self.finding: int | None = None
+        vars(self).update({key: getattr(loaded, key) for key in _FROM_LOADED})
+        vars(self).update(name=name, preprocess=preprocess, behavior=Behavior(output=loaded.output), finding=None)
+        self.add_module("network", loaded.network)
         for key, values in (("mean", preprocess.mean), ("std", preprocess.std)):
             self.register_buffer(key, torch.tensor(values).view(-1, 1, 1), persistent=False)
 
+    def __setattr__(self, key: str, value: object) -> None:
+        if key in (*_REPLACEABLE, "network", "preprocess") or isinstance(getattr(Classifier, key, None), property):
+            raise FrozenInstanceError(f"A classifier's {key} cannot be set. Give it when the model is loaded.")
+        super().__setattr__(key, value)  # type: ignore[arg-type]
+
     def replacing(self, **facts: object) -> "Classifier":
-        """The same network, not a copy, with other `classes`, `history`, `trained` or `headless`."""
-        changed = copy(self)
-        vars(changed).update(facts)
+        """The same network, not a copy, with other facts such as `classes` or `history`."""
+        if fixed := facts.keys() - _REPLACEABLE:
+            raise TypeError(f"Cannot replace {', '.join(sorted(fixed))}.")
+        changed = Classifier(self.name, Loaded(self.network, self.architecture), self.preprocess)
+        vars(changed).update({key: vars(self)[key] for key in _REPLACEABLE} | facts, training=self.training)
+        changed._buffers = self._buffers  # `to` on either moves the network, so it must move both their means
+        return changed
+
+    @property
+    def outputs(self) -> int:
+        return 2 if self.finding is not None or self.behavior.width == 1 else self.behavior.width
+
+    @property
+    def multi_label(self) -> bool:
+        return self.task == "multi-label"
+
+    @property
+    def independent(self) -> bool:
+        return self.behavior.independent
+
+    @property
+    def layout(self) -> torch.memory_format:
+        return self.behavior.layout
+
+    @property
+    def head(self) -> Layer:
+        """The last linear layer or convolution to run on the way to the scores."""
+        require(self.behavior.heads, f"{self.name} shows no linear layer or convolution that leads to its scores.")
+        layer = self.network.get_submodule(self.behavior.heads[-1])
+        assert isinstance(layer, Layer)
+        return layer
+
+    def with_new_head(self, classes: Sequence[str]) -> "Classifier":
+        """A copy whose head is drawn at random, with an output for each of `classes`."""
+        advice = f"Cannot give the model a new head. Build it with {len(classes)} outputs."
+        require(self.behavior.heads and len(self.head.weight) == self.behavior.width, advice)
+        network = with_new_heads(self.network, self.behavior.heads, len(classes))
+        loaded = Loaded(network, output=self.behavior.output, **{key: vars(self)[key] for key in _FROM_LOADED})
+        loaded = replace(loaded, classes=list(classes), headless=False, task=None if self.multi_label else self.task)
+        changed = settled(self.name, loaded, self.preprocess, self.mean.device, advice)
+        require(changed.outputs == len(classes), advice)
         return changed
 
     def for_finding(self, name: str) -> "Classifier":
         """One output of a multi-label model, as the two classes `no NAME` and `NAME`."""
-        if name not in (self.classes or []):
-            raise unknown("finding", name, self.classes or [])
-        index = (self.classes or []).index(name)
-        return self.replacing(finding=index, classes=[f"no {name}", name], outputs=2, multi_label=False)
+        if self.behavior.width == 1:  # it scores the second class
+            index = find_name(name, self.classes[1:], "--finding") if self.classes else 0
+        else:
+            require(
+                self.task != "single-label",
+                f"--finding is for multi-label models, and {self.name} chooses one class for each image. Drop it.",
+            )
+            require(self.classes, f"--finding needs the names of the outputs of {self.name}. Give --classes FILE.")
+            index = find_name(name, self.classes or [], "--finding")
+        return self.replacing(finding=index, classes=[f"no {name}", name], task="single-label")
+
+    def in_layout(self, layout: torch.memory_format) -> "Classifier":
+        set_layout(self.network, layout)
+        return self.replacing(behavior=replace(self.behavior, layout=layout))
 
     def require_precision(self, precision: str) -> None:
         require(
-            precision == "fp32" or self.architecture["kind"] != "export",
-            f"{self.name} is an export, which runs in the precision that it was saved in. Drop --precision.",
+            precision in ("auto", "fp32") or self.architecture.get("kind") != "export",
+            f"{self.name} is an export, which runs in the precision that it was saved in. "
+            f"Drop --precision {precision}.",
         )
-
-    def features(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """What enters the head, and the logits."""
-        with listening(find_head(self.network, self.outputs if self.outputs > 2 else None)[1], to_input=True) as heard:
-            logits = self(images)
-        return heard[-1], logits
 
     def normalize(self, images: Tensor) -> Tensor:
         return (images - self.mean).div_(self.std)
@@ -111,87 +177,66 @@ class Classifier(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.logits(self.normalize(images))
 
+    def features(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """What enters the head, and the logits."""
+        with listening(self.head, to_input=True) as heard:
+            logits = self(images)
+        return heard[-1], logits
+
     def logits(self, inputs: Tensor, weights: dict[str, Tensor] | None = None) -> Tensor:
         """Logits for normalized inputs, with `weights` standing in for the network's own if given."""
-        scores = self._scores(inputs, weights).float()
+        inputs = (inputs.flip(1) if self.preprocess.bgr else inputs).contiguous(memory_format=self.layout)
+        returned = self.network(inputs) if weights is None else functional_call(self.network, weights, inputs)
+        # `len` would fix the batch size of an export.
+        scores = scores_in(returned, self.behavior.output, inputs.shape[0]).float()
         if self.finding is not None:
             scores = scores[:, self.finding, None]
-        if scores.shape[1] == 1:
-            scores = torch.cat([1 - scores if self.gives_probabilities else torch.zeros_like(scores), scores], 1)
-        return scores.clamp(min=1e-30).log() if self.gives_probabilities else scores
+        if self.behavior.gives_probabilities:
+            if scores.shape[1] == 1:
+                return _log(torch.cat([1 - scores, scores], 1))
+            return _log(scores) - _log(1 - scores) if self.multi_label else self._of_several(scores)
+        logits = torch.cat([torch.zeros_like(scores), scores], 1) if scores.shape[1] == 1 else scores
+        return logits if torch.compiler.is_exporting() else _with_finite_masks(logits)
 
-    def _scores(self, inputs: Tensor, weights: dict[str, Tensor] | None = None) -> Tensor:
-        inputs = inputs.contiguous(memory_format=self.layout)
-        output = self.network(inputs) if weights is None else functional_call(self.network, weights, inputs)
-        scores = scores_in(output)
-        count = inputs.shape[0]  # `len` would fix the batch size of an export
-        if scores.ndim < 2 and count == 1:  # a `squeeze` took the batch away
-            scores = scores.reshape(1, -1)
-        if not scores.is_floating_point() or scores.shape[0] != count or scores.shape[2:].numel() != 1:
-            raise InputError(
-                f"The model must give a float score for each image and class; for {count} images it gave "
-                f"{scores.dtype} of shape {tuple(scores.shape)}."
-            )
-        return scores.reshape(count, -1)
-
-    def settle(self, device: torch.device) -> None:
-        """Move to `device` in evaluation mode, and learn from a few trial images how the network behaves."""
-        with blame_input(f"Cannot put the model on {device} in evaluation mode"):
-            self.to(device).float().eval()
-        shape = self.preprocess.shape
-        with torch.no_grad(), seeded(0, device):
-            trial = self.normalize(torch.rand(3, *shape, device=device))
-            with blame_input(f"The model fails on images of {'x'.join(map(str, shape))}. Check --size"):
-                scores = self._try_channels_last(trial[:2])
-                self.independent = torch.allclose(self._scores(trial[::2])[0], scores[0], 1e-2, 1e-3, equal_nan=True)
-            self.gives_probabilities = self._are_probabilities(scores, trial[:2])
-        self.outputs = max(2, scores.shape[1])
-
-    def _are_probabilities(self, scores: Tensor, trial: Tensor) -> bool:
-        if not ((scores >= 0) & (scores <= 1)).all():
-            return False
-        if scores.shape[1] > 1:
-            return bool(((scores.sum(1) - 1).abs() < 1e-3).all())
-        # A single logit may lie in [0, 1] by chance. Then it comes straight from the last layer,
-        with tracing(self.network) as ran:
-            scores = self._scores(trial)
-        if ran and torch.equal(ran[-1][1].flatten(), scores.flatten()):
-            return False
-        # or, where we cannot see the layers, leaves that range for inputs far out in some direction.
-        extremes = torch.cat([trial, trial - trial.mean(), torch.ones_like(trial[:1])]) * 1e3
-        extreme = self._scores(torch.cat([extremes, -extremes]))
-        return not ((extreme < 0) | (extreme > 1)).any()
-
-    def _try_channels_last(self, trial: Tensor) -> Tensor:
-        """Channels-last is faster, but breaks networks that call `view` on a feature map."""
-        try:
-            self.set_layout(torch.channels_last)
-            return self._scores(trial)
-        except RuntimeError as error:
-            if is_out_of_memory(error):
-                raise
-            self.set_layout(torch.contiguous_format)
-            return self._scores(trial)
-
-    def set_layout(self, layout: torch.memory_format) -> None:
-        self.layout = layout
-        for weight in self.network.parameters():
-            if weight.ndim == 4:
-                weight.data = weight.data.to(memory_format=layout)
+    def _of_several(self, probabilities: Tensor) -> Tensor:
+        # A run that ends in sigmoids was trained with them as its logits.
+        return _log(probabilities) if self.behavior.is_softmax else probabilities
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(repr((asdict(self.preprocess), self.classes, self.architecture, self.code)).encode())
+        facts = (self.preprocess.describe(), self.classes, self.architecture, self.code)
+        chosen = tuple(choice for choice in (self.behavior.output, self.finding) if choice is not None)
+        digest = hashlib.sha256(repr(facts + chosen).encode())
         for value in self.network.state_dict().values():
             if isinstance(value, Tensor):
                 digest.update(value.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
         return digest.hexdigest()[:32]
 
 
-def settled(name: str, loaded: Loaded, preprocess: Preprocess, device: torch.device) -> Classifier:
-    """A classifier on `device`, in evaluation mode, that has been tried on a few images."""
+def _log(probabilities: Tensor) -> Tensor:
+    return probabilities.clamp(min=1e-30).log()
+
+
+def _with_finite_masks(logits: Tensor) -> Tensor:
+    """A class masked by -inf keeps its probability of 0. A row with NaN, +inf or only -inf stays non-finite."""
+    highest = logits.detach().amax(1, keepdim=True)
+    return torch.where(logits == -torch.inf, highest - highest.abs() - 1e4, logits)
+
+
+def settled(name: str, loaded: Loaded, preprocess: Preprocess, device: torch.device, advice: str = "") -> Classifier:
+    """A classifier on `device`, in evaluation mode, that has been tried on a few images. `advice` follows a failure."""
     classifier = Classifier(name, loaded, preprocess)
-    classifier.settle(device)
-    return classifier
+    with blame_input(f"Cannot put the model on {device} in evaluation mode"):
+        classifier.to(device).float().eval()
+    channels, height, width = preprocess.shape
+    failure = f"The model fails on images of {height}x{width} pixels with {channels} channel(s). {advice}"
+    with torch.no_grad(), seeded(0, device), blame_input(failure.rstrip(". ")):
+        trial = classifier.normalize(torch.rand(3, *preprocess.shape, device=device))
+        count = len(loaded.classes) if loaded.classes else None
+        behavior, doubts = observe(loaded.network, trial, loaded.output, count, loaded.is_export)
+    # Only where the head is in sight do bounded scores prove that each is a probability of its own.
+    ends_in_sigmoids = behavior.gives_probabilities and behavior.width > 1 and behavior.heads
+    task = loaded.task or ("single-label" if behavior.is_softmax else "multi-label" if ends_in_sigmoids else None)
+    return classifier.replacing(behavior=behavior, task=task, warnings=(*loaded.warnings, *map(warn, doubts)))
 
 
 @contextmanager

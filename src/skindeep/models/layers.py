@@ -1,37 +1,24 @@
 """Finding, replacing and listening to the layers of a network that we did not write."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+import sys
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from functools import partial
-from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from skindeep.core.errors import InputError
 
+Layer = nn.Linear | nn.Conv2d
 
-def find_head(network: nn.Module, outputs: int | None = None) -> tuple[str, nn.Linear | nn.Conv2d]:
-    """The last linear layer or convolution; if `outputs` is given, the last of that width."""
+
+def find_head(network: nn.Module, outputs: int | None = None) -> tuple[str, Layer]:
     for name, layer in reversed(list(network.named_modules())):
-        if name and isinstance(layer, nn.Linear | nn.Conv2d) and outputs in (None, len(layer.weight)):
+        if name and isinstance(layer, Layer) and outputs in (None, len(layer.weight)):
             return name, layer
-    raise InputError("Cannot find the model's last linear layer. Build it with one output for each class.")
-
-
-@contextmanager
-def tracing(network: nn.Module) -> Iterator[list[tuple[str, Tensor]]]:
-    """Collect the name and output of each linear layer and convolution, in the order in which they run."""
-    ran: list[tuple[str, Tensor]] = []
-    hooks = [
-        layer.register_forward_hook(partial(lambda name, _, __, output: ran.append((name, output.clone())), name))
-        for name, layer in network.named_modules()
-        if isinstance(layer, nn.Linear | nn.Conv2d)
-    ]
-    try:
-        yield ran
-    finally:
-        for hook in hooks:
-            hook.remove()
+    raise InputError("Cannot find the model's last linear layer.")
 
 
 def is_distilled_pair(names: Collection[str]) -> bool:
@@ -41,18 +28,51 @@ def is_distilled_pair(names: Collection[str]) -> bool:
 
 def resize_head(network: nn.Module, name: str, outputs: int) -> None:
     old = network.get_submodule(name)
-    assert isinstance(old, nn.Linear | nn.Conv2d)
-    options: dict[str, Any] = {"bias": old.bias is not None, "device": old.weight.device}
+    assert isinstance(old, Layer)
+    bias, device = old.bias is not None, old.weight.device
     if isinstance(old, nn.Linear):
-        network.set_submodule(name, nn.Linear(old.in_features, outputs, **options))
+        network.set_submodule(name, nn.Linear(old.in_features, outputs, bias, device))
     else:
-        shape: Any = (old.kernel_size, old.stride, old.padding)
-        network.set_submodule(name, nn.Conv2d(old.in_channels, outputs, *shape, **options))
+        shape = (old.kernel_size, old.stride, old.padding)
+        network.set_submodule(name, nn.Conv2d(old.in_channels, outputs, *shape, bias=bias, device=device))  # type: ignore[arg-type]
+
+
+def first_convolution(network: nn.Module) -> tuple[str, nn.Conv2d] | None:
+    """None if a linear layer comes first."""
+    name, layer = next(((n, layer) for n, layer in network.named_modules() if isinstance(layer, Layer)), ("", None))
+    return (name, layer) if isinstance(layer, nn.Conv2d) else None
 
 
 def input_channels(network: nn.Module) -> int | None:
-    first = next((layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.Linear)), None)
-    return first.in_channels if isinstance(first, nn.Conv2d) else None
+    first = first_convolution(network)
+    return first[1].in_channels if first else None
+
+
+def resize_input(network: nn.Module, name: str, channels: int) -> None:
+    """Let a convolution take another number of channels. Its weights are left to be loaded."""
+    layer = network.get_submodule(name)
+    assert isinstance(layer, nn.Conv2d)
+    parent = network
+    for part in name.split("."):
+        # transformers checks its input against a number of its own.
+        if getattr(parent, "num_channels", None) == layer.in_channels:
+            vars(parent)["num_channels"] = channels
+        parent = parent.get_submodule(part)
+    weight = layer.weight.new_zeros(layer.out_channels, channels, *layer.kernel_size)
+    layer.in_channels, layer.weight = channels, nn.Parameter(weight, layer.weight.requires_grad)
+
+
+def with_new_heads(network: nn.Module, names: Collection[str], outputs: int) -> nn.Module:
+    network = deepcopy(network)
+    for name in names:
+        resize_head(network, name, outputs)
+    return network
+
+
+def set_layout(network: nn.Module, layout: torch.memory_format) -> None:
+    for weight in network.parameters():
+        if not nn.parameter.is_lazy(weight) and weight.ndim == 4:
+            weight.data = weight.data.to(memory_format=layout)
 
 
 def early_layer(network: nn.Module) -> nn.Module:
@@ -70,13 +90,33 @@ def batch_norms(network: nn.Module) -> list[nn.modules.batchnorm._BatchNorm]:
 
 
 @contextmanager
+def _hooked(hooks: Collection[tuple[nn.Module, Callable[..., Tensor | None]]]) -> Iterator[None]:
+    with ExitStack() as stack:
+        if "torch._dynamo" in sys.modules:  # compiled code would pass new hooks by
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        for layer, hook in hooks:
+            stack.enter_context(layer.register_forward_hook(hook))
+        yield
+
+
+@contextmanager
+def running_order(network: nn.Module) -> Iterator[list[str]]:
+    """Collect the name of each linear layer and convolution as it runs."""
+    names: list[str] = []
+    layers = [(name, layer) for name, layer in network.named_modules() if name and isinstance(layer, Layer)]
+    with _hooked([(layer, partial(lambda name, *_: names.append(name), name)) for name, layer in layers]):
+        yield names
+
+
+@contextmanager
+def overriding(layer: nn.Module, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
+    with _hooked([(layer, lambda _, __, output: change(output))]):
+        yield
+
+
+@contextmanager
 def listening(layer: nn.Module, to_input: bool = False) -> Iterator[list[Tensor]]:
     """Collect what leaves, or enters, a layer. Copies, since the next layer may work in place."""
     heard: list[Tensor] = []
-    hook = layer.register_forward_hook(
-        lambda _, inputs, output: heard.append((inputs[0] if to_input else output).clone())
-    )
-    try:
+    with _hooked([(layer, lambda _, inputs, output: heard.append((inputs[0] if to_input else output).clone()))]):
         yield heard
-    finally:
-        hook.remove()

@@ -2,29 +2,32 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import nn
 
-from skindeep.core.errors import InputError, blame_input, require, unknown
-from skindeep.core.folders import PathLike, read_result
+from skindeep.core.errors import InputError, blame_input, require, some, unknown
+from skindeep.core.folders import Json, PathLike, read_result
 from skindeep.core.hardware import seeded
-from skindeep.core.options import ModelOptions, Size
+from skindeep.core.imagenet import is_imagenet
+from skindeep.core.messages import warn
+from skindeep.core.options import ModelOptions
 from skindeep.core.preprocess import Preprocess
-from skindeep.core.specs import convert
 from skindeep.models import architectures, hubs
 from skindeep.models.class_names import read_classes
-from skindeep.models.classifier import Classifier, History, Loaded
+from skindeep.models.classifier import Classifier, History, Loaded, settled
 from skindeep.models.description import describe, restore
-from skindeep.models.exported import Frozen, from_onnx, from_pt2
-from skindeep.models.layers import input_channels
+from skindeep.models.exported import from_onnx, from_pt2
+from skindeep.models.preprocessing import DataShape, parse_size, preprocessings
+from skindeep.models.scratch import reinitialize
 from skindeep.models.user_code import from_file
 from skindeep.models.weights import load_weights
+
+__all__ = ["WEIGHTS_FILE", "Model", "load_model", "parse_size", "require_head", "require_single_label"]
 
 Model = PathLike | nn.Module
 WEIGHTS_FILE = "model.safetensors"
@@ -32,68 +35,45 @@ _HUBS = {"timm": hubs.from_timm, "torchvision": hubs.from_torchvision, "hf": hub
 _FORMS = ("timm:NAME", "torchvision:NAME", "hf:NAME", "FILE.py:FACTORY", "FILE.onnx", "FILE.pt2", "a run folder")
 
 
+@dataclass(frozen=True)
+class _Request:
+    options: ModelOptions
+    device: torch.device
+    to_train: bool
+    sides: hubs.Sides = ()
+
+    @property
+    def keeps_weights(self) -> bool:
+        return not (self.options.weights or self.options.from_scratch)
+
+
 def load_model(
     model: Model,
     options: ModelOptions,
     device: torch.device,
-    data_shape: Callable[[], tuple[int, ...]],
+    data_shape: DataShape,
     seed: int = 0,
     to_train: bool = False,
 ) -> Classifier:
     """`data_shape` is asked only about what neither the model nor the options say."""
     require(not (options.weights and options.from_scratch), "Give either --weights or --from-scratch, not both.")
-    with seeded(seed):
-        if isinstance(model, nn.Module):
-            name, loaded = _from_module(deepcopy(model) if to_train or options.weights else model)
-        else:
-            require(
-                isinstance(model, str | os.PathLike),
-                f"model must be a MODEL string or an nn.Module, not {type(model)}.",
-            )
-            name = os.fspath(model)
-            loaded = _from_name(name, not (options.weights or options.from_scratch), device)
-        require(
-            not isinstance(loaded.network, Frozen) or not (to_train or options.weights),
-            f"{name} is an export, which can neither be trained nor take --weights. Pass the model that it came from.",
-        )
-        require(
-            not (loaded.architecture.get("normalizes") and (options.mean is not None or options.std is not None)),
-            f"{name} normalizes its input itself. Drop --mean and --std, or they would apply on top of that.",
-        )
-        if options.from_scratch:
-            require(
-                loaded.architecture["kind"] in _HUBS or not loaded.trained, f"--from-scratch does not apply to {name}."
-            )
-            loaded.history, loaded.trained, loaded.headless = History(complete=True), False, False
-        if options.weights:
-            if load_weights(loaded.network, Path(options.weights).expanduser()):
-                loaded.classes = None
-            loaded.history, loaded.trained, loaded.headless = History(), True, False
-
-    classifier = _first_that_runs(name, loaded, _preprocessings(loaded, options, data_shape), device)
-    if options.classes is not None:
-        classifier.classes = read_classes(options.classes)
-        require(
-            to_train or len(classifier.classes) == classifier.outputs,
-            f"--classes lists {len(classifier.classes)} names, but the model has {classifier.outputs} outputs. "
-            "Give one name per line, in the order of the outputs, and nothing else.",
-        )
-    elif classifier.classes is not None and len(classifier.classes) != classifier.outputs:
-        classifier.classes = None
-    return classifier
-
-
-def _first_that_runs(name: str, loaded: Loaded, choices: Iterable[Preprocess], device: torch.device) -> Classifier:
-    failures = []
-    for preprocess in choices:
-        classifier = Classifier(name, loaded, preprocess)
-        try:
-            classifier.settle(device)
-        except InputError as error:
-            failures.append(error)
-        else:
-            return classifier
-    raise failures[0]
+    require(
+        isinstance(model, str | os.PathLike | nn.Module),
+        f"model must be a MODEL string or an nn.Module, not {type(model)}.",
+    )
+    request = _Request(options, device, to_train)
+    try:
+        return _load(model, request, data_shape, seed)
+    except InputError:
+        # A vision transformer's weights depend on its input size, so it may have to be built for the one given.
+        if (
+            options.size is not None
+            and isinstance(model, str | os.PathLike)
+            and os.fspath(model).split(":")[0] in _HUBS
+        ):
+            with suppress(InputError):
+                return _load(model, replace(request, sides=parse_size(options.size)), data_shape, seed)
+        raise
 
 
 def require_head(classifier: Classifier) -> None:
@@ -105,42 +85,147 @@ def require_head(classifier: Classifier) -> None:
 
 
 def require_single_label(classifier: Classifier) -> None:
+    advice = "audit one of them with --finding NAME"
+    if classifier.classes:
+        advice += f" ({some(classifier.classes, 4)})"
+    behavior = classifier.behavior
     require(
         not classifier.multi_label,
         f"{classifier.name} is a multi-label model: each output answers a question of its own. "
-        "Audit one of them with --finding NAME.",
+        f"Such a model cannot be trained here, but you can {advice}."
+        + (
+            " If each image has just one class, return the logits without their sigmoid." * behavior.gives_probabilities
+        ),
     )
+    if classifier.task is None and behavior.gives_probabilities and behavior.width > 1:
+        warn(
+            f"The outputs of {classifier.name} lie in [0, 1] but do not sum to 1, and the highest is taken as its "
+            f"answer. If each answers a question of its own, {advice}."
+        )
 
 
-def _from_module(module: nn.Module) -> tuple[str, Loaded]:
+def _load(model: Model, request: _Request, data_shape: DataShape, seed: int) -> Classifier:
+    options = request.options
+    with seeded(seed):
+        if isinstance(model, nn.Module):
+            name, loaded = _from_module(model, request)
+        else:
+            name, loaded = os.fspath(model), _from_name(os.fspath(model), request)
+        loaded = _with_options(name, loaded, request)
+    if loaded.network.training:
+        loaded.left_in_eval |= {key for key, layer in loaded.network.named_modules() if not layer.training}
+    classifier = _first_that_runs(name, loaded, request, data_shape)
+    if classifier.classes is None or len(classifier.classes) == classifier.outputs:
+        return classifier
+    if options.classes is None:
+        return classifier.replacing(classes=None)
+    require(
+        request.to_train,
+        f"--classes lists {len(classifier.classes)} names, but the model has {classifier.outputs} outputs. "
+        "Give one name per line, in the order of the outputs, and nothing else.",
+    )
+    return classifier
+
+
+def _with_options(name: str, loaded: Loaded, request: _Request) -> Loaded:
+    options = request.options
+    require(
+        not loaded.is_export or (request.keeps_weights and not request.to_train),
+        f"{name} is an export, which can neither be trained nor take --weights. Pass the model that it came from.",
+    )
+    require(
+        not (loaded.architecture.get("normalizes") and (options.mean is not None or options.std is not None)),
+        f"{name} normalizes its input itself. Drop --mean and --std, or they would apply on top of that.",
+    )
+    if options.from_scratch:
+        loaded = replace(loaded, history=History(complete=True), trained=False, headless=False, task=None)
+        if frozen := [key for key, weight in loaded.network.named_parameters() if not weight.requires_grad]:
+            loaded.warnings += (warn(f"From scratch, frozen weights stay untrained: {some(frozen, 4)}."),)
+    elif options.weights:
+        loading = load_weights(loaded.network, options.weights)
+        loaded = replace(
+            loaded,
+            classes=None if loading.resized_head else loaded.classes,
+            history=History(),
+            trained=True,
+            headless=False,
+            task=loaded.task if loaded.task == "multi-label" else None,
+            warnings=loaded.warnings + loading.warnings,
+        )
+    elif loaded.task is None and is_imagenet(loaded.classes or []):
+        loaded.task = "single-label"
+    if options.classes is not None:
+        loaded.classes = read_classes(options.classes)
+    if options.output is not None:
+        loaded.output = str(options.output)
+    return loaded
+
+
+def _first_that_runs(name: str, loaded: Loaded, request: _Request, data_shape: DataShape) -> Classifier:
+    failures, options = [], request.options
+    for preprocess in preprocessings(loaded, options, data_shape):
+        try:
+            classifier = settled(name, loaded, preprocess, request.device, _advice(preprocess, options))
+        except InputError as error:
+            failures.append(error)
+            continue
+        if loaded.preprocess and len(loaded.preprocess.mean) > preprocess.channels and options.mean is None:
+            warning = warn(
+                f"{name} takes one channel here, so it gets the average of its usual mean and std. "
+                "If it was trained with others, give --mean and --std."
+            )
+            return classifier.replacing(warnings=(*classifier.warnings, warning))
+        return classifier
+    raise failures[0]
+
+
+def _advice(preprocess: Preprocess, options: ModelOptions) -> str:
+    if options.size is not None:
+        return "Check --size"
+    if preprocess.native:
+        return "That is the size of the images themselves, since the model states none. Give --size to resize them"
+    return "That is the size that the model states. If it takes another, give --size"
+
+
+def _from_module(module: nn.Module, request: _Request) -> tuple[str, Loaded]:
+    if request.to_train or not request.keeps_weights:
+        with blame_input("Cannot copy the model, so that yours stays as it is"):
+            module = deepcopy(module)
+    if request.options.from_scratch:
+        reinitialize(module)
     if isinstance(module, Classifier):
-        return module.name, restore(Loaded(module.network, module.architecture, code=module.code), describe(module))
-    return type(module).__name__, Loaded(module, {"kind": "module", "name": type(module).__name__}, trained=False)
+        loaded = Loaded(module.network, module.architecture, code=module.code, left_in_eval=module.left_in_eval)
+        return module.name, restore(loaded, describe(module))
+    return type(module).__name__, Loaded(module, {"kind": "module", "name": type(module).__name__})
 
 
-def _from_name(name: str, pretrained: bool, device: torch.device) -> Loaded:
+def _from_name(name: str, request: _Request) -> Loaded:
     scheme, _, rest = name.partition(":")
-    path = Path(name).expanduser()
+    path, options = Path(name).expanduser(), request.options
     if scheme in _HUBS and rest:
-        return _HUBS[scheme](rest, pretrained)
+        return _HUBS[scheme](rest, request.keeps_weights, request.sides)
     if loaded := architectures.built_in(name):
         require(
             not (path / "run.json").exists(), f"{name} is also a run folder here. Write ./{name} for it, or rename it."
         )
         return loaded
     if path.is_dir():
-        return _from_run(path)
+        return _from_run(path, options.from_scratch)
     if file := re.fullmatch(r"(.+\.py):(\w+)", name):
-        return from_file(Path(file[1]).expanduser(), file[2])
+        return from_file(
+            Path(file[1]).expanduser(), file[2], request.to_train and not options.weights, options.from_scratch
+        )
     if path.suffix.lower() in (".onnx", ".pt2"):
         require(path.is_file(), f"No such file: {path}")
-        return (from_onnx if path.suffix.lower() == ".onnx" else from_pt2)(path, device)
+        if path.suffix.lower() == ".pt2":
+            return from_pt2(path, request.device)
+        return from_onnx(path, request.device, options.mean is not None or options.std is not None)
     require(path.suffix != ".py", f"Name the function that builds the model: {name}:FACTORY")
     require(not path.is_file(), f"{name} is not a model. For weights, name the architecture and add --weights {name}")
     raise unknown("model", name, [*architectures.NAMES, *_FORMS])
 
 
-def _from_run(folder: Path) -> Loaded:
+def _from_run(folder: Path, from_scratch: bool) -> Loaded:
     require(
         not (folder / "config.json").is_file() or (folder / "run.json").is_file(),
         f"For a transformers folder, write hf:{folder}",
@@ -148,55 +233,27 @@ def _from_run(folder: Path) -> Loaded:
     run = read_result(folder, "run")
     require(run.get("finished"), f"The run in {folder} is unfinished. Repeat its command to resume it.")
     with blame_input(f"Cannot open the run in {folder}"):
-        loaded = _rebuild(run["architecture"], folder)
-        load_weights(loaded.network, folder / WEIGHTS_FILE)
+        loaded = _rebuild(run, folder, from_scratch)
+        if not from_scratch:
+            load_weights(loaded.network, folder / WEIGHTS_FILE)
         return restore(loaded, run)
 
 
-def _rebuild(architecture: dict[str, Any], folder: Path) -> Loaded:
+def _rebuild(run: Json, folder: Path, from_scratch: bool) -> Loaded:
+    architecture = run["architecture"]
     kind = architecture["kind"]
     if kind == "file":
-        return from_file(folder / Path(architecture["file"]).name, architecture["factory"])
+        return from_file(folder / Path(architecture["file"]).name, architecture["factory"], from_scratch=from_scratch)
     if kind == "hf":
         return hubs.from_transformers_config(architecture["config"])
     if kind == "timm":
         return hubs.from_timm_architecture(architecture)
     if kind == "torchvision":
-        return hubs.from_torchvision(architecture["name"], False)
+        sides = tuple(run["preprocessing"]["size"])
+        return hubs.from_torchvision(architecture["name"], False, sides)
     if kind == "built-in" and (loaded := architectures.built_in(architecture["name"])):
         return loaded
     raise InputError(
         f"The run in {folder} was trained from a Python module, whose code it does not hold. "
         f"Pass that module, or FILE.py:FACTORY, with --weights {folder / WEIGHTS_FILE}"
     )
-
-
-def _preprocessings(
-    loaded: Loaded, options: ModelOptions, data_shape: Callable[[], tuple[int, ...]]
-) -> Iterator[Preprocess]:
-    """One, or where the model does not say how many channels it takes, the likeliest first."""
-    changes: dict[str, Any] = {}
-    for key, values in (("mean", options.mean), ("std", options.std)):
-        if values is not None:
-            items = (
-                values.split(",")
-                if isinstance(values, str)
-                else torch.as_tensor(values, dtype=torch.float64).flatten().tolist()
-            )
-            changes[key] = convert(items, tuple[float, ...], f"--{key}")
-    if options.size is not None:
-        changes |= {"size": parse_size(options.size), "resize": (), "interpolation": "bilinear", "native": False}
-    elif loaded.preprocess is None or not loaded.preprocess.size:
-        changes |= {"size": data_shape()[1:], "native": True}
-    if loaded.preprocess is not None:
-        yield replace(loaded.preprocess, **changes)
-    elif (stated := max(len(changes.get(key, ())) for key in ("mean", "std"))) > 1:
-        yield Preprocess(channels=stated, **changes)
-    else:
-        likeliest = input_channels(loaded.network) or data_shape()[0]
-        yield from (Preprocess(channels=channels, **changes) for channels in dict.fromkeys([likeliest, 3, 1]))
-
-
-def parse_size(size: Size) -> tuple[int, ...]:
-    sides = convert(re.split("[xX×]", size) if isinstance(size, str) else size, tuple[int, ...], "--size (N or HxW)")
-    return tuple(sides * 2 if len(sides) == 1 else sides)

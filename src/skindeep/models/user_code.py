@@ -3,35 +3,57 @@
 import hashlib
 import importlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
+import torch
 from torch import nn
 
 from skindeep.core.errors import blame_input, require, unknown
+from skindeep.core.hardware import derive_seed, seeded
 from skindeep.models.classifier import Loaded
+from skindeep.models.scratch import is_mostly, reinitialize, undrawn_weights
 
 
-def from_file(path: Path, factory: str) -> Loaded:
+def from_file(path: Path, factory: str, to_train: bool = False, from_scratch: bool = False) -> Loaded:
+    """For training, the factory is called twice, to see whether it draws its weights or loads them."""
+    with _opened(path, factory) as (build, code):
+        network, trained = build(), False
+        require(
+            isinstance(network, nn.Module), f"{path}:{factory} must return an nn.Module, not {type(network).__name__}."
+        )
+        if to_train or from_scratch:
+            with seeded(other_seed := derive_seed(torch.initial_seed(), "rebuilt")):
+                undrawn = undrawn_weights(network, build())
+                # A factory that sets the seed itself draws the same weights each time.
+                trained = is_mostly(network, undrawn) and torch.initial_seed() == other_seed
+            if from_scratch:
+                reinitialize(network, undrawn)
+    return Loaded(network, {"kind": "file", "file": path.name, "factory": factory}, trained=trained, code=code)
+
+
+def function_in(path: Path, name: str) -> Callable[..., Any]:
+    with _opened(path, name) as (function, _):
+        return function
+
+
+@contextmanager
+def _opened(path: Path, name: str) -> Iterator[tuple[Callable[..., Any], dict[str, bytes]]]:
+    """A function of the file, and the code of the file and of the neighbors that are imported meanwhile."""
     require(path.is_file(), f"No such file: {path}")
     source = path.read_bytes()
     module = ModuleType(f"skindeep_model_{hashlib.sha256(source).hexdigest()[:12]}")
     module.__file__ = str(path.resolve())
     sys.modules[module.__name__] = module
-    with (
-        _neighbors(path.resolve().parent) as code,
-        blame_input(f"{path}:{factory} failed"),
-        redirect_stdout(sys.stderr),
-    ):
+    with _neighbors(path.resolve().parent) as code, blame_input(f"{path}:{name} failed"), redirect_stdout(sys.stderr):
+        code[path.name] = source
         exec(compile(source, module.__file__, "exec"), module.__dict__)
-        if not callable(getattr(module, factory, None)):
-            raise unknown(f"function in {path}:", factory, [k for k, v in vars(module).items() if callable(v)])
-        network = getattr(module, factory)()
-    require(isinstance(network, nn.Module), f"{path}:{factory} must return an nn.Module, not {type(network).__name__}.")
-    architecture = {"kind": "file", "file": path.name, "factory": factory}
-    return Loaded(network, architecture, trained=False, code={path.name: source} | code)
+        if not callable(getattr(module, name, None)):
+            raise unknown(f"function in {path}:", name, [k for k, v in vars(module).items() if callable(v)])
+        yield getattr(module, name), code
 
 
 @contextmanager

@@ -1,62 +1,120 @@
-"""`export`: a run as one ONNX or `.pt2` file, with its preprocessing and class names inside."""
+"""`export`: a model as one ONNX or `.pt2` file, with its preprocessing and class names inside."""
 
 import json
+import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
+from torch import nn
 
 from skindeep.core.errors import blame_input, import_extra, require
 from skindeep.core.folders import PathLike, atomic, read_result
+from skindeep.core.hardware import seeded
 from skindeep.core.messages import warn
-from skindeep.core.options import ModelOptions
-from skindeep.models.classifier import Classifier
+from skindeep.core.options import ModelOptions, as_keywords
+from skindeep.core.results import Result
+from skindeep.models.classifier import Classifier, borrowed
 from skindeep.models.description import describe
 from skindeep.models.exported import METADATA_KEY
-from skindeep.models.load import load_model
+from skindeep.models.load import Model, load_model, require_head
+from skindeep.models.preprocessing import parse_size
+
+_CPU = torch.device("cpu")
 
 
-def export(run: PathLike, out: PathLike) -> Path:
-    """The graph takes floats in [0, 1], shaped (N, C, H, W), and gives logits. Normalization is inside it."""
-    path, folder = Path(out).expanduser(), Path(run).expanduser()
+@as_keywords(without={"from_scratch"})
+def export(model: Model | Result, out: PathLike, *, options: ModelOptions) -> Path:
+    """Write a run, a result of `train` or `harden`, or any trained model to `out`, which ends in .onnx or .pt2.
+
+    The graph takes RGB floats in [0, 1], shaped (N, C, H, W), and gives logits. Normalization is inside it.
+    """
+    path = Path(out).expanduser()
     require(path.suffix in (".onnx", ".pt2"), f"--out must end in .onnx or .pt2, found {path}.")
-    require(not path.exists(), f"{path} exists. Nothing was overwritten: delete it, or choose another --out.")
-    read_result(folder, "run")
-    classifier = _open(folder)
-    classifier.set_layout(torch.contiguous_format)
-    description = describe(classifier)
-    description["preprocessing"] |= {"mean": [0.0], "std": [1.0]}
-    example, shapes = (torch.zeros(2, *classifier.preprocess.shape),), ({0: torch.export.Dim.AUTO},)
+    _require_absent(path)
+    source = _source(model)
 
-    with atomic(path) as scratch, redirect_stdout(sys.stderr):
-        with blame_input(f"torch cannot export the model in {folder}"):
-            program = torch.export.export(classifier, example, dynamic_shapes=shapes)
-        if not program.range_constraints:
-            warn("The model's code fixes the batch size, so the export takes two images at a time. Avoid len(x) there.")
-        if path.suffix == ".pt2":
-            torch.export.save(program, scratch, extra_files={METADATA_KEY: json.dumps(description)})
-        else:
-            import_extra("onnxscript", "onnx")
-            with blame_input(f"ONNX cannot express the model in {folder}. Export it as .pt2"):
-                graph = torch.onnx.export(program, input_names=["images"], output_names=["logits"], verbose=False)
-                assert graph is not None
-            graph.model.metadata_props[METADATA_KEY] = json.dumps(description)
-            graph.save(scratch, external_data=False)
-        _require_same_answers(classifier, scratch)
+    def shape() -> tuple[int, ...]:
+        require(options.size is not None, "The model does not state the size of its images. Give size=N or (H, W).")
+        return (3, *parse_size(options.size or ()))
+
+    with borrowed(source), seeded(0), redirect_stdout(sys.stderr):
+        classifier = load_model(source, options, _CPU, shape).in_layout(torch.contiguous_format)
+        require(classifier.architecture["kind"] != "export", f"{classifier.name} is an export already.")
+        require_head(classifier)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Under its final name, by which a large ONNX graph refers to the file with its weights.
+        with TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
+            draft = Path(scratch) / path.name
+            _write(classifier, draft)
+            _require_same_answers(classifier, draft)
+            _publish(draft, path)
     return path
 
 
-def _open(path: Path) -> Classifier:
-    return load_model(path.absolute(), ModelOptions(), torch.device("cpu"), tuple)
+def _source(model: Model | Result) -> Model:
+    if isinstance(model, Result):
+        trained = getattr(model, "model", None)
+        require(isinstance(trained, nn.Module), "Only a result of train or harden holds a model to export.")
+        assert isinstance(trained, nn.Module)
+        return trained
+    if isinstance(model, os.PathLike):
+        folder = Path(model).expanduser()
+        read_result(folder, "run")
+        return folder.absolute()
+    return model
+
+
+def _require_absent(path: Path) -> None:
+    require(not path.exists(), f"{path} exists. Nothing was overwritten: delete it, or choose another --out.")
+
+
+def _write(classifier: Classifier, path: Path) -> None:
+    description = describe(classifier, "export") | {"preprocessing": classifier.preprocess.geometry_only().describe()}
+    description.pop("output", None)  # the graph has only the one
+    example, shapes = (torch.zeros(2, *classifier.preprocess.shape),), ({0: torch.export.Dim.AUTO},)
+    with blame_input(f"torch cannot export {classifier.name}"):
+        program = torch.export.export(classifier, example, dynamic_shapes=shapes)
+    if not program.range_constraints:
+        warn("The model's code fixes the batch size, so the export takes two images at a time. Avoid len(x) there.")
+
+    # torch notes on each node the lines that made it, with their paths on this machine.
+    if path.suffix == ".pt2":
+        for part in program.graph_module.modules():
+            for node in part.graph.nodes if isinstance(part, torch.fx.GraphModule) else ():
+                node.meta.pop("stack_trace", None)
+        torch.export.save(program, path, extra_files={METADATA_KEY: json.dumps(description)})
+        return
+    import_extra("onnxscript", "onnx")
+    with blame_input(f"ONNX cannot express {classifier.name}. Export it as .pt2"):
+        graph = torch.onnx.export(program, input_names=["images"], output_names=["logits"], verbose=False)
+        assert graph is not None
+    import_extra("onnx_ir.passes.common", "onnx").ClearMetadataAndDocStringPass()(graph.model)
+    graph.model.metadata_props[METADATA_KEY] = json.dumps(description)
+    graph.save(path, external_data=False)
 
 
 def _require_same_answers(classifier: Classifier, path: Path) -> None:
     images = torch.rand(3, *classifier.preprocess.shape, generator=torch.Generator().manual_seed(0))
+    exported = load_model(path.absolute(), ModelOptions(), _CPU, tuple)
     with torch.no_grad():
         # In logarithms, since among many classes every probability is small; runtimes round the tiniest ones apart.
-        expected, found = (model(images).log_softmax(1).clamp(min=-10) for model in (classifier, _open(path)))
+        expected, found = (model(images).log_softmax(1).clamp(min=-10) for model in (classifier, exported))
     require(
         torch.allclose(found, expected, atol=1e-2),
-        "The export answers differently from the run, so it was not written. Is the model random in evaluation mode?",
+        "The export answers differently from the model, so it was not written. Is it random in evaluation mode?",
     )
+
+
+def _publish(draft: Path, path: Path) -> None:
+    """Past 1.5 GB, torch writes ONNX weights to a second file. The graph comes last, so it never lacks them."""
+    companions = [file for file in draft.parent.iterdir() if file != draft]
+    for file in companions:
+        _require_absent(path.with_name(file.name))
+    for file in (*companions, draft):
+        with atomic(path.with_name(file.name)) as scratch:
+            file.replace(scratch)
+    for file in companions:
+        warn(f"The weights are too large for one ONNX file. Keep {file.name} beside {path.name}, under that name.")
