@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from scipy.io import savemat
-from torch.utils.data import ConcatDataset, DataLoader, Subset, TensorDataset
+from torch.utils.data import ConcatDataset, Subset, TensorDataset
 
 from skindeep import InputError
 from skindeep.data.imageset import ImageSet, open_data
@@ -219,9 +219,8 @@ def test_datasets(form):
         ([(IMAGES[0] * 1.0, 0)], r"\[0, 1\]"),
         ([(IMAGES[0].astype(int), 0)], "int64"),
         ([(IMAGES[0], 0.5)], "whole number"),
-        ([(IMAGES[0], torch.eye(3)[0])], "pair of"),
+        ([(IMAGES[0], torch.ones(3))], "--finding"),
         ([("a.png", 0)], "PIL image"),
-        (DataLoader(NUMBERED), r"\.dataset"),
     ],
 )
 def test_datasets_that_would_mislead_are_refused(data, cause):

@@ -1,100 +1,112 @@
-"""Image files, read with Pillow, with care for the deep ones that it would silently misread."""
+"""Image files, told apart by their content."""
 
 import io
-import re
-import sys
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+import struct
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, TiffImagePlugin
 
 from skindeep.core.errors import InputError
+from skindeep.data.formats import png
+from skindeep.data.formats.base import MAX_PIXELS, Unreadable, check_size, needs_extra, too_large
+from skindeep.data.formats.dicom import HEAD_BYTES, Scan, is_dicom, read_dicom
+from skindeep.data.formats.tiff import allocate, deep_tiff_tags, read_deep_tiff, sample_type
 
-MAX_PIXELS = 170_000_000
+__all__ = ["MAX_PIXELS", "Unreadable", "holds_signed_values", "looks_like_image", "open_file", "read_file"]
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "JPEG2000", "AVIF")
-
-# Our own limit refuses such images; Pillow's advance warning would only be noise.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 
 
-class Unreadable(Exception):
-    """An image to skip. The message is the reason."""
-
-
-@contextmanager
-def _open(raw: bytes | Path) -> Iterator[ImageFile.ImageFile]:
-    Image.init()
+def open_file(raw: bytes | Path) -> BinaryIO:
     # Given a path, Pillow maps the file into memory, which scrambles a TIFF that has an orientation.
-    with (
-        io.BytesIO(raw) if isinstance(raw, bytes) else raw.open("rb") as file,
-        Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN]) as image,
-    ):
-        yield image
+    return io.BytesIO(raw) if isinstance(raw, bytes) else raw.open("rb")
+
+
+def _identify(file: BinaryIO, head: bytes) -> ImageFile.ImageFile | None:
+    """As `Image.open`, but without its warning on images that our own limit allows."""
+    Image.init()
+    for factory, accepts in (Image.OPEN[name] for name in _FORMATS if name in Image.OPEN):
+        try:
+            if accepts is None or ((verdict := accepts(head[:16])) and not isinstance(verdict, str)):
+                file.seek(0)
+                return factory(file, "")
+        except (SyntaxError, IndexError, TypeError, struct.error):
+            continue
+    return None
+
+
+def _is_heif(head: bytes) -> bool:
+    return head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS
 
 
 def looks_like_image(path: Path) -> bool:
     try:
-        with _open(path):
-            return True
-    except Image.DecompressionBombError:
+        with open_file(path) as file:
+            head = file.read(HEAD_BYTES)
+            if head[128:] == b"DICM" or _is_heif(head) or head.startswith(png.SIGNATURE):
+                return True
+            return deep_tiff_tags(file, head) is not None or _identify(file, head) is not None
+    except (Image.DecompressionBombError, Unreadable):
         return True
     except Exception:
         return False
 
 
-def _too_large(name: str) -> InputError:
-    return InputError(f"{name} is too large: the limit is {MAX_PIXELS:,} pixels per image. Shrink it or remove it.")
-
-
-def read_file(raw: bytes | Path, name: str) -> Image.Image | np.ndarray:
+def holds_signed_values(raw: bytes | Path) -> bool:
+    """From the header alone."""
     try:
-        with _open(raw) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise _too_large(name)
-            return _load(image, raw)
+        with open_file(raw) as file:
+            tags = deep_tiff_tags(file, file.read(HEAD_BYTES))
+            return tags is not None and sample_type(tags).kind == "i"
+    except Exception:
+        return False  # the reader skips it, and says so
+
+
+def read_file(raw: bytes | Path, name: str) -> Image.Image | np.ndarray | Scan:
+    try:
+        with open_file(raw) as file:
+            head = file.read(HEAD_BYTES)
+            try:
+                return _read(file, head, name)
+            except ValueError as error:
+                if isinstance(error, InputError) or not head.startswith(png.SIGNATURE):
+                    raise
+                return _read(png.without_notes(file), head, name)
     except Image.DecompressionBombError:
-        raise _too_large(name) from None
-    except Image.UnidentifiedImageError:
-        raise Unreadable("empty, or not in a readable image format") from None
-    except (InputError, MemoryError):
+        raise too_large(name) from None
+    except (InputError, MemoryError, Unreadable):
         raise
-    except Exception as error:  # Pillow's decoders raise many types on damaged files
-        raise Unreadable(getattr(error, "strerror", None) or str(error)) from None
+    except Exception as error:  # decoders raise many types on damaged files
+        raise Unreadable(getattr(error, "strerror", None) or " ".join(str(error).split())) from None
 
 
-def _load(image: ImageFile.ImageFile, raw: bytes | Path) -> Image.Image | np.ndarray:
-    mode = _raw_mode(image)
+def _read(file: BinaryIO, head: bytes, name: str) -> Image.Image | np.ndarray | Scan:
+    if is_dicom(head):
+        return read_dicom(file, name)
+    if png.is_deep_png(head):
+        return png.read_deep_png(file, name)
+    if (tags := deep_tiff_tags(file, head)) is not None:
+        return read_deep_tiff(file, tags, name)
+    image = _identify(file, head)
+    if image is None:
+        if _is_heif(head):
+            return _read_heif(file, name)
+        raise Unreadable("empty, or not in a readable image format")
+    check_size(*image.size, name)
     if isinstance(image, TiffImagePlugin.TiffImageFile):
-        tags = image.tag_v2
-        bits = max(tags.get(TiffImagePlugin.BITSPERSAMPLE, (1,)))
-        if bits > 8 and len(image.getbands()) > 1 and tags.get(TiffImagePlugin.PLANAR_CONFIGURATION) == 2:
-            raise Unreadable("a 16-bit TIFF with separate color planes; save it interleaved, or as PNG")
-        if bits > 8 and tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0:
-            raise Unreadable("a deep TIFF in which zero is white; save it with zero as black")
-        if image.use_load_libtiff and mode in ("I;16BS", "I;32BS", "F;32BF"):
-            _set_raw_mode(image, mode.replace("B", "N"))  # libtiff has already swapped the bytes
+        allocate(image)
     ImageOps.exif_transpose(image, in_place=True)
-    if re.fullmatch("RGB[AX]?;16[BLN]", mode):
-        return np.asarray(image).astype(np.uint16) << 8 | _low_bytes(raw, mode)
     return image
 
 
-def _raw_mode(image: ImageFile.ImageFile) -> str:
-    arguments = image.tile[0].args if image.tile else ""
-    return str(arguments[0] if isinstance(arguments, tuple) and arguments else arguments)
-
-
-def _set_raw_mode(image: ImageFile.ImageFile, mode: str) -> None:
-    image.tile = [t._replace(args=(mode, *t.args[1:]) if isinstance(t.args, tuple) else mode) for t in image.tile]
-
-
-def _low_bytes(raw: bytes | Path, mode: str) -> np.ndarray:
-    """Pillow keeps only the high byte of 16-bit color. Told the opposite byte order, it keeps the low one."""
-    order = sys.byteorder[0].upper() if mode[-1] == "N" else mode[-1]
-    with _open(raw) as image:
-        _set_raw_mode(image, mode[:-1] + ("L" if order == "B" else "B"))
-        ImageOps.exif_transpose(image, in_place=True)
-        return np.asarray(image)
+def _read_heif(file: BinaryIO, name: str) -> Image.Image:
+    try:
+        from pillow_heif import open_heif
+    except ImportError:
+        raise needs_extra("HEIC", "heic") from None
+    file.seek(0)
+    heif = open_heif(file)
+    check_size(*heif.size, name)
+    return heif.to_pillow()  # libheif has turned it upright

@@ -3,9 +3,12 @@
 import glob
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +19,20 @@ from skindeep.core.specs import convert, parse_pairs
 from skindeep.data.cells import as_texts, is_missing
 from skindeep.data.decode import picture, shape_of
 from skindeep.data.files import Unreadable, looks_like_image
+from skindeep.data.levels import assumed_window, is_signed, spread
 from skindeep.data.sampling import sample_by_content, sample_by_position, sample_by_subject
 from skindeep.data.sources.arrays import Arrays
-from skindeep.data.sources.base import Choices, Item, Label, Source
-from skindeep.data.sources.datasets import Dataset, read_torchvision
+from skindeep.data.sources.base import Choices, Files, Item, Label, Source, Window
+from skindeep.data.sources.datasets import read_torchvision
 from skindeep.data.sources.folders import read_folder
 from skindeep.data.sources.manifest import Manifest, read_manifest
-from skindeep.data.sources.parquet import Parquet
+from skindeep.data.sources.masks import ListedMasks, MaskFolder, Masks, StoredMasks
+from skindeep.data.sources.metadata import METADATA_FILES
+from skindeep.data.sources.parquet import Parquet, picture_columns
+from skindeep.data.sources.python import read_object
 from skindeep.data.sources.sheets import TEXT_SUFFIXES
 
-Data = Any  # a DATA string or path, or a Dataset of (image, label)
+Data = Any  # a DATA string or path, a DataFrame, a DataLoader, or a Dataset of (image, label)
 _FORMS = (
     "a folder of class folders, Parquet files, a .csv manifest, .npz, .npy or .mat arrays, or torchvision:NAME:SPLIT"
 )
@@ -42,6 +49,7 @@ class ImageSet:
     source: Source
     rows: np.ndarray
     white: float | None = None
+    masks: Masks | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -56,7 +64,7 @@ class ImageSet:
 
     @property
     def has_masks(self) -> bool:
-        return False
+        return self.masks is not None
 
     def has_column(self, name: str) -> bool:
         return self.source.find_column(name) is not None
@@ -117,23 +125,62 @@ def open_data(data: Data, finding: str | None = None) -> ImageSet:
         source = copy(data.source)
         return replace(data, source=source, rows=source.choose(data.rows, slice(None), finding))
     if isinstance(data, str | os.PathLike):
-        name = os.fspath(data)
-        location, options = split_options(name)
-        named = options.pop("image", None), options.pop("label", None)
-        source = _open_source(location, Choices(*named, options.get("root"), options.get("mask")))
-    else:
-        name, options, source = type(data).__name__, {}, Dataset(data)
-    require(source.count, f"{name} holds no images.")
+        return _open_spec(os.fspath(data), finding)
+    name, (source, rows) = type(data).__name__, read_object(data)
+    require(len(rows), f"{name} holds no images.")
+    return ImageSet(name, source, source.choose(rows, slice(None), finding))
 
-    # These are options, unless the table has such a column with such a value.
-    own = {key: options.pop(key) for key in ("root",) if key in options and not source.holds(key, options[key])}
-    require("root" not in own or isinstance(source, Manifest), f"#root= is for a table of paths, and {name} is none.")
-    white = convert(options.pop("max", source.white), float | None, "#max=")
-    require(white is None or white > 0, "#max= must be above zero.")
+
+def _open_spec(spec: str, finding: str | None) -> ImageSet:
+    location, options = split_options(spec)
+    choices = Choices(options.pop("image", None), options.pop("label", None), options.get("root"), options.get("mask"))
+    source = _open_source(location, choices)
+    require(source.count, f"{spec} holds no images.")
+
+    # These choose rows instead, where the table has such a column with such a value.
+    own = {
+        key: value for key, value in options.items() if key in ("root", "mask", "min") and not source.holds(key, value)
+    }
+    require("root" not in own or isinstance(source, Manifest), f"#root= is for a table of paths, and {spec} is none.")
+    black = convert(own.get("min"), float | None, "#min=")
+    white = convert(options.pop("max", None), float | None, "#max=")
     span = _parse_span(options.pop("rows", ":"))
-    rows = source.choose(_filtered(source, options), span, finding)
-    require(len(rows), f"{name} selects no images: there are {source.count:,} in all.")
-    return ImageSet(name, source, rows, white)
+    filters = {name: wanted for name, wanted in options.items() if name not in own}
+    rows = source.choose(_filtered(source, filters), span, finding)
+    require(len(rows), f"{spec} selects no images: there are {source.count:,} in all.")
+
+    if black is not None:
+        require(white is not None and white > black, "#min= needs a #max= above it.")
+        source.window, white = Window(black, white), None
+    require(white is None or white > 0, "#max= must be above zero.")
+    if black is None and white is None and source.cheap_to_read:
+        source.window = _assumed_window(source, rows)
+    masks = _open_masks(source, location, own["mask"], rows) if "mask" in own else None
+    return ImageSet(spec, source, rows, None if source.window else white or source.white, masks)
+
+
+def _assumed_window(source: Source, rows: np.ndarray) -> Window | None:
+    if not is_signed(next(source.stream(rows[:1])).raw):
+        return None
+    return assumed_window(item.raw for item in source.stream(spread(source.count)))
+
+
+def _folder_of(location: str) -> Path:
+    path = Path(location).expanduser()
+    return path if path.is_dir() else path.parent
+
+
+def _open_masks(source: Source, location: str, name: str, rows: np.ndarray) -> Masks:
+    if name in source.picture_columns:
+        return StoredMasks(source, name)
+    if column := source.find_column(name):
+        roots = [source.locator.root] if isinstance(source, Manifest) else []
+        masks: Masks = ListedMasks(source, column, [_folder_of(location), *roots])
+    else:
+        masks = MaskFolder(name, _folder_of(location))
+    if isinstance(source, Files | Manifest):  # nothing is read, so a missing mask can be found before any work
+        deque(masks.attach(source.stream(rows), rows), 0)
+    return masks
 
 
 def _parse_span(text: str) -> slice:
@@ -167,24 +214,32 @@ def split_options(spec: str) -> tuple[str, dict[str, str]]:
 def _open_source(location: str, choices: Choices) -> Source:
     require(location, f"DATA is empty. Give {_FORMS}.")
     path = Path(location).expanduser()
+    suffix = path.suffix.lower() if path.is_file() else ""
+    if suffix in TEXT_SUFFIXES or (suffix == ".parquet" and not picture_columns(path)):
+        return read_manifest(path, choices)
     if shards := _parquet_shards(location, path):
         return Parquet(shards, choices)
-    if path.is_file() and path.suffix.lower() in TEXT_SUFFIXES:
-        return read_manifest(path, choices)
-    if path.is_file() and path.suffix.lower() in (".npz", ".npy", ".mat"):
+    if suffix in (".npz", ".npy", ".mat"):
         return Arrays(path, choices)
-    require(
-        not (choices.image or choices.label), f"#image= and #label= choose columns of a table, and {location} is none."
-    )
     if path.is_dir():
         with blame_input(f"Cannot list {path}"):
-            return read_folder(path)
+            return read_folder(path, choices, _mask_files(choices.mask, path).__contains__)
+    is_table = choices.image or choices.label
+    require(
+        not (is_table and location.startswith("torchvision:")), f"#image= and #label= are for tables, not {location}."
+    )
     if location.startswith("torchvision:"):
         return read_torchvision(*_name_and_split(location))
     found = (
         "is a single image" if looks_like_image(path) else "is in no known form" if path.exists() else "does not exist"
     )
     raise InputError(f"{location} {found}. DATA is {_FORMS}.")
+
+
+def _mask_files(name: str | None, root: Path) -> set[str]:
+    with suppress(InputError):  # it may name a column
+        return set() if name is None else MaskFolder(name, root).files
+    return set()
 
 
 def _name_and_split(location: str) -> tuple[str, str]:
@@ -197,9 +252,14 @@ def _parquet_shards(location: str, path: Path) -> list[Path]:
     if location.startswith("hf:"):
         return _download_shards(*_name_and_split(location))
     if path.is_dir():
-        found = [*path.glob("*.parquet"), *path.glob("data/*.parquet")]
+        if any((path / name).is_file() for name in METADATA_FILES):
+            found = [shard for shard in path.glob("*.parquet") if picture_columns(shard)]
+        else:
+            found = list(path.glob("*.parquet"))
+        found += [] if (path / "data").resolve() == path.resolve() else path.glob("data/*.parquet")
         # A table of notes beside the class folders is not the data.
-        if any(entry.is_dir() and entry.name[0] not in "._" and entry.name != "data" for entry in path.iterdir()):
+        folders = (entry for entry in path.iterdir() if entry.is_dir() and not entry.samefile(path))
+        if any(folder.name[0] not in "._" and folder.name != "data" for folder in folders):
             found = []
     else:
         found = [path] if path.exists() else [Path(name) for name in glob.glob(str(path))]  # noqa: PTH207
@@ -209,10 +269,12 @@ def _parquet_shards(location: str, path: Path) -> list[Path]:
 def _download_shards(name: str, split: str) -> list[Path]:
     from huggingface_hub import snapshot_download
 
-    patterns = [f"{split}-*.parquet", f"*/{split}-*.parquet"]
+    names = (split, f"{split}-*", f"{split}_[0-9]*", f"{split}/*", f"*-{split}", f"*-{split}-[0-9]*")
+    patterns = [f"{folder}{name}.parquet" for name in names for folder in ("", "*/")]
     with blame_input(f"Cannot download the data set {name} from huggingface.co"):
         root = Path(snapshot_download(name, repo_type="dataset", allow_patterns=patterns))
-    shards = sorted(root.rglob(patterns[0]))
+    files = sorted(root.rglob("*.parquet"))
+    shards = [file for file in files if any(fnmatchcase(file.relative_to(root).as_posix(), p) for p in patterns)]
     require(shards, f"{name} has no Parquet files for the split {split!r}.")
     require(len({s.parent for s in shards}) == 1, f"{name} has several configurations. Pass one's files, from {root}.")
     return shards

@@ -104,7 +104,7 @@ def _one_class(cell: object, order: Sequence[str] | None, is_vector: bool, where
     text = as_text(cell)
     require(text, f"{where} has no label. Each image needs one class name or whole number: fill it in, or remove it.")
     require(
-        text != "-1" and not (isinstance(cell, int | float) and cell < 0),
+        not (isinstance(cell, int | float) and cell < 0),
         f"{where} has the label {text}, which marks an unlabelled image. Label it, or leave it out.",
     )
     if isinstance(cell, str):

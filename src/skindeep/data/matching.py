@@ -92,8 +92,9 @@ def match_labels(
         found, missing = _by_name(distinct, order, classes)
         if not missing:
             indices = {label: label for label in distinct if isinstance(label, int) and label < outputs}
+            are_ids = all(map(is_numeral, classes)) and _are_sparse(max(map(int, classes)), len(classes))
             require(
-                len(indices) < len(distinct) or indices == found,
+                len(indices) < len(distinct) or indices == found or are_ids,
                 f"The labels of {where} ({some(distinct, 4)}) could number the model's outputs or name its classes "
                 f"({some(classes, 4)}). Give the labels as text, or the data its own list of classes.",
             )
@@ -125,6 +126,11 @@ def match_labels(
     )
 
 
+def _are_sparse(highest: int, count: int) -> bool:
+    """Whether whole numbers are ids or years, rather than indices of which some are absent."""
+    return highest > max(1000, 10 * count)
+
+
 def classes_of(labels: Iterable[Label], order: Sequence[str] | None) -> list[str]:
     """The class list for a new head."""
     distinct = set(labels)
@@ -132,6 +138,7 @@ def classes_of(labels: Iterable[Label], order: Sequence[str] | None) -> list[str
         return list(order)
     if all(isinstance(label, int) for label in distinct):
         highest = max(int(label) for label in distinct)
-        require(highest < 1_000_000, f"The label {highest} is too large for an index. Use names, or count from 0.")
-        return [str(index) for index in range(highest + 1)]
+        if not _are_sparse(highest, len(distinct)):
+            require(highest < 1_000_000, f"The label {highest} is too large for an index. Use names, or count from 0.")
+            return [str(index) for index in range(highest + 1)]
     return sorted({str(label) for label in distinct}, key=lambda n: (0, int(n), n) if is_numeral(n) else (1, 0, n))

@@ -20,11 +20,10 @@ from skindeep.core.preprocess import Preprocess
 from skindeep.data.decode import Decoded, decode
 from skindeep.data.files import Unreadable
 from skindeep.data.imageset import ImageSet
+from skindeep.data.levels import Reach
 from skindeep.data.sources.base import Item, Label
 
 MAX_SKIPPED_SHARE = 0.1
-# If no 16-bit value passes this share of white, the camera probably had 14 bits or fewer.
-_DOUBTFUL_PEAK = 1 / 4
 # Smaller images spend their time in Python, where threads only get in each other's way.
 _THREADS_FROM_BYTES = 8192
 
@@ -33,6 +32,7 @@ class Batch(NamedTuple):
     pixels: Tensor  # (N, C, H, W), channels-last; uint8, or float32 in [0, 1]
     digests: np.ndarray
     start: int  # how many readable images came before
+    masks: Tensor | None = None  # (N, 1, H, W), bool; true on the object
 
 
 def to_float(pixels: Tensor) -> Tensor:
@@ -80,8 +80,9 @@ def _is_heavy(item: Item) -> bool:
 class Reader:
     """One pass over an image set. Its attributes describe the readable images so far."""
 
-    def __init__(self, images: ImageSet, preprocess: Preprocess) -> None:
+    def __init__(self, images: ImageSet, preprocess: Preprocess, with_masks: bool = False) -> None:
         self.images, self.preprocess = images, preprocess
+        self._masks = images.masks if with_masks else None
         self.rows: list[int] = []
         self.names: list[str] = []
         self.labels: list[Label] = []
@@ -91,11 +92,13 @@ class Reader:
 
     def batches(self, size: int, title: str, ahead: int = 0) -> Iterator[Batch]:
         items, rows = iter(self.images), iter(self.images.rows.tolist())
+        items = items if self._masks is None else self._masks.attach(items, self.images.rows)
         groups = iter(lambda: list(islice(items, size)), [])
-        peak: float | None = None
+        reach: Reach | None = None
+        cropped_again = 0
         with progress(title, len(self.images)) as bar:
             for group in decoded_groups(groups, self.preprocess, self.images.white, ahead):
-                start, pixels = len(self.rows), []
+                start, pixels, masks = len(self.rows), [], []
                 for (item, result), row in zip(group, rows, strict=False):
                     if isinstance(result, str):
                         self._skip(item.name, result)
@@ -105,11 +108,14 @@ class Reader:
                     self.labels.append(item.label)
                     self.digests.append(result.digest)
                     pixels.append(result.pixels)
-                    peak = peak if result.peak is None else max(peak or 0, result.peak)
+                    masks += [] if result.mask is None else [result.mask]
+                    reach = reach if result.reach is None else result.reach.widened(reach)
+                    cropped_again += self.preprocess.crops_again(*result.size)
                 if pixels:
-                    yield Batch(stack(pixels), np.array(self.digests[start:], np.int64), start)
+                    objects = torch.from_numpy(np.stack(masks))[:, None] if masks else None
+                    yield Batch(stack(pixels), np.array(self.digests[start:], np.int64), start, objects)
                 bar.update(len(group))
-        self._conclude(peak)
+        self._conclude(reach, cropped_again)
 
     def column(self, name: str) -> np.ndarray:
         return self._readable().column(name)
@@ -123,26 +129,29 @@ class Reader:
     def _skip(self, name: str, reason: str) -> None:
         self.skipped.append({"path": name, "reason": reason})
         if len(self.skipped) > MAX_SKIPPED_SHARE * len(self.images):
-            examples = some((f"{entry['path']} ({entry['reason']})" for entry in self.skipped), 3)
             raise InputError(
                 f"More than {MAX_SKIPPED_SHARE:.0%} of {self.images.name} cannot be read, so any figure would mislead. "
-                f"Repair or remove: {examples}."
+                f"Repair or remove: {self._skipped_examples()}."
             )
 
-    def _conclude(self, peak: float | None) -> None:
-        name = self.images.name
+    def _skipped_examples(self) -> str:
+        return some((f"{entry['path']} ({entry['reason']})" for entry in self.skipped), 3)
+
+    def _conclude(self, reach: Reach | None, cropped_again: int) -> None:
+        name, notes = self.images.name, []
         require(self.rows, f"{name} holds no readable image.")
         if self.skipped:
-            paths = some((entry["path"] for entry in self.skipped), 3)
-            self.warnings.append(warn(f"Skipped {len(self.skipped)} unreadable file(s) in {name}: {paths}."))
-        if peak is not None and peak < _DOUBTFUL_PEAK:
-            highest = round(peak * 65535)
-            self.warnings.append(
-                warn(
-                    f"The 16-bit images of {name} reach only {highest} of 65535, so they are read as dark. If white is "
-                    f"lower, add #max={2 ** max(highest.bit_length(), 1) - 1} (or your own value) to the data's path."
-                )
+            notes.append(f"Skipped {len(self.skipped)} unreadable file(s) in {name}: {self._skipped_examples()}.")
+        if reach is not None and (doubt := reach.doubt(name)):
+            notes.append(doubt)
+        if 2 * cropped_again > len(self.rows):
+            height, width = self.preprocess.size
+            size = height if height == width else f"{height}x{width}"
+            notes.append(
+                f"{cropped_again} of the {len(self.rows)} images of {name} already have the model's size, yet it enlarges "
+                f"and crops them, so their edges are cut off. If they were cropped before, give --size {size}."
             )
+        self.warnings += map(warn, notes)
 
 
 def fingerprint(digests: Iterable[int], labels: Iterable[object]) -> str:

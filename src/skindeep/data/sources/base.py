@@ -28,6 +28,7 @@ class Item(NamedTuple):
     raw: Raw
     label: Label
     window: Window | None = None
+    mask: Raw | None = None
 
 
 class Choices(NamedTuple):
@@ -49,6 +50,7 @@ class Source:
     window: Window | None = None
     warnings: Sequence[str] = ()
     columns: Sequence[str] = ()  # but for those that hold pixels
+    picture_columns: Sequence[str] = ()
     cheap_to_read = True  # whether reading a row decodes nothing
 
     def read(self, row: int) -> Item:
@@ -64,6 +66,10 @@ class Source:
 
     def cells(self, column: str, rows: np.ndarray) -> list[object]:
         """Plain Python values, with class numbers replaced by their names."""
+        raise NotImplementedError
+
+    def pictures(self, column: str, rows: np.ndarray) -> Iterator[tuple[str | None, Raw]]:
+        """The name, if any, and the content of each cell in one of `picture_columns`."""
         raise NotImplementedError
 
     def choose(self, rows: np.ndarray, span: slice, finding: str | None) -> np.ndarray:

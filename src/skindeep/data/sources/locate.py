@@ -38,13 +38,16 @@ class Locator:
         forms = () if name.isascii() else (unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
         if found := next((spelling for spelling in (name, *forms) if is_file(self.root / spelling)), None):
             return found
-        alike = self.with_stem(name)
+        alike = self._with_stem(name)
         if IMAGE_SUFFIX.search(name):
             alike = [found for found in alike if found.lower().endswith(PurePosixPath(name).suffix.lower())]
         require(len(alike) < 2, f"{name!r} fits several files in {self.root}: {some(alike)}. Write the one in full.")
         return alike[0] if alike else None
 
-    def with_stem(self, name: str) -> list[str]:
+    def has(self, typed: str) -> bool:
+        return is_file(self.root / tidy_path(typed)) or bool(self._with_stem(tidy_path(typed)))
+
+    def _with_stem(self, name: str) -> list[str]:
         folder, slash, base = name.rpartition("/")
         found = self._listing(folder + slash, False).get(stem_of(base), [])
         return self._listing("", True).get(stem_of(base), []) if self._searches and not (found or slash) else found
@@ -52,12 +55,12 @@ class Locator:
     def _listing(self, prefix: str, deep: bool) -> dict[str, list[str]]:
         if (prefix, deep) not in self._listings:
             listing = defaultdict(list)
-            for name in sorted(self._images_in(prefix, deep)):
+            for name in sorted(self.images_in(prefix, deep)):
                 listing[stem_of(name.rpartition("/")[2])].append(name)
             self._listings[prefix, deep] = listing
         return self._listings[prefix, deep]
 
-    def _images_in(self, prefix: str, deep: bool) -> Iterator[str]:
+    def images_in(self, prefix: str, deep: bool) -> Iterator[str]:
         pending = [prefix]
         while pending:
             prefix = pending.pop()

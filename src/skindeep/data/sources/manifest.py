@@ -12,7 +12,7 @@ from skindeep.core.errors import InputError, require
 from skindeep.data.cells import as_text
 from skindeep.data.labels import ONE_AT_A_TIME, answers_to, with_names
 from skindeep.data.sources.base import Choices, Item, check_rows
-from skindeep.data.sources.locate import Locator, tidy_path
+from skindeep.data.sources.locate import Locator, is_file, tidy_path
 from skindeep.data.sources.sheets import Sheet, read_sheet
 from skindeep.data.sources.table import Table
 
@@ -30,7 +30,7 @@ class Manifest(Table):
         check_rows(self.count, self.where)
         self.columns = list(dict.fromkeys(column for sheet in self._sheets for column in sheet.columns))
         self.image_column, self.asked_label = self._sheets[0].files, choices.label
-        self.locator = Locator(root)
+        self.folder, self.locator = root, Locator(root)
         if choices.root is not None and not self.holds("root", choices.root):
             self.locator = Locator(root / Path(tidy_path(choices.root)).expanduser(), searches=True)
             require(self.locator.root.is_dir(), f"#root= names no folder: {self.locator.root} does not exist.")
@@ -38,15 +38,29 @@ class Manifest(Table):
         self._files = pa.chunked_array(blocks, pa.large_string()).combine_chunks()
         self._sheet_rows: np.ndarray | None = None  # where rows are not in the sheets' order
 
+    def extend(self, sheet: Sheet) -> None:
+        self._sheets, self.count = [*self._sheets, sheet], self.count + len(sheet)
+        self._starts = np.append(self._starts, self.count)
+        self._files = pa.concat_arrays([self._files, *_paths("", sheet)])
+
+    def reorder(self, order: np.ndarray) -> None:
+        self._files, self._sheet_rows = self._files.take(order), order
+
     def _in_sheets(self, rows: np.ndarray) -> np.ndarray:
         return rows if self._sheet_rows is None else self._sheet_rows[rows]
 
     def typed_name(self, row: int) -> str:
         return self._files[row].as_py()
 
+    def read_name(self, row: int) -> str:
+        return self.locator.find(self.typed_name(row)) or self.typed_name(row)
+
+    def path_of(self, row: int, name: str) -> Path:
+        return self.locator.root / name
+
     def read(self, row: int) -> Item:
-        name = self.locator.find(self.typed_name(row)) or self.typed_name(row)
-        return self._item(row, name, self.locator.root / name)
+        name = self.read_name(row)
+        return self._item(row, name, self.path_of(row, name))
 
     def cells(self, column: str, rows: np.ndarray) -> list[object]:
         rows = self._in_sheets(rows)
@@ -61,8 +75,8 @@ class Manifest(Table):
         return cells
 
     def class_names(self, column: str) -> Sequence[str] | None:
-        first, *others = (sheet.class_names.get(column) for sheet in self._sheets)
-        return first if all(names == first for names in others) else None
+        orders = [sheet.class_names.get(column) for sheet in self._sheets if column in sheet.columns]
+        return orders[0] if orders and all(names == orders[0] for names in orders) else None
 
     def place(self, row: int) -> str:
         row = row if self._sheet_rows is None else int(self._sheet_rows[row])
@@ -75,6 +89,9 @@ class Manifest(Table):
         involved = np.isin(firsts, kept)
         rows, firsts = rows[involved], firsts[involved]
         super().choose(rows, slice(None), finding)
+        if self.labels is not None and "-1" in self.labels:
+            where = self.place(self.labels.index("-1"))
+            raise InputError(f"{where} has the label -1, which marks an unlabelled image. Label it, or leave it out.")
         if len(kept) < len(rows):
             self._merge_repeats(rows[firsts != rows], firsts[firsts != rows], finding)
         if len(kept):
@@ -107,14 +124,18 @@ class Manifest(Table):
         self.labels, self.warnings = labels, [*self.warnings, note]
 
     def _require_files(self, rows: np.ndarray) -> None:
-        names = [self.typed_name(row) for row in rows[:: 1 + len(rows) // _FILES_TRIED].tolist()]
-        if any(map(self.locator.find, names)):
+        if any(
+            is_file(self.path_of(row, self.read_name(row))) for row in rows[:: 1 + len(rows) // _FILES_TRIED].tolist()
+        ):
             return
-        root = self.locator.root
+        root, name = self.locator.root, self.typed_name(int(rows[0]))
+        require(
+            isinstance(self.where, Path), f"{self.where} names no file that exists, such as {(root / name).absolute()}."
+        )
         nearby = islice((folder for folder in [*sorted(root.glob("*/")), root / ".."] if folder.is_dir()), 100)
-        holders = [folder.name for folder in nearby if Locator(folder).find(names[0])]
+        holders = [folder.name for folder in nearby if Locator(folder).has(name)]
         raise InputError(
-            f"None of the files in {self.where} exists, such as {root / names[0]}. Write each path in full or from the "
+            f"None of the files in {self.where} exists, such as {root / name}. Write each path in full or from the "
             f"manifest's own folder, or add #root={holders[0] if len(holders) == 1 else 'FOLDER'} to the path."
         )
 
@@ -131,5 +152,5 @@ def _paths(prefix: str, sheet: Sheet) -> Iterator[pa.Array]:
 
 def read_manifest(path: Path, choices: Choices) -> Manifest:
     locator = Locator(path.parent / (choices.root or ""))
-    sheet = read_sheet(path, choices.image, choices.label, lambda name: locator.find(name) is not None)
+    sheet = read_sheet(path, choices.image, choices.label, locator.has)
     return Manifest({"": sheet}, path.parent, choices)

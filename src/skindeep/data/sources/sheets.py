@@ -32,7 +32,7 @@ class NoFileColumnError(InputError):
 
 @dataclass
 class Sheet:
-    path: Path
+    path: Path | str
     files: str  # the column that names them
     columns: dict[str, pa.ChunkedArray | list[object]]
     lines: Sequence[int] | None = None

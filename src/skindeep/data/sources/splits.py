@@ -18,7 +18,7 @@ def is_split(name: str) -> bool:
     return _FOLDER.fullmatch(name.lower()) is not None
 
 
-def split_folders(names: Iterable[str]) -> list[str]:
+def _split_folders(names: Iterable[str]) -> list[str]:
     """Names that differ only in a word for a split. One alone among others is a class: trains are photographed too."""
     names, alike = list(names), defaultdict(list)
     for name in names:
@@ -27,6 +27,11 @@ def split_folders(names: Iterable[str]) -> list[str]:
     if len(names) == 1:
         return alike["*"]
     return next((group for group in alike.values() if len(group) > 1), [])
+
+
+def refuse_split_folders(root: Path, names: Iterable[str]) -> None:
+    if splits := _split_folders(names):
+        raise InputError(f"{root} holds splits, not classes. Pass one of them: {some(root / s for s in splits)}.")
 
 
 def _words_in(name: str) -> tuple[str, ...]:

@@ -57,7 +57,7 @@ class Table(Source):
         column, candidates = self._named_label(), self._label_candidates()
         if column is None and (len(candidates) != 1 or self._flags(candidates[0], rows) is not None):
             flags = self._flag_columns(rows)
-            groups = _one_hot_groups(flags)
+            groups = one_hot_groups(flags)
             if len(groups) == 1 and set(candidates) <= set(groups[0]):
                 return self._from_one_hot({name: flags[name] for name in groups[0]})
             if len(flags) > 1 and len(candidates) != 1 and set(candidates) <= set(flags):
@@ -86,7 +86,7 @@ class Table(Source):
         return [names[index] for index in np.argmax(list(flags.values()), 0).tolist()], names
 
     def _warn_if_one_hot(self, column: str, rows: np.ndarray) -> None:
-        for group in _one_hot_groups(self._flag_columns(rows)):
+        for group in one_hot_groups(self._flag_columns(rows)):
             if column in group:
                 note = (
                     f"{column!r} is one of the one-hot columns of {self.where} ({some(group)}), so the labels are only "
@@ -120,7 +120,7 @@ class Table(Source):
         return isinstance(self.cells(column, rows[:1])[0], list)
 
 
-def _one_hot_groups(flags: dict[str, np.ndarray]) -> list[list[str]]:
+def one_hot_groups(flags: dict[str, np.ndarray]) -> list[list[str]]:
     """Runs of neighboring columns in which each row has exactly one 1."""
     names, groups, start = list(flags), [], 0
     while start < len(names):
