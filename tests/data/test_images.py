@@ -118,8 +118,8 @@ def test_deep_color_keeps_its_low_bits(write):
     np.testing.assert_allclose(decode(Item("x", write(values), 0), Preprocess(SIZE), 4095).pixels, values / 4095, 1e-6)
 
 
-@pytest.mark.parametrize(("channels", "tags", "reason"), [(1, {262: 0}, "zero is white"), (3, {284: 2}, "planes")])
-def test_tiffs_that_pillow_would_misread_are_not_read(channels, tags, reason):
+@pytest.mark.parametrize(("channels", "tags", "reason"), [(1, {262: 0}, "zero is white"), (3, {284: 2}, "lacks some")])
+def test_tiffs_that_would_be_misread_are_not_read(channels, tags, reason):
     with pytest.raises(Unreadable, match=reason):
         decode(Item("x", tiff(np.ones((*SIZE, channels), np.uint16), tags=tags), 0), Preprocess(SIZE), None)
 

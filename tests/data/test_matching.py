@@ -88,3 +88,20 @@ def test_classes_for_a_new_head():
     assert classes_of(["10", "b", "2", "a"], None) == ["2", "10", "a", "b"]
     assert classes_of([2, 0], None) == ["0", "1", "2"]
     assert classes_of(["dog", "owl"], CLASSES) == CLASSES
+
+
+def test_sparse_numbers_are_names_and_match_again():
+    assert classes_of([0, 1, 3], None) == ["0", "1", "2", "3"]
+    classes = classes_of([999999, 1, 2], None)
+    assert classes == ["1", "2", "999999"]
+    assert outputs([999999, 1], classes) == [2, 0] and outputs([1, 2], classes) == [0, 1]
+
+
+def test_a_background_class_shifts_imagenet_by_one():
+    classes = ["background", *IMAGENETS["timm"]()]
+    assert outputs(["n01440764", "goldfish", "n03126707"], classes) == [1, 2, 518]
+    assert outputs(["n15075141"], None, count=1001) == [1000]
+    listed = IMAGENETS["torchvision"]()
+    assert outputs(listed, classes, listed) == list(range(1, 1001))
+    with pytest.raises(InputError, match="ambiguous.*n02012849"):
+        outputs(["crane"], classes)

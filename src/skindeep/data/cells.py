@@ -19,11 +19,6 @@ def is_numeral(label: object) -> bool:
     return re.fullmatch(r"[0-9]{1,18}", str(label)) is not None
 
 
-def name_key(name: str) -> str:
-    key = " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
-    return str(int(key)) if is_numeral(key) else key
-
-
 def as_text(cell: object) -> str:
     if cell is None or (isinstance(cell, float) and cell != cell):
         return ""

@@ -26,6 +26,12 @@ class Decoded(NamedTuple):
     mask: np.ndarray | None  # (H, W), bool
 
 
+class Shown(NamedTuple):
+    image: Image.Image  # whole, in 8 bits, gray or RGB
+    stored: Image.Image | np.ndarray  # in its own depth and units
+    reach: Reach | None
+
+
 def _on_white(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
@@ -68,36 +74,63 @@ def shape_of(image: Image.Image | np.ndarray) -> tuple[int, ...]:
     return 1 if image.mode in ("1", "L", "LA") else 3, image.height, image.width
 
 
-def decode(item: Item, preprocess: Preprocess, white: float | None) -> Decoded:
-    image, window, reach = _stored(item), item.window, None
+def _as_image(pixels: np.ndarray) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def _to_eight_bits(pixels: np.ndarray) -> np.ndarray:
+    return np.rint(pixels * 255).astype(np.uint8)
+
+
+def _levelled(
+    image: Image.Image | np.ndarray | Scan, item: Item, white: float | None, channels: int
+) -> tuple[Image.Image | np.ndarray, Reach | None]:
+    """An image that Pillow can take as it is, or else floats in [0, 1]."""
+    window, reach = item.window, None
     if isinstance(image, Scan):
         (image, reach), window, white = from_scan(image, window, white), None, None
+    require(all(shape_of(image)), f"{item.name} has no pixels.")
+    if _is_eight_bit(image):
+        # A range past 255 describes the deep images of a set, not any 8-bit ones among them.
+        white = None if white and white >= 255 else white
+        window = window if window and window.black >= 0 and window.white <= 255 else None
+        if white is None and window is None and channels in (1, 3) and shape_of(image)[0] <= 4:
+            return image if isinstance(image, Image.Image) else _as_image(image), None
+    if isinstance(image, Image.Image):
+        image = np.asarray(image.convert("RGBA") if channels == 4 else _on_white(image))
+    has_alpha = image.shape[2] in (2, 4) and image.shape[2] != channels
+    pixels, own_reach = from_values(image, window, white, has_alpha, item.name)
+    return pixels, reach or own_reach
+
+
+def shown(item: Item, white: float | None) -> Shown:
+    """The image as `decode` sees it before resizing, for work without a model. Many bands are averaged into three."""
+    stored = _stored(item)
+    image, reach = _levelled(stored, item, white, 3)
+    if isinstance(image, np.ndarray):
+        thirds = np.array_split(image, min(3, image.shape[2]), axis=2)
+        image = _as_image(_to_eight_bits(np.stack([bands.mean(2) for bands in thirds], 2)))
+    is_gray = image.mode == "L" and not image.has_transparency_data
+    return Shown(image if is_gray else _on_white(image), stored.values if isinstance(stored, Scan) else stored, reach)
+
+
+def decode(item: Item, preprocess: Preprocess, white: float | None) -> Decoded:
+    image, reach = _levelled(_stored(item), item, white, preprocess.channels)
     _, height, width = shape_of(image)
-    require(height and width, f"{item.name} has no pixels: it is {height}x{width}.")
     require(
         not preprocess.native or (height, width) == preprocess.size,
         f"{item.name} is {height}x{width} and other images are {preprocess.size[0]}x{preprocess.size[1]}, "
         "and the model does not say which size it takes. Give --size.",
     )
-    mask = None if item.mask is None else fitted_mask(item.mask, (height, width), preprocess, item.name)
-    # A range past 255 describes the deep images of a set, not any 8-bit ones among them.
-    if _is_eight_bit(image):
-        white = None if white and white >= 255 else white
-        window = window if window and window.black >= 0 and window.white <= 255 else None
-    if _is_eight_bit(image) and white is None and window is None and preprocess.channels in (1, 3):
-        if isinstance(image, np.ndarray) and image.shape[2] <= 4:
-            image = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
-        if isinstance(image, Image.Image):
-            image = _on_white(image)
-            fitted = np.atleast_3d(preprocess.fit(image if preprocess.channels == 3 else image.convert("L")))  # type: ignore[call-overload]
-            return Decoded(fitted, _digest(image.tobytes(), width), None, (height, width), mask)
     if isinstance(image, Image.Image):
-        image = np.asarray(image.convert("RGBA") if preprocess.channels == 4 else _on_white(image))
-    has_alpha = image.shape[2] in (2, 4) and image.shape[2] != preprocess.channels
-    pixels, own_reach = from_values(image, window, white, has_alpha, item.name)
-    shown = np.rint(pixels * 255).astype(np.uint8)
-    digest = _digest((shown.repeat(3, 2) if shown.shape[2] == 1 else shown).tobytes(), width)
-    return Decoded(_fit_floats(pixels, preprocess, item.name), digest, reach or own_reach, (height, width), mask)
+        image = _on_white(image)
+        content = image.tobytes()
+        pixels = np.atleast_3d(np.asarray(preprocess.fit(image if preprocess.channels == 3 else image.convert("L"))))
+    else:
+        content = _to_eight_bits(image).repeat(3 if image.shape[2] == 1 else 1, 2).tobytes()
+        pixels = _fit_floats(image, preprocess, item.name)
+    mask = None if item.mask is None else fitted_mask(item.mask, (height, width), preprocess, item.name)
+    return Decoded(pixels, _digest(content, width), reach, (height, width), mask)
 
 
 def _fit_floats(pixels: np.ndarray, preprocess: Preprocess, name: str) -> np.ndarray:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Collection, Sequence
 
 from skindeep.core.errors import InputError, require, some, unknown
-from skindeep.data.cells import as_flag, as_text, clean_name, is_numeral, name_key
+from skindeep.core.names import name_key
+from skindeep.data.cells import as_flag, as_text, clean_name, is_numeral
 
 Label = str | int  # a class name, or an index where the source has no names
 Place = Callable[[int], str]  # says where the cell at a position is, as in "Line 3 of test.csv"

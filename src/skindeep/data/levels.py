@@ -44,8 +44,8 @@ class Reach(NamedTuple):
             )
         highest = round(self.high)
         return (
-            f"The deep images of {name} reach only {highest} of {self.white:.0f}, so they are read as dark. If white is "
-            f"lower, add #max={2 ** max(highest.bit_length(), 1) - 1} (or your own value) to the data's path."
+            f"The deep images of {name} reach only {highest} of {self.white:.0f}, so they are read as dark. If white "
+            f"is lower, add #max={2 ** max(highest.bit_length(), 1) - 1} (or your own value) to the data's path."
         )
 
 

@@ -8,8 +8,9 @@ from functools import cache
 from typing import NamedTuple
 
 from skindeep.core.errors import InputError, require, some
-from skindeep.core.imagenet import is_imagenet, synsets
-from skindeep.data.cells import clean_name, is_numeral, name_key
+from skindeep.core.imagenet import imagenet_offset, is_imagenet, synsets
+from skindeep.core.names import name_key
+from skindeep.data.cells import clean_name, is_numeral
 from skindeep.data.labels import Label
 
 _WORDNET_ID = re.compile(r"n\d{8}(?!\d)")
@@ -23,33 +24,42 @@ class Match(NamedTuple):
     classes: Sequence[str] | None  # the model's names, or those that it borrowed from the data
 
 
+def _synsets_of(classes: Sequence[str]) -> dict[int, tuple[str, str]]:
+    """The WordNet id and description of each output that is one of ImageNet's classes."""
+    offset = imagenet_offset(classes)
+    return {} if offset is None else dict(enumerate(synsets().items(), offset))
+
+
+def _twins_in(classes: Sequence[str]) -> dict[str, set[int]]:
+    offset = imagenet_offset(classes)
+    return {} if offset is None else {name: {i + offset for i in pair} for name, pair in _IMAGENET_TWINS.items()}
+
+
 @cache
 def _aliases(classes: tuple[str, ...]) -> dict[str, set[int]]:
     aliases = defaultdict(set)
-    imagenet = list(synsets().items()) if is_imagenet(classes) else None
+    imagenet = _synsets_of(classes)
     for index, name in enumerate(classes):
         spellings = [name]
         if wordnet := _WORDNET_ID.match(name):
             spellings += [wordnet[0], name[9:]]
-        if imagenet:
-            spellings += imagenet[index]
+        spellings += imagenet.get(index, ())
         for spelling in spellings:
             for part in (spelling, *spelling.split(",")):
                 aliases[name_key(part)].add(index)
-    if imagenet:
-        aliases.update(_IMAGENET_TWINS)
+    aliases.update(_twins_in(classes))
     return aliases
 
 
 def _exact_names(classes: Sequence[str], order: Sequence[str] | None) -> dict[str, set[int]]:
     """Whole names, which win over a synonym or another spelling."""
-    imagenet = is_imagenet(classes)
+    offset = imagenet_offset(classes)
     # Data that lists ImageNet's classes in the usual order settles each name by its place.
-    listed = imagenet and order is not None and is_imagenet(order)
+    listed = offset is not None and order is not None and is_imagenet(order)
     exact = defaultdict(set)
-    for index, name in enumerate(order if listed and order else classes):
+    for index, name in enumerate(order, offset or 0) if listed and order else enumerate(classes):
         exact[clean_name(name)].add(index)
-    return exact | _IMAGENET_TWINS if imagenet and not listed else exact
+    return exact if listed else exact | _twins_in(classes)
 
 
 def _by_name(
@@ -66,8 +76,8 @@ def _by_name(
         elif len(found) == 1:
             outputs[label] = min(found)
         else:
-            ids = list(synsets()) if is_imagenet(classes) else None
-            options = some(f"{classes[i]!r} ({ids[i] if ids else f'output {i}'})" for i in sorted(found))
+            ids = _synsets_of(classes)
+            options = some(f"{classes[i]!r} ({ids[i][0] if i in ids else f'output {i}'})" for i in sorted(found))
             raise InputError(f"The label {text!r} is ambiguous: it fits {options}. Rename it to fit only one.")
     return outputs, missing
 
@@ -77,8 +87,9 @@ def match_labels(
 ) -> Match:
     """`order` is the data's own numbering of its names, and `classes` are the model's names; either may be absent."""
     distinct = sorted(set(labels), key=str)
-    if classes is None and outputs == 1000 and distinct and all(_WORDNET_ID.match(str(label)) for label in distinct):
-        classes = list(synsets())
+    are_wordnet_ids = distinct and all(_WORDNET_ID.match(str(label)) for label in distinct)
+    if classes is None and outputs in (1000, 1001) and are_wordnet_ids:
+        classes = ["background", *synsets()][-outputs:]
     if classes is None and order is not None and len(order) == outputs:
         # Sorted folders number "1", "10", "2" as 0, 1, 2, and nothing says which the model learned.
         require(

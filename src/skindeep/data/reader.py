@@ -54,7 +54,7 @@ def decoded_groups(
     pool = ThreadPoolExecutor(min(16, max(2, torch.get_num_threads())))
     try:
         for items in groups:
-            run: Callable[..., Iterator[tuple[Item, Decoded | str]]] = pool.map if _is_heavy(items[0]) else map
+            run: Callable[..., Iterator[tuple[Item, Decoded | str]]] = pool.map if is_heavy(items[0]) else map
             pending.append(run(attempt, items))
             if len(pending) > ahead:
                 yield list(pending.popleft())
@@ -71,7 +71,7 @@ def _attempt(item: Item, preprocess: Preprocess, white: float | None) -> tuple[I
         return item, str(error)
 
 
-def _is_heavy(item: Item) -> bool:
+def is_heavy(item: Item) -> bool:
     if isinstance(item.raw, Path):
         return item.raw.is_file() and item.raw.stat().st_size >= _THREADS_FROM_BYTES
     return isinstance(item.raw, bytes) and len(item.raw) >= _THREADS_FROM_BYTES
@@ -137,7 +137,7 @@ class Reader:
     def _skipped_examples(self) -> str:
         return some((f"{entry['path']} ({entry['reason']})" for entry in self.skipped), 3)
 
-    def _conclude(self, reach: Reach | None, cropped_again: int) -> None:
+    def _conclude(self, reach: Reach | None, cropped_again: int = 0) -> None:
         name, notes = self.images.name, []
         require(self.rows, f"{name} holds no readable image.")
         if self.skipped:
@@ -148,8 +148,8 @@ class Reader:
             height, width = self.preprocess.size
             size = height if height == width else f"{height}x{width}"
             notes.append(
-                f"{cropped_again} of the {len(self.rows)} images of {name} already have the model's size, yet it enlarges "
-                f"and crops them, so their edges are cut off. If they were cropped before, give --size {size}."
+                f"{cropped_again} of the {len(self.rows)} images of {name} already have the model's size, yet it "
+                f"enlarges and crops them, so their edges are cut off. If they were cropped before, give --size {size}."
             )
         self.warnings += map(warn, notes)
 

@@ -61,7 +61,8 @@ def _key(content: bytes) -> int:
     return int.from_bytes(hashlib.sha1(content, usedforsecurity=False).digest()[:8])
 
 
-def sample_by_content(items: Iterable[Item], total: int, count: int, seed: int) -> np.ndarray:
+def content_keys(items: Iterable[Item], total: int, seed: int) -> tuple[np.ndarray, list[Label]]:
+    """A random number for each image that depends on the seed, its content and its label alone; and the labels."""
     keys, labels = np.empty(total, np.uint64), []
     with progress("Choosing a sample", total) as bar:
         for position, item in enumerate(items):
@@ -74,6 +75,11 @@ def sample_by_content(items: Iterable[Item], total: int, count: int, seed: int) 
         key = int(keys[position])
         copies[key] += 1
         keys[position] = _key(f"{key} {copies[key]}".encode())
+    return keys, labels
+
+
+def sample_by_content(items: Iterable[Item], total: int, count: int, seed: int) -> np.ndarray:
+    keys, labels = content_keys(items, total, seed)
     return _first_of(np.argsort(keys, kind="stable"), labels, count, np.random.default_rng(seed))
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from PIL import Image
 
 from skindeep.core.errors import InputError, require, unknown
-from skindeep.data.cells import as_texts, clean_name, name_key
+from skindeep.core.names import name_key
+from skindeep.data.cells import as_texts, clean_name
 from skindeep.data.labels import Label, Place, answers_to, class_labels, list_answers, require_finding
 
 MAX_ROWS = 20_000_000

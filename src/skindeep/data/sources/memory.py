@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from skindeep.core.errors import InputError, require
-from skindeep.data.cells import name_key
+from skindeep.core.names import name_key
 from skindeep.data.levels import assumed_window, is_signed, spread
 from skindeep.data.sources.arrow import encoded_image
 from skindeep.data.sources.base import Item, Label, Raw, Window, channels_last

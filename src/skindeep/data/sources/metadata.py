@@ -83,7 +83,8 @@ class Described(Manifest):
             masks = set(map(tidy_path, as_texts(self.cells(self._mask_column, np.flatnonzero(self._is_listed)))))
             rows = rows[[self._is_listed[row] or self.read_name(row) not in masks for row in rows.tolist()]]
         subfolders = np.array(self._subfolders(rows), object)
-        refuse_split_folders(self.folder / self._within, sorted(set(subfolders) - {""}))
+        if len(distinct := sorted(set(subfolders) - {""})) > 1:
+            refuse_split_folders(self.folder / self._within, distinct)
         self._by_subfolder = any(subfolders) and not self._has_labels(rows[self._is_listed[rows]], finding)
         kept = subfolders != "" if self._by_subfolder else self._is_listed[rows]
         notes = []

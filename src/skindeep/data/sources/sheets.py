@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from skindeep.core.errors import InputError, blame_input, require
-from skindeep.data.cells import name_key
+from skindeep.core.names import name_key
 from skindeep.data.sources.arrow import class_names_in, plain_cells
 from skindeep.data.sources.base import check_rows, pick_column
 

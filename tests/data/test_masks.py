@@ -1,0 +1,110 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+from PIL import Image
+
+from skindeep import InputError
+from skindeep.core.preprocess import Preprocess
+from skindeep.data.imageset import open_data
+from skindeep.data.reader import Reader
+from tests.data.pictures import encode
+
+# Each object is white on black, so a right mask equals its image.
+OBJECTS = [np.pad(np.ones((8, 8), bool), ((4, 4), (4 * row, 16 - 4 * row))) for row in range(4)]
+IMAGES = [mask * np.uint8(255) for mask in OBJECTS]
+LABELS = ["cat", "cat", "dog", "dog"]
+CROP = Preprocess((6, 6), 1, resize=(8,))
+
+
+def put(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+
+
+def write_set(root, image="{label}/{row}.png", mask="masks/{label}/{row}.png", write=lambda m: encode(m * np.uint8(1))):
+    for row, label in enumerate(LABELS):
+        put(root / image.format(label=label, row=row), encode(IMAGES[row]))
+        put(root / mask.format(label=label, row=row), write(OBJECTS[row]))
+
+
+def check(data):
+    images = open_data(data)
+    reader = Reader(images, CROP, with_masks=True)
+    batches = list(reader.batches(3, ""))
+    masks, pixels = (torch.cat([getattr(batch, part) for batch in batches]) for part in ("masks", "pixels"))
+    assert images.has_masks and reader.labels == LABELS and not reader.warnings
+    assert masks.dtype == torch.bool and masks.any() and torch.equal(masks, pixels >= 128)
+    assert next(Reader(images, CROP).batches(3, "")).masks is None
+
+
+def with_palette(indices, palette):
+    image = Image.fromarray(indices.astype(np.uint8))
+    image.putpalette(palette)
+    return encode(image)
+
+
+MASKS = {
+    "one bit": encode,
+    "16 bits": lambda mask: encode(mask * np.uint16(2)),
+    "dark palette": lambda mask: with_palette(mask, [0, 0, 0, 0, 0, 0]),
+    "white first": lambda mask: with_palette(~mask, [255, 255, 255, 0, 0, 0]),
+    "blue": lambda mask: encode(np.uint8([0, 0, 1]) * mask[..., None]),
+    "alpha": lambda mask: encode(np.uint8([0, 0, 0, 255]) * mask[..., None]),
+    "opaque": lambda mask: encode(np.uint8([9, 0, 0, 0]) * mask[..., None] + np.uint8([0, 0, 0, 255])),
+    "JPEG": lambda mask: encode(mask * np.uint8(255), "JPEG"),
+    "half the size": lambda mask: encode(mask[::2, ::2]),
+}
+
+
+@pytest.mark.parametrize("form", MASKS)
+def test_masks_of_any_kind_are_cropped_as_their_images(tmp_path, form):
+    write_set(tmp_path, write=MASKS[form])
+    check(f"{tmp_path}#mask=masks")
+
+
+@pytest.mark.parametrize(
+    ("image", "mask", "option"),
+    [
+        ("{label}/{row}.jpg", "../outlines/{label}/{row}.png", "outlines"),
+        ("{label}/{row}.png", "../outlines/{row}_segmentation.gif", "../outlines"),
+        ("{label}/images/{row}.png", "{label}/masks/{row}.png", "masks"),
+        ("{label}/{row}.png", "{label}/{row}_mask.png", "."),
+    ],
+)
+def test_masks_in_folders_are_neither_images_nor_classes(tmp_path, image, mask, option):
+    write_set(tmp_path / "set", image, mask)
+    check(f"{tmp_path}/set#mask={option}")
+
+
+@pytest.mark.parametrize("name", ["list.csv", "metadata.csv"])
+@pytest.mark.parametrize("option", ["outline", "masks"])
+def test_masks_of_a_table_of_paths(tmp_path, name, option):
+    write_set(tmp_path, "images/{row}.png", "masks/{row}.png")
+    rows = "".join(f"images/{row}.png,{label},masks/{row}.png\n" for row, label in enumerate(LABELS))
+    (tmp_path / name).write_text("file_name,label,outline\n" + rows)
+    check(f"{tmp_path / name.replace('metadata.csv', '')}#mask={option}")
+
+
+def test_masks_stored_beside_the_images(tmp_path):
+    columns = {"image": list(map(encode, IMAGES)), "mask": list(map(encode, OBJECTS)), "label": LABELS}
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    check(f"{tmp_path}/a.parquet#mask=mask")
+    np.savez(tmp_path / "a.npz", x=IMAGES, outline=OBJECTS, y=LABELS)
+    check(f"{tmp_path}/a.npz#mask=outline")
+
+
+def test_a_missing_shared_or_turned_mask_is_an_error(tmp_path):
+    write_set(tmp_path, mask="masks/{row}.png")
+    with pytest.raises(InputError, match="neither a column nor a folder"):
+        open_data(f"{tmp_path}#mask=msks")
+    put(tmp_path / "masks/2.png", encode(OBJECTS[2].T))
+    with pytest.raises(InputError, match="Turn the mask"):
+        check(f"{tmp_path}#mask=masks")
+    (tmp_path / "masks/2.png").unlink()
+    with pytest.raises(InputError, match="dog/2.png has no mask"):
+        open_data(f"{tmp_path}#mask=masks")
+    (tmp_path / "dog/2.png").rename(tmp_path / "dog/1.png")
+    with pytest.raises(InputError, match="fits both cat/1.png and dog/1.png"):
+        open_data(f"{tmp_path}#mask=masks")
