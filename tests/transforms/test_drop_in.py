@@ -78,3 +78,31 @@ def test_integers_and_odd_shapes_are_refused_with_what_was_found(name):
         make(name)(torch.zeros(3, 8, 8, dtype=torch.uint8))
     with pytest.raises(ValueError, match=r"found \(8, 8\)"):
         make(name)(torch.zeros(8, 8))
+
+
+@pytest.mark.parametrize(("start", "persistent"), [("fork", False), ("fork", True), ("spawn", True)])
+def test_loader_workers_draw_apart_in_every_epoch_and_repeat_with_the_loaders_seed(start, persistent):
+    workers = 2 if start == "fork" else 1  # a spawned one takes seconds to import torch
+
+    def drawn(start):
+        shared = torch.Generator().manual_seed(0)
+        steps = torch.nn.Sequential(skindeep.RandConv(generator=shared), skindeep.GIN(generator=shared))
+        loader = torch.utils.data.DataLoader(
+            [torch.ones(3, 8, 8)] * 4,
+            batch_size=None,
+            collate_fn=steps,
+            num_workers=workers,
+            multiprocessing_context=start,
+            persistent_workers=persistent,
+            generator=torch.Generator().manual_seed(1),
+        )
+        return torch.stack([image for _ in range(3) for image in loader])
+
+    found = drawn(start)
+    assert len(found.unique(dim=0)) == 12 and torch.equal(found, drawn("fork"))
+
+
+@pytest.mark.parametrize(("name", "options"), [("RandConv", {"mix": "false"}), ("Resurface", {"warp": "no"})])
+def test_text_is_no_flag(name, options):
+    with pytest.raises(TypeError, match="True or False"):
+        make(name, **options)

@@ -1,12 +1,17 @@
 """What all transforms share: the handling of shape and dtype, and the source of random numbers."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from multiprocessing.context import get_spawning_popen
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.data import get_worker_info
+
+from skindeep.transforms.workers import for_spawning, reseed
 
 # On a CPU, work on about this many values at a time, so that intermediates stay in the cache.
 CHUNK_VALUES = 1 << 18
@@ -59,9 +64,14 @@ class ImageTransform(nn.Module):
 
     dims = 2
     generator: torch.Generator | None = None
+    _drawing_process: int | None = None
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._drawing_process = os.getpid()
 
     def forward(self, images: Tensor, *others: Any) -> Any:
-        """Further arguments, such as the label that torchvision's `v2.Compose` passes along, come back unchanged."""
+        """Further arguments, such as the label that torchvision's `v2.Compose` passes along, come back too."""
         name = type(self).__name__
         if not isinstance(images, Tensor) or not images.is_floating_point():
             found = getattr(images, "dtype", type(images).__name__)
@@ -70,16 +80,43 @@ class ImageTransform(nn.Module):
             axes = "C, H, W" if self.dims == 2 else "C, D, H, W"
             raise ValueError(f"{name} expects the shape ({axes}) or (N, {axes}), found {tuple(images.shape)}.")
         if images.numel() > 0:
-            batch = images if images.ndim == self.dims + 2 else images[None]
+            is_batch = images.ndim == self.dims + 2
+            batch = images if is_batch else images[None]
+            if self.generator is not None:
+                self._reseed_in_worker(self.generator)
             # torch.fft refuses half precision, and sums of many small terms need float32 as well.
             with torch.autocast(images.device.type, enabled=False):
                 batch = batch.to(torch.promote_types(batch.dtype, torch.float32))
-                batch = self.transform(batch, Draws(len(batch), batch.device, self.generator))
-            images = (batch if images.ndim == self.dims + 2 else batch[0]).to(images.dtype)
+                draws = Draws(len(batch), batch.device, self.generator)
+                batch, others = self.transform_with_targets(batch, others, is_batch, draws)
+            images = (batch if is_batch else batch[0]).to(images.dtype)
         return (images, *others) if others else images
 
     def transform(self, batch: Tensor, draws: Draws) -> Tensor:
         raise NotImplementedError
+
+    def transform_with_targets(
+        self, batch: Tensor, targets: tuple[object, ...], is_batch: bool, draws: Draws
+    ) -> tuple[Tensor, tuple[object, ...]]:
+        """A transform that moves pixels must move the targets too."""
+        return self.transform(batch, draws), targets
+
+    def _reseed_in_worker(self, generator: torch.Generator) -> None:
+        if (worker := get_worker_info()) is not None and self._drawing_process != os.getpid():
+            self._drawing_process = os.getpid()
+            reseed(generator, worker.seed)
+
+    def __getstate__(self) -> dict[str, object]:
+        state: dict[str, object] = super().__getstate__()
+        if self.generator is not None and get_spawning_popen() is not None:
+            state["generator"] = for_spawning(self.generator)
+        return state
+
+
+def require_flags(**flags: object) -> None:
+    for name, value in flags.items():
+        if value not in (True, False, None):
+            raise TypeError(f"{name} must be True or False, found {value!r}.")
 
 
 def on_eager_cpu(batch: Tensor) -> bool:

@@ -1,6 +1,7 @@
 """Moving pixels: crops, flips and warps, with parameters of their own for each image."""
 
 import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -30,7 +31,14 @@ def pixel_centers(batch: Tensor) -> tuple[Tensor, Tensor]:
     return y[:, None], x[None]
 
 
+def within_border(batch: Tensor, y: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+    height, width = batch.shape[-2:]
+    return y.clamp(1 / height - 1, 1 - 1 / height), x.clamp(1 / width - 1, 1 - 1 / width)
+
+
 def resample(batch: Tensor, y: Tensor, x: Tensor, padding: str) -> Tensor:
+    if padding == "border" and batch.device.type == "mps":  # which lacks that mode
+        (y, x), padding = within_border(batch, y, x), "zeros"
     grid = torch.stack(torch.broadcast_tensors(x, y), -1).to(batch.dtype)
     return grid_sample(batch, grid, padding_mode=padding, align_corners=False)
 
@@ -48,7 +56,35 @@ def resized_crop(batch: Tensor, least_area: float, draws: Draws) -> Tensor:
     return resample(batch, y, x, "border")
 
 
-def random_warp(batch: Tensor, draws: Draws) -> Tensor:
+@dataclass(frozen=True)
+class Warp:
+    """Where each pixel (N, H, W) comes from: in its own image, or at the sides in the previous one of the batch."""
+
+    y: Tensor
+    x: Tensor
+    neighbor_x: Tensor
+    at_sides: Tensor  # (N, 1, H, W)
+
+    def of_images(self, batch: Tensor) -> Tensor:
+        neighbors = resample(batch.roll(1, 0), self.y, self.neighbor_x, "reflection")
+        return torch.where(self.at_sides, neighbors, resample(batch, self.y, self.x, "reflection"))
+
+    def of_masks(self, masks: Tensor) -> Tensor:
+        """For (N, ..., H, W). Takes the nearest pixel by its index, which keeps values of any dtype exact."""
+        count, height, width = self.y.shape
+        at_sides = self.at_sides[:, 0]
+        images = (torch.arange(count, device=at_sides.device)[:, None, None] - at_sides.long()) % count
+        rows, columns = _nearest(self.y, height), _nearest(torch.where(at_sides, self.neighbor_x, self.x), width)
+        source = tuple(index.to(masks.device) for index in (images, rows, columns))
+        return masks.movedim((-2, -1), (1, 2))[source].movedim((1, 2), (-2, -1)).contiguous()
+
+
+def _nearest(positions: Tensor, side: int) -> Tensor:
+    pixels = ((positions + 1) * side / 2).floor().long() % (2 * side)
+    return torch.minimum(pixels, 2 * side - 1 - pixels)  # reflected at the edges
+
+
+def draw_warp(batch: Tensor, draws: Draws) -> Warp:
     """Zoom, turn, shear, narrow and move each image a little. Half of them get parts of another at their sides."""
     y, x = pixel_centers(batch)
     turn, shear, down, right = (draws.uniform(1, 1, low=-most, high=most) for most in (0.2, 0.3, 0.1, 0.12))
@@ -57,6 +93,5 @@ def random_warp(batch: Tensor, draws: Draws) -> Tensor:
     from_y = extent * (y * turn.cos() + x * turn.sin()) + down
     from_x = extent * narrowing * (x * turn.cos() + y * (shear - turn.sin())) + right
     margin = draws.uniform(1, 1, low=0.45, high=0.8)
-    neighbors = resample(batch.roll(1, 0), from_y, from_x - 2 * margin * from_x.sign(), "reflection")
     at_sides = draws.chance(0.5) & (from_x.abs() > margin)[:, None]
-    return torch.where(at_sides, neighbors, resample(batch, from_y, from_x, "reflection"))
+    return Warp(from_y, from_x, from_x - 2 * margin * from_x.sign(), at_sides)

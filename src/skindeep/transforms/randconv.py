@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from skindeep.transforms.base import Draws, ImageTransform
+from skindeep.transforms.base import Draws, ImageTransform, require_flags
 from skindeep.transforms.convolution import convolve_sized
 
 MAX_KERNEL = 63
@@ -34,8 +34,9 @@ class RandConv(ImageTransform):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
+        require_flags(mix=mix, per_image=per_image)
         sizes = (kernel_sizes,) if isinstance(kernel_sizes, int) else tuple(kernel_sizes)
-        if not sizes or any(size not in range(1, MAX_KERNEL + 1, 2) for size in sizes):
+        if not sizes or any(size is True or size not in range(1, MAX_KERNEL + 1, 2) for size in sizes):
             raise ValueError(f"Kernel sizes must be odd numbers from 1 to {MAX_KERNEL}, found {sizes}.")
         if not 0 <= keep <= 1 or (keep and mix):
             raise ValueError(f"keep is a probability, and needs mix=false; found keep={keep}, mix={mix}.")

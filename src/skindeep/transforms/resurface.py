@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor
 
-from skindeep.transforms.base import Draws, ImageTransform, standardize
+from skindeep.transforms.base import Draws, ImageTransform, require_flags, standardize
 from skindeep.transforms.fourier import apply_mask
-from skindeep.transforms.geometry import random_warp
+from skindeep.transforms.geometry import draw_warp
 from skindeep.transforms.randconv import RandConv
 from skindeep.transforms.spectrum import log_uniform, radii, random_field, random_tilt
+from skindeep.transforms.targets import warp_targets
 
 _IMAGE, _PLANE = (1, 2, 3), (2, 3)
 
@@ -16,18 +17,30 @@ class Resurface(ImageTransform):
     """Give each image new colors, texture, lighting and sharpness, and keep its shapes. Apply it after normalizing.
 
     Args:
-        warp: also zoom, turn and shear it a little, and crowd its sides with another image of the batch. Turn this off
-            where labels are tied to positions, or where the evidence may lie near the left or right edge.
+        warp: also zoom, turn and shear it a little, and crowd its sides with another image of the batch. A
+            `tv_tensors.Mask` that comes with it moves alike. Turn this off for boxes and points, or where the
+            evidence may lie near the left or right edge.
         generator: the source of randomness; torch's global one by default.
     """
 
     def __init__(self, *, warp: bool = True, generator: torch.Generator | None = None) -> None:
         super().__init__()
+        require_flags(warp=warp)
         self.warp, self.generator = warp, generator
         self._convolve = RandConv()
 
     def transform(self, batch: Tensor, draws: Draws) -> Tensor:
-        batch = random_warp(batch, draws) if self.warp else batch
+        return self.transform_with_targets(batch, (), True, draws)[0]
+
+    def transform_with_targets(
+        self, batch: Tensor, targets: tuple[object, ...], is_batch: bool, draws: Draws
+    ) -> tuple[Tensor, tuple[object, ...]]:
+        if self.warp:
+            warp = draw_warp(batch, draws)
+            batch, targets = warp.of_images(batch), warp_targets(targets, warp, is_batch)
+        return self._repainted(batch, draws), targets
+
+    def _repainted(self, batch: Tensor, draws: Draws) -> Tensor:
         surface = _contrast_of(self._convolve.transform(standardize(batch, _IMAGE), draws))
         surface = torch.where(draws.chance(0.5), _tone_curve(surface, draws), surface)
         surface = _contrast_of(torch.where(draws.chance(0.2), _outlines(surface, draws), surface))

@@ -23,9 +23,19 @@ def random_tilt(batch: Tensor, lowest: float, probability: float, draws: Draws) 
     return apply_mask(batch, 1 + above * change)
 
 
+def hermitian(spectrum: Tensor, width: int) -> Tensor:
+    """The nearest spectrum of a real image, in `rfft2` layout. For any other, `irfft2` differs by device."""
+    spectrum = spectrum.clone()
+    # Only these columns hold their own mirror images.
+    for column in (0,) if width % 2 else (0, width // 2):
+        modes = spectrum[..., column]
+        modes.copy_((modes + modes.flip(-1).roll(1, -1).conj()) / 2)
+    return spectrum
+
+
 def random_field(channels: int, height: int, width: int, draws: Draws, steepest: float) -> Tensor:
     """Clouds of unit variance, whose amplitude falls with frequency by a random power from 1 to `steepest`."""
     cycles = (torch.hypot(*frequencies(height, width, draws.device)) * max(height, width)).clamp(min=1)
     spectrum = torch.view_as_complex(draws.normal(channels, *cycles.shape, 2).contiguous())
     spectrum = spectrum * cycles ** -draws.uniform(1, 1, 1, low=1, high=steepest)
-    return standardize(torch.fft.irfft2(spectrum, s=(height, width)), (2, 3))
+    return standardize(torch.fft.irfft2(hermitian(spectrum, width), s=(height, width)), (2, 3))
