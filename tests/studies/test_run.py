@@ -9,12 +9,20 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from safetensors.torch import load_file
 
 import skindeep
+from skindeep.data.imageset import open_data
+from skindeep.studies import layout
+from skindeep.studies.embedding import embed
+from skindeep.studies.grid import DataEntry, read_grid
+from skindeep.studies.inputs import find_data, opened, stamp_of_weights
 from skindeep.studies.run import study
 from tests.data.pictures import write_folder
+from tests.learn.test_methods import HeadFirst
+from tests.learn.tiny import make_loop, pictures
 from tests.studies.tiny import GRID, STEPS, write_bars, write_study
 
 
@@ -253,3 +261,42 @@ def test_a_warning_that_every_run_raises_is_printed_once_for_each_study(tmp_path
         result = study(grid, tmp_path / f"out{studies}", {"far": far})
         assert caplog.text.count("broken.png") == studies
         assert any("broken.png" in text and "3 other runs" in text for text in result.to_dict()["warnings"])
+
+
+def test_seeds_are_a_list_and_a_lone_number_is_said_to_be_no_count(tmp_path, caplog):
+    with pytest.raises(skindeep.InputError, match="List each number"):
+        read_grid(write_study(tmp_path, GRID.replace("[0, 1]", '"0-4"')), "small")
+    assert read_grid(write_study(tmp_path, GRID.replace("[0, 1]", "5")), "small").seeds == (5,)
+    assert "names one seed" in caplog.text
+
+
+def test_a_large_grid_speaks_first_and_checks_settings_once_for_a_row(tmp_path, monkeypatch, capsys):
+    grid, checks = write_study(tmp_path, GRID.replace("[0, 1]", str(list(range(500))))), []
+    merge = layout.merge_config
+    monkeypatch.setattr(layout, "merge_config", lambda *given: checks.append(capsys.readouterr().err) or merge(*given))
+    monkeypatch.setattr(layout.Layout, "stages", lambda self: sys.exit(len(self.jobs)))
+    with pytest.raises(SystemExit, match="1000"):
+        study(grid, tmp_path / "out")
+    assert "3,000 measurements" in checks[0] and len(checks) < 10
+
+
+def test_a_limit_takes_the_sample_that_stored_runs_are_named_by(tmp_path):
+    write_bars(tmp_path / "a.npz", 0)
+    (part,) = find_data("a", DataEntry("a.npz", limit=6), None, tmp_path).parts
+    assert opened(part).rows.tolist() == [1, 2, 4, 11, 24, 37]
+
+
+def test_the_map_is_of_what_enters_the_head_that_runs_last(monkeypatch):
+    classifier, given = make_loop(HeadFirst(), method="erm").trainer.classifier, []
+    monkeypatch.setattr("sklearn.manifold.TSNE.fit_transform", lambda _, values: given.append(values) or values[:, :2])
+    embed(classifier, open_data(pictures(6)))
+    expected = classifier.network.body(torch.stack([image for image, _ in pictures(6)]) / 255)
+    np.testing.assert_allclose(given[0], expected.detach(), atol=1e-6)
+
+
+def test_weights_with_a_key_are_named_by_their_content_and_the_key(tmp_path):
+    stamps = set()
+    for content in (b"a", b"b"):
+        (tmp_path / "w.pt").write_bytes(content)
+        stamps |= {stamp_of_weights(f"{tmp_path}/w.pt{key}") for key in ("", "#key=ema", "#key=model")}
+    assert len(stamps) == 6

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from skindeep.report import study_figures
 from skindeep.report.study import study_text, write_study_report
 
 STORED = Path(__file__).parents[1] / "fixtures/format-1/study"
@@ -45,3 +46,17 @@ def test_names_stay_text(tmp_path, content):
     assert r"\<b\> \$\\x\$ a\|b" in (tmp_path / "table.md").read_text()
     assert r"\$\textbackslash{}x\$ a\textbar{}b \& 5\%" in (tmp_path / "table.tex").read_text()
     assert "\x1b" not in study_text(content)
+
+
+@pytest.mark.parametrize("names", [[f"A rather long name of a test set, number {n}" for n in range(7)], ["W" * 300]])
+def test_a_legend_of_long_names_stays_inside_its_figure(monkeypatch, names):
+    def check(drawing):
+        drawing.draw_without_rendering()
+        box, panel = drawing.legends[0].get_window_extent(), drawing.axes[0].get_tightbbox()
+        assert 0 <= box.x0 < box.x1 <= drawing.bbox.width and 0 <= box.y0 < box.y1 <= panel.y0
+        assert len(drawing.legends[0].get_texts()) == len(names) and panel.height > 2 * drawing.dpi
+        return b""
+
+    monkeypatch.setattr(study_figures, "png_bytes", check)
+    curves = {name: {"epochs": [1, 2], "values": [0.5, 0.6]} for name in names}
+    assert study_figures._curves({"metric": "accuracy", "rows": [{"group": "", "name": names[0], "curves": curves}]})

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from skindeep.core.folders import read_result, write_file
+from skindeep.core.folders import Json, read_result, write_file
 from skindeep.core.messages import printable
 from skindeep.display.figures import data_uri
 from skindeep.display.wording import counted
 from skindeep.report.page import write_page
 from skindeep.report.study_figures import pictures
-from skindeep.report.study_table import Content, as_csv, as_latex, as_markdown, as_text, caption, lines
+from skindeep.report.study_table import as_csv, as_latex, as_markdown, as_text, caption, lines
 
 
 def write_study_report(folder: Path) -> None:
@@ -30,6 +30,6 @@ def write_study_report(folder: Path) -> None:
     )
 
 
-def study_text(content: Content) -> str:
+def study_text(content: Json) -> str:
     failures = [f"Failed: {failure['title']}. {failure['reason']}" for failure in content["failures"]]
     return printable("\n".join([content["title"], "", as_text(content), *failures]))

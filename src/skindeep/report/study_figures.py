@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import textwrap
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -13,9 +14,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from PIL import Image
 
+from skindeep.core.folders import Json
 from skindeep.core.messages import printable
 from skindeep.display.figures import COLORS, figure, legend, png_bytes
-from skindeep.report.study_table import Content, row_title
+from skindeep.report.study_table import row_title
 
 _PANELS_ACROSS = 3
 
@@ -27,7 +29,7 @@ class Picture(NamedTuple):
     png: bytes
 
 
-def pictures(content: Content) -> list[Picture]:
+def pictures(content: Json) -> list[Picture]:
     drawn = (draw(content) for draw in (_masks, _curves, _embeddings, _settings))
     return [picture for picture in drawn if picture]
 
@@ -38,24 +40,42 @@ def _panels(drawing: Figure, titles: list[str], y_label: str) -> list[Axes]:
     for index, title in enumerate(titles):
         shared = panels[0] if panels else None
         panels.append(drawing.add_subplot(math.ceil(len(titles) / across), across, index + 1, sharey=shared))
-        panels[-1].set(title=printable(title), ylabel="" if index % across else printable(y_label))
+        panels[-1].set(title=_wrapped(title), ylabel="" if index % across else _wrapped(y_label))
         panels[-1].grid(axis="y")
     return panels
 
 
 def _size(panels: int) -> tuple[float, float]:
-    return max(5, 3 * min(panels, _PANELS_ACROSS)), 0.4 + 2.4 * math.ceil(panels / _PANELS_ACROSS)
+    return max(5, 3 * min(panels, _PANELS_ACROSS)), 0.2 + 2.4 * math.ceil(panels / _PANELS_ACROSS)
+
+
+def _wrapped(name: str, width: int = 28) -> str:
+    return textwrap.fill(printable(name), width, max_lines=4, placeholder="…")
+
+
+def _legend_below(drawing: Figure, handles: list[Line2D], names: list[str], **spacing: float) -> None:
+    """In as many columns as fit. The figure grows by the legend's height."""
+    labels = [_wrapped(name, 36) for name in names]
+    for columns in range(min(len(names), 10), 0, -1):
+        drawing.legends.clear()
+        legend(drawing, handles, labels, loc="outside lower center", ncols=columns, **spacing)
+        box = drawing.legends[0].get_window_extent()
+        if box.width <= 0.96 * drawing.bbox.width:
+            break
+    drawing.set_size_inches(
+        max(box.width / 0.96, drawing.bbox.width) / drawing.dpi, (drawing.bbox.height + box.height) / drawing.dpi
+    )
 
 
 def _palette(drawing: Figure, names: list[str]) -> dict[str, str]:
     """A color for each name, and their legend."""
     colors = {name: COLORS[index % len(COLORS)] for index, name in enumerate(dict.fromkeys(names))}
     handles = [Line2D([], [], color=color) for color in colors.values()]
-    legend(drawing, handles, list(colors), loc="outside lower center", ncols=len(colors))
+    _legend_below(drawing, handles, list(colors))
     return colors
 
 
-def _masks(content: Content) -> Picture | None:
+def _masks(content: Json) -> Picture | None:
     if not (masks := content["masks"]):
         return None
     across = max(map(len, masks.values()))
@@ -65,7 +85,7 @@ def _masks(content: Content) -> Picture | None:
                 axes = drawing.add_subplot(len(masks), across, line * across + place + 1)
                 pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(file)), formats=["PNG"]).convert("RGB"))
                 axes.imshow(pixels, interpolation="nearest")
-                axes.set(xticks=[], yticks=[], ylabel="" if place else printable(name))
+                axes.set(xticks=[], yticks=[], ylabel="" if place else _wrapped(name, 14))
                 axes.spines[:].set_visible(place == 0)
         caption = (
             "On the left is each mask, with the zero frequency in the middle: white keeps a frequency, and black or "
@@ -74,7 +94,7 @@ def _masks(content: Content) -> Picture | None:
         return Picture("masks", "Masks", caption, png_bytes(drawing))
 
 
-def _curves(content: Content) -> Picture | None:
+def _curves(content: Json) -> Picture | None:
     if not (rows := [row for row in content["rows"] if row["curves"]]):
         return None
     with figure(*_size(len(rows))) as drawing:
@@ -88,28 +108,28 @@ def _curves(content: Content) -> Picture | None:
         return Picture("curves", "After each epoch", caption, png_bytes(drawing))
 
 
-def _embeddings(content: Content) -> Picture | None:
+def _embeddings(content: Json) -> Picture | None:
     if not (rows := [row for row in content["rows"] if row["embeddings"]]):
         return None
     sets = list(dict.fromkeys(name for row in rows for name in row["embeddings"]))
     labels = sorted({label for row in rows for points in row["embeddings"].values() for label in points["labels"]})
     palette = colormaps["tab10" if len(labels) <= 10 else "tab20"]
     colors = {label: palette(index % palette.N) for index, label in enumerate(labels)}
-    with figure(max(6, 2.2 * len(sets)), 0.4 + 2.2 * len(rows)) as drawing:
+    with figure(max(6, 2.2 * len(sets)), 0.2 + 2.2 * len(rows)) as drawing:
         for row, panels in zip(rows, drawing.subplots(len(rows), len(sets), squeeze=False), strict=True):
-            panels[0].set_ylabel(printable(row["name"]))
+            panels[0].set_ylabel(_wrapped(row["name"]))
             for name, axes in zip(sets, panels, strict=True):
-                axes.set(xticks=[], yticks=[], title=printable(name) if row is rows[0] else "")
+                axes.set(xticks=[], yticks=[], title=_wrapped(name, 22) if row is rows[0] else "")
                 if points := row["embeddings"].get(name):
                     axes.scatter(points["x"], points["y"], 5, [colors[label] for label in points["labels"]], lw=0)
         if len(labels) <= palette.N:
             handles = [Line2D([], [], color=color, marker="o", ls="") for color in colors.values()]
-            legend(drawing, handles, labels, loc="outside lower center", ncols=10, columnspacing=0.8, handletextpad=0)
+            _legend_below(drawing, handles, labels, columnspacing=0.8, handletextpad=0)
         caption = "t-SNE of the features that enter the last layer, for a sample of each test set. Colors are classes."
         return Picture("tsne", "Features", caption, png_bytes(drawing))
 
 
-def _settings(content: Content) -> Picture | None:
+def _settings(content: Json) -> Picture | None:
     """Plots the first mean that was measured for all its rows, or else the column that was measured for the most."""
     rows = [row for row in content["rows"] if row["point"]]
     column = max(

@@ -1,10 +1,15 @@
 """The TOML grid that describes a study."""
 
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from skindeep.core.errors import require, unknown
+from skindeep.core.folders import Json
+from skindeep.core.hardware import check_seed
+from skindeep.core.messages import warn
 from skindeep.core.specs import build, convert, read_toml
 from skindeep.measure.observations import CLEAN
 from skindeep.measure.probes import parse_probes
@@ -12,6 +17,7 @@ from skindeep.measure.probes.base import Alteration
 
 BUILT_IN = Path(__file__).parent / "builtin"
 MAX_RUNS = 100_000
+MAX_TERMS = 10 * MAX_RUNS  # over all rows and seeds
 
 
 @dataclass(frozen=True)
@@ -21,13 +27,16 @@ class DataEntry:
     limit: int | None = None
     parts: tuple[str, ...] = ()  # paths inside the source; their accuracies are averaged
 
+    def __post_init__(self) -> None:
+        require(self.limit is None or self.limit >= 1, f"limit must be at least 1, found {self.limit}.")
+
 
 @dataclass(frozen=True)
 class Start:
     """Weights that rows begin from: given with --data, or else trained once on `train`."""
 
     train: tuple[str, ...] = ()
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: Json = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -39,7 +48,7 @@ class Row:
     val: str = ""
     start: str | None = None
     seeds: tuple[int, ...] = ()
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: Json = field(default_factory=dict)
     published: dict[str, tuple[float, ...]] = field(default_factory=dict)  # percent: a mean, or [mean, deviation]
     point: tuple[str, ...] = ()  # (line, tick) in the plot of its group
     embed: bool = False
@@ -48,7 +57,7 @@ class Row:
     def __post_init__(self) -> None:
         require(len(self.point) in (0, 2), f'point in the row {self.name!r} must be ["line", "tick"].')
         require(
-            all(len(figures) in (1, 2) for figures in self.published.values()),
+            all(len(figures) in (1, 2) and max(map(abs, figures)) <= 100 for figures in self.published.values()),
             f"Each published figure of the row {self.name!r} must be a percentage, or [mean, deviation].",
         )
 
@@ -96,46 +105,52 @@ class Grid:
     train: tuple[str, ...] = ()
     val: str = ""  # a run keeps the weights that do best on this set, under its own augmentation
     seeds: tuple[int, ...] = (0,)
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: Json = field(default_factory=dict)
     starts: dict[str, Start] = field(default_factory=dict)
     curves: bool = False
 
     def __post_init__(self) -> None:
         require(self.active_rows and self.tested, "A study needs a row, and a column with a test set.")
-        runs = sum(len(self.seeds_of(row)) for row in self.rows) * len(self.tested)
+        runs = self.measurements
         require(runs <= MAX_RUNS, f"A study may have at most {MAX_RUNS:,} rows × seeds × columns, found {runs:,}.")
+        terms = runs // len(self.tested) * sum(len(column.mean + column.gap) for column in self.columns)
+        require(terms <= MAX_TERMS, f"A study's means and gaps may have at most {MAX_TERMS:,} terms, found {terms:,}.")
         _require_distinct("row", [row.title for row in self.active_rows])
         _require_distinct("column", [column.name for column in self.columns])
         _require_distinct("data set or start", [*self.data, *self.starts])
         for name in set(map(self.val_of, self.active_rows)) & set(self.data):
             require(not self.data[name].parts, f"val takes a set without parts, and {name} has some.")
-        names: list[str] = []
+        names: dict[str, None] = {}
         for column in self.columns:
             _require_known("earlier column", column.mean + column.gap, names)
-            _require_known("data set", (column.test,) if column.test else (), list(self.data))
-            names.append(column.name)
-        trained_on = [start.train for start in self.starts.values()]
+            _require_known("data set", (column.test,) if column.test else (), self.data)
+            names[column.name] = None
+        trained_on = dict.fromkeys(start.train for start in self.starts.values())
         for row in self.active_rows:
             require(self.seeds_of(row), "seeds must list at least one seed.")
-            _require_distinct("seed", list(self.seeds_of(row)))
+            _require_distinct("seed", map(check_seed, self.seeds_of(row)))
             _require_known("column", tuple(row.published), names)
-            _require_known("data set", (self.val_of(row),) if self.val_of(row) else (), list(self.data))
-            _require_known("start", (row.start,) if row.start else (), list(self.starts))
+            _require_known("data set", (self.val_of(row),) if self.val_of(row) else (), self.data)
+            _require_known("start", (row.start,) if row.start else (), self.starts)
             require(not (row.start and row.model), f"The row {row.title!r} takes either start or model.")
             require("seed" not in self.settings_of(row), "Give seeds = [...] in place of the setting seed.")
             for column in self.tested:
                 where = f"The row {row.title!r} and the column {column.name!r}"
                 require(not (row.train and column.train), f"{where} both name training sets. Keep one.")
                 require(self.train_of(row, column), f"{where} have no training set. Add train = [...].")
-                trained_on.append(self.train_of(row, column))
+                trained_on[self.train_of(row, column)] = None
         for sets in trained_on:
-            _require_known("data set", sets, list(self.data))
+            _require_known("data set", sets, self.data)
 
-    @property
+    @cached_property
     def active_rows(self) -> list[Row]:
         return [row for row in self.rows if not row.skip]
 
-    @property
+    @cached_property
+    def measurements(self) -> int:
+        return sum(len(self.seeds_of(row)) for row in self.active_rows) * len(self.tested)
+
+    @cached_property
     def tested(self) -> list[Column]:
         return [column for column in self.columns if column.test]
 
@@ -145,27 +160,27 @@ class Grid:
     def val_of(self, row: Row) -> str:
         return row.val or self.val
 
-    def settings_of(self, row: Row) -> dict[str, Any]:
+    def settings_of(self, row: Row) -> Json:
         return _merged(self.settings, row.settings)
 
     def train_of(self, row: Row, column: Column) -> tuple[str, ...]:
         return column.train or row.train or self.train
 
 
-def _require_known(kind: str, names: tuple[str, ...], known: list[str]) -> None:
+def _require_known(kind: str, names: tuple[str, ...], known: Collection[str]) -> None:
     for name in names:
         if name not in known:
             raise unknown(kind, name, known)
 
 
-def _require_distinct(kind: str, names: list[Any]) -> None:
+def _require_distinct(kind: str, names: Iterable[Hashable]) -> None:
     seen = set()
     for name in names:
         require(name not in seen, f"The {kind} {name!r} appears twice. Keep one, or rename it.")
         seen.add(name)
 
 
-def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+def _merged(base: Json, changes: Json) -> Json:
     """Tables merge, other values are replaced, and a run's length is stated once."""
     merged = dict(base)
     if "steps" in changes or "epochs" in changes:
@@ -176,7 +191,7 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _at_scale(table: dict[str, Any], scale: str) -> dict[str, Any]:
+def _at_scale(table: Json, scale: str) -> Json:
     changes = convert(table.get("small", {}), dict, "small")
     rest = {key: value for key, value in table.items() if key != "small"}
     return _merged(rest, changes) if scale == "small" else rest
@@ -198,4 +213,8 @@ def read_grid(path: Path, scale: str) -> Grid:
     entries = convert(table.get("data", {}), dict, f"data in {path.name}")
     table["rows"] = [_at_scale(row, scale) for row in rows]
     table["data"] = {name: {"source": entry} if isinstance(entry, str) else entry for name, entry in entries.items()}
-    return build(Grid, table, path.name)
+    grid = build(Grid, table, path.name)
+    for seeds in (part.get("seeds") for part in (table, *table["rows"])):
+        if isinstance(seeds, int | str) and int(seeds) > 1:
+            warn(f"seeds = {seeds} names one seed, and is no count. For several, list them, as in [0, 1, 2].")
+    return grid

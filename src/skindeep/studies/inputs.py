@@ -14,6 +14,7 @@ from skindeep.data.imageset import ImageSet, open_data, split_options
 from skindeep.data.sources.base import Raw
 from skindeep.data.sources.cut import Cut
 from skindeep.models.architectures import built_in
+from skindeep.models.weights import split_source
 from skindeep.studies.grid import DataEntry
 
 # In a larger set, a file's size stands in for its content.
@@ -21,9 +22,7 @@ _MOST_FILES_READ = 100_000
 
 
 @dataclass(frozen=True)
-class Part:
-    """An image set that any process can open."""
-
+class PortableSet:
     data: str
     limit: int | None
     images: int
@@ -32,21 +31,24 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Supply:
-    """What was found for a name in the grid."""
-
+class FoundInput:
     source: str | None
-    parts: tuple[Part, ...] = ()
+    parts: tuple[PortableSet, ...] = ()
     missing: str | None = None
 
 
+def sample_of(images: ImageSet, limit: int | None) -> ImageSet:
+    """By position, and not by content as for `--limit`: stored runs are named by this sample."""
+    return images if limit is None or limit >= len(images) else images.split(limit, 0)[0]
+
+
 @lru_cache(maxsize=32)
-def opened(part: Part) -> ImageSet:
-    images = open_data(part.data).limited(part.limit, 0)
+def opened(part: PortableSet) -> ImageSet:
+    images = sample_of(open_data(part.data), part.limit)
     return replace(images, source=Cut(images.source, *part.cut)) if part.cut else images
 
 
-def with_cut(part: Part, cut: tuple[int, ...]) -> Part:
+def with_cut(part: PortableSet, cut: tuple[int, ...]) -> PortableSet:
     return replace(part, cut=cut, stamp=f"{part.stamp} {cut}") if cut else part
 
 
@@ -77,6 +79,11 @@ def stamp_of_path(spec: str) -> str:
     return digest.hexdigest()
 
 
+def stamp_of_weights(spec: str) -> str:
+    path, key = split_source(spec)
+    return stamp_of_path(str(path)) + (f"#{key}" if key else "")
+
+
 def _content(raw: Raw, read_files: bool) -> bytes:
     if isinstance(raw, Path):
         try:
@@ -86,35 +93,37 @@ def _content(raw: Raw, read_files: bool) -> bytes:
     return raw if isinstance(raw, bytes) else np.asarray(raw).tobytes()
 
 
-def _part(name: str, data: str, limit: int | None) -> Part:
-    images = open_data(data).limited(limit, 0)
+def _part(name: str, data: str, limit: int | None) -> PortableSet:
+    images = sample_of(open_data(data), limit)
     digest = hashlib.sha256(ascii((images.white, images.source.order)).encode())
+    if images.source.window is not None:
+        digest.update(ascii(images.source.window).encode())
     with progress(f"Checking {name}", len(images)) as bar:
         for item in images:
             digest.update(_content(item.raw, len(images) <= _MOST_FILES_READ) + ascii(item.label).encode())
             bar.update()
-    return Part(data, limit, len(images), digest.hexdigest())
+    return PortableSet(data, limit, len(images), digest.hexdigest())
 
 
-def _supply(name: str, entry: DataEntry, source: str, folder: Path) -> Supply:
+def _found(name: str, entry: DataEntry, source: str, folder: Path) -> FoundInput:
     data = anchored(source, folder)
     if not entry.parts:
-        return Supply(source, (_part(name, data, entry.limit),))
+        return FoundInput(source, (_part(name, data, entry.limit),))
     location = split_options(data)[0]
     require(Path(location).is_dir(), f"{name} must be a folder that holds {some(entry.parts, 2)}; found {source}.")
     if absent := [part for part in entry.parts if not Path(location, part).exists()]:
-        return Supply(source, missing=f"{source} lacks {some(absent, 3)}.")
+        return FoundInput(source, missing=f"{source} lacks {some(absent, 3)}.")
     paths = (f"{Path(location, part)}{data[len(location) :]}" for part in entry.parts)
-    return Supply(source, tuple(_part(name, path, entry.limit) for path in paths))
+    return FoundInput(source, tuple(_part(name, path, entry.limit) for path in paths))
 
 
-def find_data(name: str, entry: DataEntry, given: str | None, folder: Path) -> Supply:
+def find_data(name: str, entry: DataEntry, given: str | None, folder: Path) -> FoundInput:
     """A fault in what the user gave is an error. A default that cannot be had is only missing."""
     if given is not None:
-        return _supply(name, entry, given, Path.cwd())
+        return _found(name, entry, given, Path.cwd())
     if not entry.source:
-        return Supply(None, missing=f"It has no default source: give --data {name}=DATA.")
+        return FoundInput(None, missing=f"It has no default source: give --data {name}=DATA.")
     try:
-        return _supply(name, entry, entry.source, folder)
+        return _found(name, entry, entry.source, folder)
     except InputError as error:
-        return Supply(entry.source, missing=f"{error} To use another copy, give --data {name}=DATA.")
+        return FoundInput(entry.source, missing=f"{error} To use another copy, give --data {name}=DATA.")

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from skindeep.core.errors import InputError, RunError, brief
-from skindeep.core.folders import read_result, write_json
+from skindeep.core.folders import Json, read_result, write_json
 from skindeep.core.hardware import pick_device
 from skindeep.core.options import ModelOptions
 from skindeep.learn.settings import check_settings
@@ -22,11 +22,12 @@ from skindeep.measure.probes.base import Alteration
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import load_model
 from skindeep.studies.embedding import embed
-from skindeep.studies.inputs import Part, opened
+from skindeep.studies.inputs import PortableSet, opened
 from skindeep.workflows.audit import audit
 from skindeep.workflows.train import Plan, merge_config, run_plan
 
 EMBEDDING = "t-SNE"  # stored like a probe's score
+CurveTest = tuple[PortableSet, tuple[str, ...]]  # tested under these probes after each epoch
 
 
 def short_hash(*content: Any) -> str:
@@ -39,30 +40,30 @@ class Job:
     title: str
     out: Path
     model: str
-    config: dict[str, Any]
-    train: tuple[Part, ...]
+    config: Json
+    train: tuple[PortableSet, ...]
     after: "Job | None" = None  # the run that makes `model`
-    watched: tuple[Part, tuple[str, ...]] | None = None  # tested under these probes after each epoch
-    val: Part | None = None
-    tests: dict[Part, list[str]] = field(default_factory=dict)
+    curve_test: CurveTest | None = None
+    val: PortableSet | None = None
+    tests: dict[PortableSet, dict[str, None]] = field(default_factory=dict)  # the probes of each, in order
 
     @property
     def folder(self) -> Path:
         return self.out / "runs" / self.key
 
-    def score_file(self, part: Part, probe: str) -> Path:
+    def score_file(self, part: PortableSet, probe: str) -> Path:
         return self.out / "scores" / self.key / f"{short_hash(part.stamp, probe)}.json"
 
-    def score(self, part: Part, probe: str) -> dict[str, Any] | None:
+    def score(self, part: PortableSet, probe: str) -> Json | None:
         path = self.score_file(part, probe)
         return json.loads(path.read_bytes()) if path.is_file() else None
 
-    def record(self) -> dict[str, Any] | None:
+    def record(self) -> Json | None:
         """`run.json`, once the run is finished."""
         record = read_result(self.folder, "run") if (self.folder / "run.json").is_file() else None
         return record if record and record["finished"] else None
 
-    def untested(self) -> dict[Part, list[str]]:
+    def untested(self) -> dict[PortableSet, list[str]]:
         left = {
             part: [p for p in probes if not self.score_file(part, p).is_file()] for part, probes in self.tests.items()
         }
@@ -108,8 +109,8 @@ def _model(job: Job, device: torch.device) -> Classifier:
         raise RunError(f"It starts from the run {job.after.title!r}, which failed.")
     settings, options = merge_config(job.config, {})
     test, probes = None, {}
-    if job.watched:
-        test, probes = opened(job.watched[0]), parse_probes(spec for spec in job.watched[1] if spec != CLEAN)
+    if job.curve_test:
+        test, probes = opened(job.curve_test[0]), parse_probes(spec for spec in job.curve_test[1] if spec != CLEAN)
         settings.setdefault("val_every", math.ceil(job.steps_per_epoch))
     alterations = {spec: probe for spec, probe in probes.items() if isinstance(probe, Alteration)}
     train, val = [opened(part) for part in job.train], opened(job.val) if job.val else None
@@ -117,7 +118,7 @@ def _model(job: Job, device: torch.device) -> Classifier:
     return run_plan(plan, job.folder, device).model
 
 
-def _test(job: Job, model: Classifier, part: Part, probes: list[str]) -> None:
+def _test(job: Job, model: Classifier, part: PortableSet, probes: list[str]) -> None:
     if scored := [probe for probe in probes if probe != EMBEDDING]:
         altered = [probe for probe in scored if probe != CLEAN]
         result = audit(model, opened(part), probes=altered, device=model.mean.device).to_dict()

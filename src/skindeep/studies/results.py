@@ -3,9 +3,8 @@
 import json
 from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
-from typing import Any
 
-from skindeep.core.folders import FORMATS
+from skindeep.core.folders import FORMATS, Json
 from skindeep.core.version import __version__
 from skindeep.display.wording import counted
 from skindeep.learn.loop import METRICS
@@ -15,10 +14,8 @@ from skindeep.studies.jobs import EMBEDDING, Job
 from skindeep.studies.layout import Layout
 from skindeep.studies.masks import mask_pictures
 
-Cell = dict[str, Any]
 
-
-def gather(layout: Layout, name: str, scale: str, failures: Mapping[str, str]) -> dict[str, Any]:
+def gather(layout: Layout, name: str, scale: str, failures: Mapping[str, str]) -> Json:
     """`failures` gives the reason for each job, by key, that failed."""
     grid = layout.grid
     records = {key: record for key, job in layout.jobs.items() if (record := job.record())}
@@ -34,12 +31,12 @@ def gather(layout: Layout, name: str, scale: str, failures: Mapping[str, str]) -
         "notes": grid.notes,
         "data": {
             key: {
-                "source": supply.source,
-                "images": sum(part.images for part in supply.parts) or None,
+                "source": found.source,
+                "images": sum(part.images for part in found.parts) or None,
                 "published_images": grid.data[key].images if key in grid.data else None,
-                "missing": supply.missing,
+                "missing": found.missing,
             }
-            for key, supply in layout.supplies.items()
+            for key, found in layout.inputs.items()
         },
         "columns": [{"name": c.name, "mean": c.mean, "gap": c.gap, "cut": c.cut} for c in grid.columns],
         "rows": [_row(layout, row) for row in grid.active_rows],
@@ -54,8 +51,8 @@ def gather(layout: Layout, name: str, scale: str, failures: Mapping[str, str]) -
     }
 
 
-def _row(layout: Layout, row: Row) -> dict[str, Any]:
-    grid, cells = layout.grid, dict[str, Cell]()
+def _row(layout: Layout, row: Row) -> Json:
+    grid, cells = layout.grid, dict[str, Json]()
     for column in grid.columns:
         cell = _measured(layout, row, column) if column.test else _derived(column, cells)
         if figures := row.published.get(column.name):
@@ -80,7 +77,7 @@ def _row(layout: Layout, row: Row) -> dict[str, Any]:
     }
 
 
-def _measured(layout: Layout, row: Row, column: Column) -> Cell:
+def _measured(layout: Layout, row: Row, column: Column) -> Json:
     seeds, trained_on = {}, False
     for seed, job in layout.runs(row, column).items():
         parts = layout.test_parts(column)
@@ -92,7 +89,7 @@ def _measured(layout: Layout, row: Row, column: Column) -> Cell:
     return {"seeds": seeds, "missing": layout.lacking(row, column), "trained_on": trained_on, "published": None}
 
 
-def _derived(column: Column, cells: Mapping[str, Cell]) -> Cell:
+def _derived(column: Column, cells: Mapping[str, Json]) -> Json:
     """Seed by seed, and only from all of its columns, so that a gap never changes an average."""
 
     def combine(values: Sequence[float]) -> float:
@@ -117,7 +114,12 @@ def _curves(layout: Layout, row: Row) -> dict[str, dict[str, list[float]]]:
     curves = {}
     for column in layout.grid.tested:
         job = _first_run(layout, row, column)
-        if job and job.watched and (job.watched[0],) == layout.test_parts(column) and column.probe in job.watched[1]:
+        if (
+            job
+            and job.curve_test
+            and (job.curve_test[0],) == layout.test_parts(column)
+            and column.probe in job.curve_test[1]
+        ):
             entries = map(json.loads, (job.folder / METRICS).read_text().splitlines())
             tested = {
                 entry["step"]: entry["test_accuracy"][column.probe] for entry in entries if "test_accuracy" in entry
@@ -129,7 +131,7 @@ def _curves(layout: Layout, row: Row) -> dict[str, dict[str, list[float]]]:
     return curves
 
 
-def _embeddings(layout: Layout, row: Row) -> dict[str, Any]:
+def _embeddings(layout: Layout, row: Row) -> Json:
     maps = {}
     for column in layout.grid.tested:
         job = _first_run(layout, row, column)
@@ -138,7 +140,7 @@ def _embeddings(layout: Layout, row: Row) -> dict[str, Any]:
     return maps
 
 
-def _warnings(layout: Layout, records: Mapping[str, dict[str, Any]]) -> list[str]:
+def _warnings(layout: Layout, records: Mapping[str, Json]) -> list[str]:
     """Each distinct warning of the runs and their tests, with where it came up."""
     names = {part: column.test for column in layout.grid.tested for part in layout.test_parts(column)}
     places: dict[str, dict[str, None]] = {}

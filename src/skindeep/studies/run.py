@@ -1,6 +1,7 @@
 """`study`: run a grid of training sets, methods, seeds and test sets."""
 
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -11,6 +12,7 @@ from skindeep.core.folders import PathLike, as_json, claim, write_json
 from skindeep.core.hardware import pick_device, pick_precision
 from skindeep.core.messages import each_warning_once, progress, warn
 from skindeep.core.results import Result
+from skindeep.display.wording import counted
 from skindeep.report.study import study_text, write_study_report
 from skindeep.studies.cluster import on_ray
 from skindeep.studies.grid import Grid, find_grid, read_grid
@@ -49,6 +51,7 @@ def run_grid(
     with claim(out, "study") as output, each_warning_once():
         assert output is not None
         output.expect(study=path.stem, scale=scale)
+        print(f"Checking the data and models for {counted(grid.measurements, 'measurement')}.", file=sys.stderr)
         layout = Layout(grid, path.parent, {name: os.fspath(s) for name, s in data.items()}, output.path, precision)
         layout.check_models()
         failures = _work(layout, runner)
