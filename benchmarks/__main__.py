@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.speed import audits, scaling, training, transforms
 from benchmarks.speed.table import Row, render
 from benchmarks.speed.timing import Bench
-from skindeep.core.hardware import pick_device
+from skindeep.core.hardware import keep_freed_memory, pick_device
 
 BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "fourier": transforms.fourier,
@@ -35,6 +35,7 @@ def main() -> None:
     if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
         parser.error(f"unknown benchmark {unknown[0]!r}; choose from {', '.join(BENCHMARKS)}")
     logging.getLogger("skindeep").setLevel(logging.ERROR)  # untrained models are near chance, as expected
+    keep_freed_memory()  # as the command line does
 
     with TemporaryDirectory() as folder:
         bench, rows = Bench(pick_device(arguments.device), Path(folder), arguments.quick), list[Row]()

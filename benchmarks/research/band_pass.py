@@ -14,7 +14,7 @@ from skindeep.learn.adaptation import assign_labels
 from skindeep.learn.methods import parse_method
 from skindeep.learn.ranks import Ranks
 from skindeep.learn.store import Store
-from skindeep.learn.validation import Watched
+from skindeep.learn.validation import EvaluationSet
 from skindeep.measure.observations import CLEAN
 from skindeep.models.load import load_model
 
@@ -27,7 +27,9 @@ def accuracies(run: str, target: str) -> list[float]:
     model = load_model(run, ModelOptions(), device, images.first_shape)
     store = Store([images], model.preprocess, device)
     assign_labels(model, store)
-    return [Watched(store, through=way).accuracies(model, Ranks())[CLEAN] for way in (None, parse_method("bandpass"))]
+    return [
+        EvaluationSet(store, through=way).accuracies(model, Ranks())[CLEAN] for way in (None, parse_method("bandpass"))
+    ]
 
 
 if __name__ == "__main__":

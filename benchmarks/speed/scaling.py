@@ -16,12 +16,14 @@ from torch import nn
 from benchmarks.speed import inputs
 from benchmarks.speed.table import Row
 from benchmarks.speed.timing import Bench, Timing
+from skindeep.core.hardware import keep_freed_memory
 from skindeep.workflows.audit import audit
 
 
 def _measure(folder: Path, device: torch.device) -> tuple[float, float]:
     """Seconds, after the imports, and the peak resident memory in MiB."""
     logging.getLogger("skindeep").setLevel(logging.ERROR)
+    keep_freed_memory()  # as the command line does
     # So small a model that it hides nothing of what the audit itself needs.
     network = nn.Sequential(nn.Conv2d(3, 8, 8, 8), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 10))
     started = time.perf_counter()

@@ -18,7 +18,7 @@ from benchmarks.speed import inputs, plain
 from benchmarks.speed.limits import fastest_step
 from benchmarks.speed.table import Row
 from benchmarks.speed.timing import Bench, Timing
-from skindeep.core.hardware import autocast, pick_precision
+from skindeep.core.hardware import autocast, pick_precision, true_float32
 from skindeep.core.options import ModelOptions
 from skindeep.data.imageset import open_data
 from skindeep.learn import store
@@ -26,6 +26,7 @@ from skindeep.learn.cuda_graph import Graphed
 from skindeep.learn.loop import Loop
 from skindeep.learn.methods.base import Context
 from skindeep.learn.ranks import Ranks
+from skindeep.learn.sampling import batch_indices
 from skindeep.learn.trainer import Trainer
 from skindeep.transforms.base import Draws
 from skindeep.workflows.train import Plan, prepare
@@ -52,7 +53,7 @@ class Contest:
             set_up["ours", precision] = perf_counter() - started
             bare, device = loop.trainer.classifier.network, self.bench.device
             self.plains[precision] = plain.Training(deepcopy(network), dataset, self.batch_size, device, precision)
-            rivals["ours", precision] = loop.take_step
+            rivals["ours", precision] = true_float32()(loop.take_step)
             rivals["plain", precision] = self.plains[precision].step
             rivals["limit", precision] = fastest_step(self.bench, bare, 3 * self.batch_size, self.side, precision)
         rivals["views", "fp32"] = _views_alone(loop.trainer)
@@ -93,7 +94,7 @@ def _repeat(step: Callable[[], object], times: int) -> None:
 def _views_alone(trainer: Trainer) -> Callable[[], object]:
     """All of a step that comes before the network."""
     objective, size, device = trainer.objective, trainer.settings.batch_size, trainer.device
-    batches = trainer.store.fetch(store.batch_indices(0, step, size, len(trainer.store)) for step in count())
+    batches = trainer.store.fetch(batch_indices(0, step, size, len(trainer.store)) for step in count())
     generator = torch.Generator(device)
     context = Context(trainer.classifier, Draws(size, device, generator), autocast(device, "fp32"))
 

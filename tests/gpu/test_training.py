@@ -6,8 +6,7 @@ import torch
 import skindeep
 from skindeep.learn import store
 from skindeep.learn.cuda_graph import Graphed
-from skindeep.learn.methods import METHODS
-from tests.learn.tiny import MODEL, make_loop, pictures, short_spec, weights
+from tests.learn.tiny import MODEL, UNGROUPED, make_loop, pictures, save_sites, short_spec, weights
 
 pytestmark = pytest.mark.gpu
 
@@ -45,7 +44,7 @@ def host_may_not_wait():
         torch.cuda.set_sync_debug_mode("default")
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", UNGROUPED)
 def test_a_recorded_graph_trains_as_eager_steps_do(gpu, method):
     eager, graphed = (
         make_loop("digits", device=gpu, method=short_spec(method), cuda_graph=flag, **SGD) for flag in (False, None)
@@ -119,3 +118,10 @@ def test_streamed_data_trains_as_held_data_does(gpu, monkeypatch):
     advance(streamed, 1)
     torch.testing.assert_close(streamed.trainer.losses, held.trainer.losses, rtol=1e-3, atol=0)
     assert_same_course(streamed, reference)
+
+
+def test_group_dro_is_recorded_and_trains_as_eager_steps_do(gpu, tmp_path):
+    options = {"data": save_sites(tmp_path / "a.parquet"), "groups": ["site"], "method": "group-dro:eta=1", **SGD}
+    eager, graphed = (make_loop(device=gpu, cuda_graph=flag, **options) for flag in (False, True))
+    assert_same_course(advance(graphed, 10), course(eager))
+    assert recorded(graphed)

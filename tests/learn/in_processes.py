@@ -7,10 +7,14 @@ import torch
 
 import skindeep
 from skindeep.learn.ranks import joined
-from tests.learn.tiny import CPU, MODEL, make_loop, pictures, short_spec, weights
+from tests.learn.tiny import CPU, MODEL, make_loop, pictures, save_sites, short_spec, weights
 
 METHODS = ("erm", "randconv", "randconv:per_image=false,chain=true", "par", "m-ada")
 VAL = pictures(25, seed=1)
+
+
+def linear():
+    return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(768, 3))
 
 
 def gradients(method, ranks=None):
@@ -25,6 +29,14 @@ def evaluation(ranks):
     model = loop.run()
     model.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[0]))
     return {"accuracy": loop.val.accuracies(model, ranks)["clean"], "seen": seen, "weights": model.state_dict()}
+
+
+def grouped(folder, ranks=None):
+    data = save_sites(folder / f"sites-{ranks.rank if ranks else 0}.parquet")
+    options = {"method": "group-dro:eta=1", "steps": 3, "optimizer": "sgd", "lr": 0.01}
+    loop = make_loop(f"{__file__}:linear", data, ranks=ranks, val=data, groups=["site"], **options)
+    loop.run()
+    return weights(loop.trainer.objective), loop.metrics[-1]
 
 
 def resuming(ranks, folder):
@@ -49,4 +61,5 @@ if __name__ == "__main__":
     with joined(CPU) as ranks:
         found = {method: gradients(method, ranks) for method in METHODS}
         found |= {"evaluation": evaluation(ranks), "resuming": resuming(ranks, folder), "reopening": reopening(folder)}
+        found["grouped"] = grouped(folder, ranks)
         torch.save(found, folder / f"{ranks.rank}.pt")

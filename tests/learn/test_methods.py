@@ -4,18 +4,19 @@ import torch
 from scipy import ndimage
 from scipy.special import rel_entr, softmax
 from torch import nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import adaptive_avg_pool2d, cross_entropy
 
 import skindeep
 from skindeep.core.hardware import autocast
 from skindeep.learn.methods import METHODS, parse_method
-from skindeep.learn.methods.base import FILTER_CUES, Context
+from skindeep.learn.methods.base import FILTER_CUES, Context, TrainingSize
+from skindeep.learn.methods.m_ada import pooled
 from skindeep.measure.probes import PROBES
 from skindeep.transforms.base import Draws
-from tests.learn.tiny import CPU, MODEL, make_loop, pictures, short_spec, weights
+from tests.learn.tiny import CPU, MODEL, UNGROUPED, make_loop, pictures, short_spec, weights
 
 every = pytest.mark.parametrize(
-    "method", [*map(short_spec, METHODS), "randconv+multiaug", f"{short_spec('m-ada')}+par"]
+    "method", [*map(short_spec, UNGROUPED), "randconv+multiaug", f"{short_spec('m-ada')}+par"]
 )
 
 
@@ -24,11 +25,22 @@ def plain():
     return nn.Sequential(nn.Conv2d(3, 4, 3), nn.MaxPool2d(2), nn.Tanh(), nn.Flatten(), nn.Linear(4 * 7 * 7, 3))
 
 
+class HeadFirst(nn.Module):
+    """The last layer that it defines is as wide as its head."""
+
+    def __init__(self):
+        super().__init__()
+        self.head, self.body = nn.Linear(3, 3), nn.Sequential(*plain(), nn.Tanh())
+
+    def forward(self, images):
+        return self.head(self.body(images))
+
+
 class Step:
     """The parts of one step, with draws that can be repeated."""
 
-    def __init__(self, method):
-        self.trainer = make_loop(f"{__file__}:plain", method=method).trainer
+    def __init__(self, method, model="plain"):
+        self.trainer = make_loop(f"{__file__}:{model}", method=method).trainer
         self.recipe, self.classifier = self.trainer.objective.recipe, self.trainer.classifier
         self.network = self.classifier.network
         self.images, self.labels = self.trainer.store.held.permute(0, 3, 1, 2) / 255, self.trainer.store.truth
@@ -135,13 +147,15 @@ def test_par_trains_its_adversary_and_the_features_against_it():
     torch.testing.assert_close(step.gradient(step.loss()), expected)
 
 
-def test_guds_images_ascend_the_loss_less_the_distance_in_features():
-    step = Step("gud:rounds=1,ascents=3,gamma=2")
+@pytest.mark.parametrize("model", ["plain", "HeadFirst"])
+def test_guds_images_ascend_the_loss_less_the_distance_in_features(model):
+    step = Step("gud:rounds=1,ascents=3,gamma=2", model)
+    body = step.network[:-1] if model == "plain" else step.network.body
     start, labels = step.images[:32], step.labels[:32]
     step.recipe.methods[0].run_round(100, step.classifier, iter([(start, labels)] * 2))
-    images, origin = start.clone(), step.network[:-1](start).detach()
+    images, origin = start.clone(), body(start).detach()
     for _ in range(3):
-        distance = (step.network[:-1](images.requires_grad_()) - origin).square().mean()
+        distance = (body(images.requires_grad_()) - origin).square().mean()
         (slope,) = torch.autograd.grad(cross_entropy(step.network(images), labels) - 2 * distance, images)
         images = (images.detach() + slope).clamp(0, 1)
     (bank,) = step.trainer.objective.extras
@@ -173,8 +187,65 @@ def test_m_ada_scores_fictitious_images_after_a_trial_step_on_real_ones():
         ("randconv:weight=-1", "at least 0"),
         ("randconv+grayscale", "Did you mean 'greyscale'"),
         ("gud:every=0", "at least 1"),
+        ("gud:rounds=1000000000000", "rounds may be at most"),
+        ("m-ada:encoder_steps=-1", "encoder_steps must be at least 0"),
+        ("par:weight=1e308", "weight may be at most"),
+        ("pro-randconv:offset=1e308", "offset may be at most"),
+        ("group-dro", "needs --group"),
+        ("group-dro+gud", "belong to no group"),
+        ("m-ada+group-dro", "belong to no group"),
+        ("group-dro+group-dro", "only once"),
     ],
 )
 def test_a_bad_method_names_its_fault(spec, message):
     with pytest.raises(skindeep.InputError, match=message):
         skindeep.train(MODEL, pictures(), method=spec)
+
+
+@pytest.mark.parametrize("first", METHODS)
+def test_every_pair_of_methods_gives_each_loss_the_labels_of_its_images(monkeypatch, first):
+    """Each image is filled with its label, so augmentations are switched off."""
+    labels, asked = torch.arange(12) % 3, []
+    images = (labels / 2).view(-1, 1, 1, 1).expand(-1, 3, 16, 16)
+    classifier = Step("erm").classifier
+    shown = []
+    classifier.network.register_forward_pre_hook(lambda _, inputs: shown.append((inputs[0][:, 0, 0, 0] * 2).round()))
+
+    def spy(scores, targets, **options):
+        asked.append((len(shown), targets))
+        return cross_entropy(scores, targets, **options)
+
+    for module in ("recipe", "par"):
+        monkeypatch.setattr(f"skindeep.learn.methods.{module}.cross_entropy", spy)
+    for method in METHODS.values():
+        monkeypatch.setattr(method, "augment", lambda _, inputs, context: inputs)
+    for second in METHODS:
+        if "group-dro" in (first, second) and {first, second} <= {"group-dro", "gud", "m-ada"}:
+            continue
+        recipe = parse_method(f"{first}+{second}")
+        for state in [method.attach(classifier, TrainingSize(12, 3)) for method in recipe.methods]:
+            if hasattr(state, "filled"):
+                state.labels.copy_(torch.arange(len(state.labels)) % 3)
+                state.images.copy_((state.labels / 2).view(-1, 1, 1, 1))
+                state.filled.fill_(len(state.labels))
+        shown.clear()
+        asked.clear()
+        draws = Draws(12, CPU, torch.Generator().manual_seed(0))
+        recipe.loss(images, labels, Context(classifier, draws, autocast(CPU, "fp32"), labels)).backward()
+        assert asked
+        for passes, targets in asked:
+            # PAR has 7×7 targets for each image of the first pass that it hears.
+            is_local = len(targets) % 49 == 0
+            targets, candidates = (targets[::49], shown[:passes]) if is_local else (targets, [shown[passes - 1]])
+            assert any(torch.equal(targets, seen[: len(targets)].long()) for seen in candidates), (first, second)
+
+
+@pytest.mark.parametrize("shape", [(32, 32), (28, 45), (9, 64), (1, 100)])
+def test_m_adas_pooling_equals_torchs(shape):
+    images = torch.rand(2, 3, *shape, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(pooled(images, 32), adaptive_avg_pool2d(images, 32))
+
+
+def test_a_run_too_short_for_a_round_says_so():
+    run = skindeep.train(MODEL, pictures(), method="gud", steps=2).to_dict()
+    assert "before gud makes any image" in run["warnings"][0]

@@ -10,7 +10,7 @@ import torch
 
 from skindeep import InputError
 from skindeep.learn.ranks import Ranks
-from tests.learn.in_processes import METHODS, VAL, gradients
+from tests.learn.in_processes import METHODS, VAL, gradients, grouped
 from tests.learn.tiny import MODEL, make_loop, save_pictures
 
 
@@ -57,6 +57,13 @@ def test_evaluation_counts_each_image_once_and_on_the_leaders_model(processes):
 def test_all_processes_end_with_the_weights_of_an_unbroken_run(processes, event):
     first, *others = (weights for process in processes for weights in process[event])
     assert [torch.equal(first, other) for other in others] == [True] * 3
+
+
+def test_group_dro_and_the_worst_group_are_those_of_one_process(processes, tmp_path):
+    expected, entry = grouped(tmp_path)
+    for found, own in (process["grouped"] for process in processes):
+        torch.testing.assert_close(found, expected)
+        assert own["val_worst_group"] == entry["val_worst_group"] and own["loss"] == pytest.approx(entry["loss"], 1e-4)
 
 
 def test_torchrun_writes_one_run(tmp_path):

@@ -10,8 +10,9 @@ from torch.nn.functional import cross_entropy
 
 import skindeep
 from skindeep.learn import store
+from skindeep.learn.sampling import batch_indices
 from skindeep.learn.settings import Settings
-from tests.learn.tiny import make_loop, pictures, weights
+from tests.learn.tiny import make_loop, network, pictures, weights
 from tests.measure import known
 
 
@@ -34,7 +35,7 @@ def test_plain_training_equals_a_loop_written_by_hand(name, kind, options):
     optimizer, labels = kind(model.parameters(), **options), torch.arange(48) % 3
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 8)
     for step in range(8):
-        rows = store.batch_indices(0, step, 8, 48)
+        rows = batch_indices(0, step, 8, 48)
         optimizer.zero_grad()
         cross_entropy(model(floats(data)[rows]), labels[rows]).backward()
         optimizer.step()
@@ -44,12 +45,12 @@ def test_plain_training_equals_a_loop_written_by_hand(name, kind, options):
 
 @given(st.integers(1, 20), st.integers(1, 30))
 def test_each_epoch_shows_each_image_once(size, count):
-    shown = np.concatenate([store.batch_indices(0, step, size, count) for step in range(count)])
+    shown = np.concatenate([batch_indices(0, step, size, count) for step in range(count)])
     assert (np.sort(shown.reshape(size, count)) == np.arange(count)).all()
 
 
 def test_the_order_differs_between_epochs_and_seeds():
-    assert len({tuple(store.batch_indices(seed, step, 20, 20)) for seed in range(3) for step in range(3)}) == 9
+    assert len({tuple(batch_indices(seed, step, 20, 20)) for seed in range(3) for step in range(3)}) == 9
 
 
 def test_no_two_steps_or_seeds_repeat_a_kernel():
@@ -142,3 +143,26 @@ def test_momentum_without_gradient_ends_at_zero_and_is_never_subnormal(optimizer
         trainer.advance()
         assert not ((faded != 0) & (faded.abs() < torch.finfo().tiny)).any()
     assert not faded.any() and kept.any()
+
+
+class KeepsNormInEval(nn.Sequential):
+    def train(self, mode=True):
+        super().train(mode)
+        self[1].eval()
+        return self
+
+
+@pytest.mark.parametrize("way", ["train", "eval", "requires_grad", "momentum", None])
+def test_a_frozen_batch_norm_keeps_its_statistics_and_the_others_learn(way):
+    model = (KeepsNormInEval if way == "train" else nn.Sequential)(*network()[:3], nn.BatchNorm2d(6), *network()[3:])
+    model[1].running_mean.fill_(0.25)
+    model[1].train(way != "eval").requires_grad_(way != "requires_grad")
+    model[1].momentum = 0 if way == "momentum" else 0.1
+    method = "randconv+gud:rounds=1,every=2,ascents=1"
+    found = make_loop(model, method=method, steps=4, average=0.5, keep_start=0.3).run().network
+    kept = bool((found[1].running_mean == 0.25).all() and (found[1].running_var == 1).all())
+    assert kept == (way is not None) and found[3].running_mean.any()
+
+
+def test_a_batch_of_many_epochs_is_those_epochs_in_a_row():
+    assert (batch_indices(0, 1, 50, 3) == np.concatenate([batch_indices(0, s, 1, 3) for s in range(50, 100)])).all()

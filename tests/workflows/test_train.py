@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 import torch
 
 import skindeep
+from skindeep.core.hardware import true_float32
 from skindeep.learn import loop
 from skindeep.learn.trainer import Trainer
 from tests.learn.tiny import MODEL, network, pictures, save_pictures, weights
@@ -171,6 +173,23 @@ def test_validation_images_that_were_trained_on_are_counted():
         ({"steps": 1, "epochs": 1}, "not both"),
         ({"steps": 0}, "above zero"),
         ({"epochs": 1e308}, "at most"),
+        ({"epochs": 1e8}, "these epochs make"),
+        ({"batch_size": 10**12}, "batch_size may be at most"),
+        ({"batch_size": 10**6}, "this method and size of image"),
+        ({"lr": 1e308}, "lr may be at most"),
+        ({"lr": 1e-320}, "lr must be at least"),
+        ({"config": {"warmup": 10**400}}, "warmup may be at most"),
+        ({"config": {"shift": 4000}}, "side of 16 pixels"),
+        ({"config": {"schedule": "step", "milestones": [0.5] * 400}}, "at most 30 milestones"),
+        ({"config": {"schedule": "step", "milestones": "0.5-0.8"}}, "List each number"),
+        ({"config": {"mean": True}}, "a number for mean"),
+        ({"std": [0.5, True, 0.5]}, "a number for std"),
+        ({"config": {"size": True}}, "whole number"),
+        ({"config": {"bgr": 1}}, "true or false"),
+        ({"config": {"weights": True}}, "a path"),
+        ({"config": {"classes": 3}}, "list of names"),
+        ({"config": {"batch-size": 4, "batch_size": 8}}, "twice"),
+        ({"config": {"cuda_graph": True}, "device": "cpu"}, "cannot apply: the device is cpu"),
         ({"lr": float("nan")}, "a number"),
         ({"seed": -1}, "at least 0"),
         ({"model": "preact-resnet11", "size": 4, "batch_size": 1, "method": "erm"}, "larger --batch-size"),
@@ -181,3 +200,45 @@ def test_bad_settings_name_their_fault(tmp_path, options, message):
     with pytest.raises(skindeep.InputError, match=message):
         skindeep.train(**{"model": MODEL, "data": pictures(), "out": tmp_path / "out"} | options)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({}, "0.0001, the default for trained weights"),
+        ({"from_scratch": True}, "0.001, the default for untrained weights"),
+        ({"lr": 0.02}, "0.02, as given"),
+    ],
+)
+def test_the_rate_is_printed_with_its_reason(capsys, options, said):
+    assert f"Learning rate {said}." in str(skindeep.train(network(), pictures(), steps=1, **options))
+    assert (said in capsys.readouterr().err) == ("lr" not in options)
+
+
+def test_a_modules_run_from_the_first_release_keeps_its_rate(tmp_path):
+    model = network()
+    skindeep.train(model, pictures(), steps=1, lr=1e-3, out=tmp_path)
+    with pytest.raises(skindeep.InputError, match="another lr"):
+        skindeep.train(model, pictures(), steps=1, out=tmp_path)
+    run = json.loads((tmp_path / "run.json").read_text())
+    del run["lr_reason"]
+    (tmp_path / "run.json").write_text(json.dumps(run))
+    assert skindeep.train(model, pictures(), steps=1, out=tmp_path).to_dict() == run
+
+
+def test_float32_is_true_in_training_and_validation_and_the_process_is_left_alone(monkeypatch):
+    def note(module, _):
+        with torch.backends.cudnn.flags(enabled=False):
+            pass
+        seen.add((module.training, torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32))
+
+    model, seen = network(), set()
+    model.register_forward_pre_hook(note)
+    skindeep.train(model, pictures(), steps=1)  # torch's lazy imports add filters of their own
+    filters = list(warnings.filters)
+    monkeypatch.setattr("ctypes.CDLL", None)
+    with true_float32():  # cleans up after the caller's choice
+        torch.set_float32_matmul_precision("high")
+        skindeep.train(model, pictures(), val=pictures(seed=1), steps=1, precision="fp32")
+        assert torch.backends.cuda.matmul.allow_tf32 and warnings.filters == filters
+    assert seen == {(True, False, False), (False, False, False)}

@@ -3,7 +3,7 @@
 import math
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from numbers import Integral, Real
@@ -16,7 +16,7 @@ from skindeep.core.folders import Json
 
 T = TypeVar("T")
 MAX_CONFIG_BYTES = 1 << 20
-_hints = cache(get_type_hints)
+_hints: Callable[[type], dict[str, object]] = cache(get_type_hints)
 _NUMBERS: dict[type, type] = {int: Integral, float: Real}
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", dict: "a table"}
 
@@ -88,9 +88,7 @@ def convert(value: Any, kind: Any, where: str) -> Any:
         return value
     if origin is tuple:
         if isinstance(value, str) and arguments[0] in _NUMBERS and re.search(r"\d\s*(-|,|:|\.\.| )\s*\d", value):
-            raise InputError(
-                f"Expected a list for {where}, found the text {value!r}. List each number, as in [1, 2, 3]."
-            )
+            raise InputError(f"Expected a list for {where}, found {value!r}. List each number, as in [1, 2, 3].")
         items = value if isinstance(value, list | tuple) else [value]
         return tuple(convert(item, arguments[0], where) for item in items)
     if origin is dict:

@@ -7,14 +7,16 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from skindeep.core.errors import blame_input, require
+
 _EAGER_STEPS = 3
 
 
 class Graphed:
     """Runs the first steps as usual, then records one. A step that makes the host wait is never recorded."""
 
-    def __init__(self, step: Callable[..., Tensor], generator: torch.Generator) -> None:
-        self._step, self._generator = step, generator
+    def __init__(self, step: Callable[..., Tensor], generator: torch.Generator, required: bool = False) -> None:
+        self._step, self._generator, self._required = step, generator, required
         self._stream = torch.cuda.Stream(generator.device)
         self._calls, self._recordable = 0, True
         self._inputs: list[Tensor] = []
@@ -28,10 +30,13 @@ class Graphed:
             return self._warm_up(inputs)
         if self.graph is None:
             self.graph, self._inputs = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in inputs]
-            self.graph.register_generator_state(self._generator)
+            _register(self.graph, self._generator)
             # A recording fails if an earlier run's graph is freed meanwhile, or by default if another thread allocates.
             gc.collect()
-            with torch.cuda.graph(self.graph, stream=self._stream, capture_error_mode="thread_local"):
+            with (
+                blame_input("Cannot record this model's step as a CUDA graph. Set cuda_graph = false"),
+                torch.cuda.graph(self.graph, stream=self._stream, capture_error_mode="thread_local"),
+            ):
                 self._output = self._step(*self._inputs)
         for fixed, given in zip(self._inputs, inputs, strict=True):
             fixed.copy_(given)
@@ -52,4 +57,16 @@ class Graphed:
         # The first steps may wait once, to build the optimizer's state and the libraries' plans.
         if self._calls == _EAGER_STEPS:
             self._recordable = not any("called a synchronizing" in str(warning.message) for warning in caught)
+            require(
+                self._recordable or not self._required,
+                "cuda_graph = true cannot apply: the model reads a value back from the GPU, as .item() does. Drop it.",
+            )
         return output
+
+
+def _register(graph: torch.cuda.CUDAGraph, generator: torch.Generator) -> None:
+    """torch 2.11 must be told of a generator. Later ones find it while recording, and deprecate the call."""
+    if register := getattr(graph, "register_generator_state", None):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*register_generator_state")
+            register(generator)

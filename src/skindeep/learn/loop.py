@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import NotRequired
 
 import torch
 from torch import Tensor
@@ -15,8 +15,7 @@ from skindeep.core.errors import RunError, blame_input, is_out_of_memory, requir
 from skindeep.core.folders import write_file
 from skindeep.core.messages import progress
 from skindeep.learn.trainer import Trainer
-from skindeep.learn.validation import Watched
-from skindeep.measure.observations import CLEAN
+from skindeep.learn.validation import EvaluationSet, ValidationScores, merit
 from skindeep.models.classifier import Classifier
 
 CHECKPOINT, METRICS = "checkpoint.pt", "metrics.jsonl"
@@ -25,18 +24,31 @@ CHECKPOINT_SECONDS = 5.0
 _TRAINING_PER_SAVING = 40
 
 
+class MetricsEntry(ValidationScores):
+    step: int
+    loss: float
+    lr: float
+    test_accuracy: NotRequired[dict[str, float]]
+
+
+class BestEntry(MetricsEntry):
+    weights: dict[str, Tensor]
+
+
 @dataclass
 class Loop:
     trainer: Trainer
     folder: Path | None = None
-    val: Watched | None = None  # chooses the weights
-    test: Watched | None = None  # only recorded
+    val: EvaluationSet | None = None  # chooses the weights
+    test: EvaluationSet | None = None  # only recorded
     on_checkpoint: Callable[[], None] = lambda: None
-    metrics: list[dict[str, Any]] = field(default_factory=list)
-    best: dict[str, Any] | None = None
+    metrics: list[MetricsEntry] = field(default_factory=list)
+    best: BestEntry | None = None
 
     def run(self) -> Classifier:
         trainer, settings = self.trainer, self.trainer.settings
+        obstacle = settings.cuda_graph and trainer.graph_obstacle()
+        require(not obstacle, f"cuda_graph = true cannot apply: {obstacle}. Drop that setting.")
         self._resume()
         due = time.monotonic() + CHECKPOINT_SECONDS
         with progress("Training", settings.length, "step", trainer.step, hidden=not trainer.ranks.leads) as bar:
@@ -91,19 +103,15 @@ class Loop:
         trainer, first = self.trainer, self.metrics[-1]["step"] if self.metrics else 0
         losses = trainer.ranks.sum(trainer.losses[first : trainer.step]).cpu() / trainer.ranks.world
         self._require_finite(losses, first)
-        entry: dict[str, Any] = {
-            "step": trainer.step,
-            "loss": float(losses.mean()),
-            "lr": trainer.settings.rate(trainer.step - 1),
-        }
+        entry = MetricsEntry(step=trainer.step, loss=float(losses.mean()), lr=trainer.settings.rate(trainer.step - 1))
         if validate:
             model = trainer.snapshot()
             if self.test:
                 entry["test_accuracy"] = self.test.accuracies(model, trainer.ranks)
             if self.val:
-                entry["val_accuracy"] = self.val.accuracies(model, trainer.ranks)[CLEAN]
-                if self.best is None or entry["val_accuracy"] >= self.best["val_accuracy"]:
-                    self.best = entry | {"weights": model.cpu().state_dict()}
+                entry = {**entry, **self.val.scores(model, trainer.ranks)}
+                if self.best is None or merit(entry) >= merit(self.best):
+                    self.best = {**entry, "weights": model.cpu().state_dict()}
         self.metrics.append(entry)
 
     def write_metrics(self, folder: Path) -> None:

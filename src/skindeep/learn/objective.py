@@ -6,7 +6,8 @@ from torch import Tensor, nn
 from skindeep.core.errors import InputError
 from skindeep.core.hardware import autocast
 from skindeep.data.reader import to_float
-from skindeep.learn.methods.base import Context
+from skindeep.learn.cells import Cells
+from skindeep.learn.methods.base import Context, TrainingSize
 from skindeep.learn.methods.recipe import Recipe
 from skindeep.learn.ranks import Ranks
 from skindeep.learn.settings import Settings
@@ -33,18 +34,19 @@ class Objective(nn.Module):
     """Holds all that is trained or must be resumed: the classifier, and whatever the methods keep."""
 
     masks: Tensor | None
+    cells: Tensor
 
     def __init__(
-        self, classifier: Classifier, recipe: Recipe, settings: Settings, images: int, precision: str, ranks: Ranks
+        self, classifier: Classifier, recipe: Recipe, settings: Settings, cells: Cells, precision: str, ranks: Ranks
     ) -> None:
         super().__init__()
         self.classifier, self.recipe, self.settings = classifier, recipe, settings
-        self.images, self.precision, self.ranks = images, precision, ranks
+        self.images, self.precision, self.ranks = len(cells.of_image), precision, ranks
         device, (channels, height, width) = classifier.mean.device, classifier.preprocess.shape
         self.generator = torch.Generator(device)
-        self.extras = nn.ModuleList(filter(None, [method.attach(classifier, images) for method in recipe.methods])).to(
-            device
-        )
+        extras = [method.attach(classifier, TrainingSize(self.images, len(cells))) for method in recipe.methods]
+        self.extras = nn.ModuleList(filter(None, extras)).to(device)
+        self.register_buffer("cells", torch.from_numpy(cells.of_image).to(device), persistent=False)
         whole = torch.ones(1, channels, height, width // 2 + 1)
         masks = [
             whole * (1 if probe is None else probe.gains((channels, height, width)))
@@ -68,6 +70,6 @@ class Objective(nn.Module):
             inputs = geometry.shift(inputs, settings.shift, draws)
         if settings.flip:
             inputs = geometry.flip(inputs, draws)
-        return self.recipe.loss(
-            inputs, labels, Context(self.classifier, draws, autocast(pixels.device, self.precision))
-        )
+        cells = self.cells.index_select(0, indices % self.images) if self.recipe.needs_groups else None
+        context = Context(self.classifier, draws, autocast(pixels.device, self.precision), cells, self.ranks)
+        return self.recipe.loss(inputs, labels, context)

@@ -20,7 +20,7 @@ class Prescription(NamedTuple):
     gentle: bool
 
 
-def fine_tuning(model: nn.Module, side: int, gentle: bool) -> dict[str, Any]:
+def fine_tuning(model: nn.Module, side: int, gentle: bool) -> dict[str, float]:
     """A small network must relearn its features to drop a shortcut, at a rate that would wreck a large one."""
     size = sum(weight.numel() for weight in model.parameters())
     rate = min(_HIGHEST_RATE, max(1, size) ** -0.5) / (2 if gentle else 1)

@@ -3,15 +3,20 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 from skindeep.core.errors import require
 from skindeep.core.hardware import check_seed
-from skindeep.core.specs import build
+from skindeep.core.preprocess import MAX_SIDE
+from skindeep.core.specs import build, require_within
 from skindeep.learn.methods.recipe import Recipe
 from skindeep.models.classifier import Classifier
 
 MAX_STEPS = 100_000_000
+MAX_BATCH = 1 << 20  # images
+MAX_BATCH_VALUES = 1 << 31  # in all views of one process's images
+_MAX_MILESTONES = 30
+UNTRAINED_RATE, TRAINED_RATE = 1e-3, 1e-4
 # Xu et al.'s protocol for the `digits` network.
 DIGITS_PROTOCOL = {"optimizer": "adam", "lr": 1e-4, "weight_decay": 0.0, "schedule": "constant", "warmup": 0}
 
@@ -25,7 +30,7 @@ class Settings:
     batch_size: int = 32
     precision: str = "auto"
     optimizer: Literal["adam", "adamw", "sgd"] = "adamw"
-    lr: float = 1e-3
+    lr: float = UNTRAINED_RATE
     momentum: float = 0.9
     nesterov: bool = False
     weight_decay: float = 0.01
@@ -48,14 +53,16 @@ class Settings:
             value = getattr(self, key)
             require(value is None or value > 0, f"{key} must be above zero, found {value}.")
         check_seed(self.seed)
-        for key in ("weight_decay", "warmup", "shift"):
-            require((getattr(self, key) or 0) >= 0, f"{key} must be at least 0, found {getattr(self, key)}.")
-        for key in ("momentum", "crop", "average", "keep_start"):
-            require(0 <= getattr(self, key) <= 1, f"{key} must lie between 0 and 1, found {getattr(self, key)}.")
+        require_within(self, 0, MAX_STEPS, "steps", "epochs", "warmup", "val_every")
+        require_within(self, 1, MAX_BATCH, "batch_size")
+        require_within(self, 1e-37, 1e37, "lr", "warmup_lr")  # what float32 holds
+        require_within(self, 0, 1_000_000, "weight_decay")
+        require_within(self, 0, MAX_SIDE, "shift")
+        require_within(self, 0, 1, "momentum", "crop", "average", "keep_start")
+        require(len(self.milestones) <= _MAX_MILESTONES, f"There may be at most {_MAX_MILESTONES} milestones.")
         require(all(0 < share < 1 for share in self.milestones), "milestones are shares of the run, between 0 and 1.")
         require(bool(self.milestones) == (self.schedule == "step"), 'milestones and schedule = "step" go together.')
         require(not self.nesterov or (self.optimizer == "sgd" and self.momentum), "nesterov needs sgd with momentum.")
-        require(self.length <= MAX_STEPS, f"A run may have at most {MAX_STEPS:,} steps, found {self.length:,}.")
 
     @property
     def length(self) -> int:
@@ -70,23 +77,41 @@ class Settings:
         return self.lr / 10 ** sum(step >= round(share * self.length) for share in self.milestones)
 
 
-def check_settings(given: Mapping[str, Any]) -> Settings:
+def check_settings(given: Mapping[str, object]) -> Settings:
     require(not ("steps" in given and "epochs" in given), "Give either steps or epochs, not both.")
     return build(Settings, given, "the settings")
 
 
-def resolve_settings(given: Mapping[str, Any], recipe: Recipe, classifier: Classifier, images: int) -> Settings:
+def _is_untrained_digits(classifier: Classifier) -> bool:
+    return classifier.architecture.get("name") == "digits" and not classifier.trained
+
+
+def _model_defaults(recipe: Recipe, classifier: Classifier) -> tuple[Mapping[str, object], str]:
+    """Also says why the learning rate is what it is."""
+    if classifier.trained:
+        return {"lr": TRAINED_RATE}, "the default for trained weights"
+    if _is_untrained_digits(classifier) and not recipe.has_own_optimizer:
+        return DIGITS_PROTOCOL, "as published for the digits network"
+    return {}, "the default for untrained weights"
+
+
+def rate_reason(given: Mapping[str, object], recipe: Recipe, classifier: Classifier) -> str:
+    return "as given" if "lr" in given else _model_defaults(recipe, classifier)[1]
+
+
+def resolve_settings(given: Mapping[str, object], recipe: Recipe, classifier: Classifier, images: int) -> Settings:
     """Fill in what was not given, from the method and the model, and turn epochs into steps."""
-    is_digits = classifier.architecture.get("name") == "digits" and not classifier.trained
-    defaults: dict[str, Any] = {"lr": 1e-4} if classifier.trained else {}
-    if is_digits and not recipe.has_own_optimizer:
-        defaults |= DIGITS_PROTOCOL
+    defaults = dict(_model_defaults(recipe, classifier)[0])
     if "steps" not in given and "epochs" not in given:
-        defaults |= {"steps": 10_000} if is_digits else {"epochs": 10}
-    settings = check_settings(defaults | recipe.defaults | dict(given))
+        defaults |= {"steps": 10_000} if _is_untrained_digits(classifier) else {"epochs": 10}
+    settings = check_settings({**defaults, **recipe.defaults, **given})
+    side = max(classifier.preprocess.size)
+    require(settings.shift <= side, f"shift may be at most the images' side of {side} pixels, found {settings.shift}.")
     if settings.epochs is not None:
         per_epoch = images * max(1, len(settings.filters)) / settings.batch_size
-        settings = replace(settings, steps=math.ceil(settings.epochs * per_epoch))
+        steps = max(1, math.ceil(settings.epochs * per_epoch))
+        require(steps <= MAX_STEPS, f"A run may have at most {MAX_STEPS:,} steps, and these epochs make {steps:,}.")
+        settings = replace(settings, steps=steps)
     return replace(
         settings,
         warmup=settings.length // 20 if settings.warmup is None else settings.warmup,

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from itertools import islice
 
 import numpy as np
@@ -10,13 +9,14 @@ import torch
 from torch import Tensor
 
 from skindeep.core.errors import RunError
-from skindeep.core.hardware import derive_seed, seeded, to_device
+from skindeep.core.hardware import seeded, to_device
 from skindeep.core.preprocess import Preprocess
 from skindeep.data.imageset import ImageSet
 from skindeep.data.reader import Reader, decoded_groups, fingerprint, stack, to_float
 from skindeep.data.sources.base import Item
 
 HOLD_BYTES = 2 << 30
+_INDICES_AHEAD = 1 << 16
 
 
 class Store:
@@ -71,8 +71,9 @@ class Store:
         An index past the end wraps around, which lets a caller number several variants of each image.
         """
         requests = iter(requests)
-        while block := list(islice(requests, 64)):
+        for first in requests:
             # One copy to the device serves many steps.
+            block = [first, *islice(requests, min(63, _INDICES_AHEAD // len(first)))]
             on_device = to_device(torch.from_numpy(np.concatenate(block)), self.device).split([len(b) for b in block])
             decoded = self._decode(block) if self.held is None else iter(())
             for indices in on_device:
@@ -93,16 +94,3 @@ class Store:
                     raise RunError(f"{item.name} became unreadable during the run ({result}). Restore it, and resume.")
                 pixels.append(result.pixels)
             yield to_device(stack(pixels), self.device)
-
-
-@lru_cache(maxsize=2)
-def _shuffled(seed: int, epoch: int, count: int) -> np.ndarray:
-    return np.random.default_rng(derive_seed(seed, "order", epoch)).permutation(count)
-
-
-def batch_indices(seed: int, step: int, size: int, count: int) -> np.ndarray:
-    """A step's share of an endless row of shuffled epochs, so that every batch is full."""
-    epochs, places = np.divmod(np.arange(step * size, (step + 1) * size), count)
-    return np.concatenate(
-        [_shuffled(seed, epoch, count)[places[epochs == epoch]] for epoch in range(epochs[0], epochs[-1] + 1)]
-    )

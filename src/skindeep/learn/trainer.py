@@ -1,45 +1,66 @@
 """One step of training, and the state that it changes."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from itertools import islice
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from skindeep.core.errors import require
-from skindeep.core.hardware import derive_seed, keep_freed_memory, seed_globally, seeded
+from skindeep.core.hardware import derive_seed, seed_globally, seeded
+from skindeep.learn.batch_norm import frozen_norms, recalibrate
+from skindeep.learn.cells import Cells
 from skindeep.learn.cuda_graph import Graphed
 from skindeep.learn.methods.recipe import Recipe
 from skindeep.learn.objective import Objective
 from skindeep.learn.ranks import Ranks
-from skindeep.learn.settings import Settings
-from skindeep.learn.store import Store, batch_indices
+from skindeep.learn.sampling import EvenSampler, batch_indices
+from skindeep.learn.settings import MAX_BATCH_VALUES, Settings
+from skindeep.learn.store import Store
 from skindeep.models.classifier import Classifier
-from skindeep.models.layers import batch_norms
 
 _RECALIBRATION_IMAGES = 2048
 # A momentum this small moves no weight, and at a decay of 0.9 cannot become subnormal before the next sweep.
 _FADED, _SWEEP_EVERY = 1e-25, 100
+State = dict[str, Tensor | dict[str, object]]
+
+
+class _Resumable(Protocol):
+    def state_dict(self) -> Any: ...
+    def load_state_dict(self, state: Any, /) -> object: ...
 
 
 class Trainer:
     def __init__(
-        self, classifier: Classifier, recipe: Recipe, settings: Settings, store: Store, precision: str, ranks: Ranks
+        self,
+        classifier: Classifier,
+        recipe: Recipe,
+        settings: Settings,
+        store: Store,
+        cells: Cells,
+        precision: str,
+        ranks: Ranks,
     ) -> None:
         require(
             settings.batch_size % ranks.world == 0,
             f"--batch-size counts the images of all processes, so it must be a multiple of {ranks.world}.",
         )
+        most = MAX_BATCH_VALUES // (recipe.views.count * math.prod(classifier.preprocess.shape)) * ranks.world
+        require(
+            settings.batch_size <= most,
+            f"With this method and size of image, --batch-size may be at most {most:,}, found {settings.batch_size:,}.",
+        )
         self.classifier, self.settings, self.store, self.ranks = classifier, settings, store, ranks
         self.device, self.step = store.device, 0
-        if self.device.type == "cpu":
-            keep_freed_memory()
+        self.cells, self.frozen = cells, frozen_norms(classifier)
+        self._sample = EvenSampler(cells.of_image) if recipe.samples_evenly else batch_indices
         with seeded(derive_seed(settings.seed, "methods"), self.device):
-            self.objective = Objective(classifier, recipe, settings, len(store), precision, ranks)
+            self.objective = Objective(classifier, recipe, settings, cells, precision, ranks)
         self._weights = [weight for weight in self.objective.parameters() if weight.requires_grad]
         require(self._weights, f"{classifier.name} has no weights to train.")
         self.average = deepcopy(classifier) if settings.average else None
@@ -47,7 +68,7 @@ class Trainer:
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
 
         # A recorded graph reads the rate and the averaging weight from tensors.
-        use_graph = self._may_use_graph(precision)
+        use_graph = self._wants_graph() and not self.graph_obstacle()
         self._rate = torch.tensor(settings.lr, device=self.device) if use_graph else None
         self._blend = torch.ones((), device=self.device)
         self.optimizer = self._make_optimizer()
@@ -61,40 +82,51 @@ class Trainer:
                 )
         self._start = [tensor.clone() for tensor in _floats(classifier)] if settings.keep_start else None
         self.update: Callable[..., Tensor] = (
-            Graphed(self._update, self.objective.generator) if use_graph else self._update
+            Graphed(self._update, self.objective.generator, bool(settings.cuda_graph)) if use_graph else self._update
         )
         self._feed: Iterator[tuple[Tensor, Tensor, Tensor]] | None = None
 
-    def _may_use_graph(self, precision: str) -> bool:
+    def _wants_graph(self) -> bool:
         # A graph would freeze any Python logic in the user's own `forward`, so for those it is opt-in.
         wanted = self.settings.cuda_graph
-        wanted = (
-            self.classifier.architecture["kind"] in ("built-in", "timm", "torchvision") if wanted is None else wanted
-        )
-        suits = self.ranks.world == 1 and precision != "fp16" and self.store.held is not None
-        return wanted and suits and self.device.type == "cuda"
+        return self.classifier.architecture["kind"] in ("built-in", "timm", "torchvision") if wanted is None else wanted
+
+    def graph_obstacle(self) -> str | None:
+        causes = {
+            f"the device is {self.device.type}, and no CUDA GPU": self.device.type != "cuda",
+            "the run has several processes": self.ranks.world > 1,
+            "fp16 rescales its loss between steps, which bf16 need not": self.objective.precision == "fp16",
+            "the images are too many to be held on the GPU": self.store.held is None,
+        }
+        return next((cause for cause, holds in causes.items() if holds), None)
 
     def _make_optimizer(self) -> torch.optim.Optimizer:
         settings = self.settings
-        rate = settings.lr if self._rate is None else self._rate
-        options: dict[str, Any] = {"lr": rate, "weight_decay": settings.weight_decay, "fused": True}
+        rate, decay = settings.lr if self._rate is None else self._rate, settings.weight_decay
         if settings.optimizer == "sgd":
-            sgd = torch.optim.SGD(self._weights, momentum=settings.momentum, nesterov=settings.nesterov, **options)
+            sgd = torch.optim.SGD(
+                self._weights, rate, settings.momentum, weight_decay=decay, nesterov=settings.nesterov, fused=True
+            )
             # Fused SGD would leave these uninitialized if fp16's loss scaling skipped the first step.
             for weight in self._weights if settings.momentum else ():
                 sgd.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
             return sgd
         kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
-        return kind(self._weights, capturable=self._rate is not None, **options)
+        return kind(self._weights, rate, weight_decay=decay, capturable=self._rate is not None, fused=True)
 
     def _batches(self, seed: int, first: int, size: int, share: slice) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         count = len(self.store) * max(1, len(self.settings.filters))
-        return self.store.fetch(batch_indices(seed, step, size, count)[share] for step in range(first, 1 << 62))
+        return self.store.fetch(self._sample(seed, step, size, count)[share] for step in range(first, 1 << 62))
 
     def _plain_batches(self, purpose: str, size: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Unaugmented inputs with their labels, the same in every process."""
         for pixels, labels, indices in self._batches(derive_seed(self.settings.seed, purpose), 0, size, np.s_[:]):
             yield self.objective.inputs(pixels, indices), labels
+
+    def _enter_training_mode(self) -> None:
+        self.objective.train()
+        for name in self.frozen:
+            self.classifier.network.get_submodule(name).eval()
 
     def advance(self) -> None:
         """Take a step. All of its randomness derives from the seed and the step's number."""
@@ -103,7 +135,7 @@ class Trainer:
             self._feed = self._batches(
                 settings.seed, step, settings.batch_size, np.s_[self.ranks.rank :: self.ranks.world]
             )
-            self.objective.train()
+            self._enter_training_mode()
         for method in self.objective.recipe.methods:
             if method.is_due(step):
                 self.ranks.copy_from_leader(self.classifier.buffers())
@@ -111,7 +143,7 @@ class Trainer:
                     method.run_round(
                         step, self.classifier.eval(), self._plain_batches(f"round {step}", settings.batch_size)
                     )
-                self.classifier.train()
+                self._enter_training_mode()
         batch = next(self._feed)
         self.objective.generator.manual_seed(derive_seed(settings.seed, step))
         seed_globally(self.device, derive_seed(settings.seed, step, self.ranks.rank))  # for dropout
@@ -150,42 +182,31 @@ class Trainer:
         self.ranks.copy_from_leader(model.buffers())  # each process keeps BatchNorm statistics of its own
         if self._start is not None:
             torch._foreach_lerp_(_floats(model), self._start, self.settings.keep_start)
-        norms = batch_norms(model) if self.settings.recalibrate else []
-        momenta = [norm.momentum for norm in norms]
-        for norm in norms:
-            norm.reset_running_stats()
-            norm.train().momentum = None
-        size = max(32, self.settings.batch_size // self.ranks.world)
-        batches = -(-min(len(self.store), _RECALIBRATION_IMAGES) // size) if norms else 0
-        with torch.no_grad():
-            for inputs, _ in islice(self._plain_batches("recalibration", size), batches):
-                model.logits(inputs)
-        for norm, momentum in zip(norms, momenta, strict=True):
-            norm.eval().momentum = momentum
+        if self.settings.recalibrate:
+            size = max(32, self.settings.batch_size // self.ranks.world)
+            count = math.ceil(min(len(self.store), _RECALIBRATION_IMAGES) / size)
+            batches = islice(self._plain_batches("recalibration", size), count)
+            recalibrate(model, self.frozen, (inputs for inputs, _ in batches))
         return model
 
-    def _parts(self) -> dict[str, Any]:
-        parts = {
-            "objective": self.objective,
-            "optimizer": self.optimizer,
-            "scaler": self.scaler,
-            "average": self.average,
-        }
-        return {name: part for name, part in parts.items() if part is not None}
+    def _parts(self) -> dict[str, _Resumable]:
+        parts: dict[str, _Resumable] = {"objective": self.objective, "optimizer": self.optimizer, "scaler": self.scaler}
+        return parts if self.average is None else parts | {"average": self.average}
 
-    def state_dict(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in self._parts().items()} | {
-            "losses": self.losses[: self.step].clone()
-        }
+    def state_dict(self) -> State:
+        parts = {name: part.state_dict() for name, part in self._parts().items()}
+        return parts | {"losses": self.losses[: self.step].clone()}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
+        losses, optimizer = state["losses"], state["optimizer"]
+        assert isinstance(losses, Tensor) and isinstance(optimizer, dict)
         # How the optimizer runs depends on this device, not on the one that wrote the checkpoint.
-        state["optimizer"]["param_groups"] = self.optimizer.state_dict()["param_groups"]
+        optimizer["param_groups"] = self.optimizer.state_dict()["param_groups"]
         for name, part in self._parts().items():
             if state[name]:
                 part.load_state_dict(state[name])
-        self.step, self._feed = len(state["losses"]), None
-        self.losses[: self.step] = state["losses"]
+        self.step, self._feed = len(losses), None
+        self.losses[: self.step] = losses
 
 
 def _floats(model: Classifier) -> list[Tensor]:

@@ -3,6 +3,7 @@
 import re
 
 from skindeep.core.specs import parse_spec
+from skindeep.learn.methods.balanced import Balanced
 from skindeep.learn.methods.bandpass import BandPass
 from skindeep.learn.methods.base import Method
 from skindeep.learn.methods.colorjitter import ColorJitter
@@ -10,6 +11,7 @@ from skindeep.learn.methods.cure import Cure
 from skindeep.learn.methods.erm import Erm
 from skindeep.learn.methods.gin import Gin
 from skindeep.learn.methods.greyscale import GreyScale
+from skindeep.learn.methods.group_dro import GroupDro
 from skindeep.learn.methods.gud import Gud
 from skindeep.learn.methods.m_ada import MAda
 from skindeep.learn.methods.multiaug import MultiAug
@@ -33,6 +35,8 @@ METHODS: dict[str, type[Method]] = {
     "gin": Gin,
     "skindeep": Skindeep,
     "cure": Cure,
+    "balanced": Balanced,
+    "group-dro": GroupDro,
 }
 
 

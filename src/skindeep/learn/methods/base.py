@@ -2,22 +2,36 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypedDict
 
 import torch
 from torch import Tensor, nn
 
+from skindeep.learn.ranks import Ranks
 from skindeep.models.classifier import Classifier
 from skindeep.transforms.base import Draws
 
 # A random linear filter changes all of these, so no probe of them is independent of it.
 FILTER_CUES = frozenset({"color", "texture", "spectrum", "low-pass"})
+MAX_FACTOR = 1_000_000_000  # for the weight of a term in a loss
+
+
+class TrainingSize(NamedTuple):
+    images: int
+    cells: int  # the pairs of a class and a group that occur
+
+
+class Defaults(TypedDict, total=False):
+    recalibrate: bool
+    average: float
 
 
 class Context(NamedTuple):
     classifier: Classifier
     draws: Draws
     autocast: torch.autocast  # for the network alone; augmentation stays in float32
+    cells: Tensor | None = None  # of each image, for a method that needs groups
+    ranks: Ranks = Ranks()
 
 
 class Loss(Protocol):
@@ -38,6 +52,8 @@ class Views:
 class Method:
     has_own_optimizer = False  # if not, the `digits` network gets its published one
     per_image = True  # if each image gets draws of its own, all views can be made in one call
+    samples_evenly = False  # every pair of a class and a group comes up equally often
+    needs_groups = False
 
     def perturbs(self) -> frozenset[str]:
         """The kinds of change that it trains on. Probes that resemble them are marked `trained_on`."""
@@ -46,13 +62,17 @@ class Method:
     def views(self) -> Views:
         return Views()
 
-    def defaults(self) -> dict[str, Any]:
+    def defaults(self) -> Defaults:
         """Settings that suit it, which the user's override."""
         return {}
 
-    def attach(self, classifier: Classifier, images: int) -> nn.Module | None:
+    def attach(self, classifier: Classifier, size: TrainingSize) -> nn.Module | None:
         """Build any state of its own. That is trained, and saved in checkpoints."""
         return None
+
+    def substitute(self, inputs: Tensor, labels: Tensor, context: Context) -> tuple[Tensor, Tensor]:
+        """Put other images into the batch. This comes before any method's `loss`, so all see the same labels."""
+        return inputs, labels
 
     def augment(self, inputs: Tensor, context: Context) -> Tensor:
         """Make a view of normalized images."""
@@ -60,6 +80,10 @@ class Method:
 
     def loss(self, inner: Loss, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
         return inner(inputs, labels)
+
+    def image_weights(self, losses: Tensor, context: Context) -> Tensor:
+        """For a method that needs groups: the factor of each image's cross-entropy in the mean."""
+        raise NotImplementedError
 
     def is_due(self, step: int) -> bool:
         """Whether `run_round` comes before this step."""

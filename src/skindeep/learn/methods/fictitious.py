@@ -10,9 +10,9 @@ from torch.nn.functional import cross_entropy, mse_loss
 
 from skindeep.core.errors import require
 from skindeep.core.messages import progress
-from skindeep.learn.methods.base import Method
+from skindeep.core.specs import require_within
+from skindeep.learn.methods.base import MAX_FACTOR, Method, TrainingSize
 from skindeep.models.classifier import Classifier
-from skindeep.models.layers import find_head, listening
 
 # The bank goes into every checkpoint, so for large data a round covers only as many images as fit.
 MAX_BANK_BYTES = 1 << 30
@@ -44,11 +44,15 @@ class Fictitious(Method):
     gamma: float = 1.0
 
     def __post_init__(self) -> None:
-        require(min(self.rounds, self.every, self.ascents) >= 1, "rounds, every and ascents must be at least 1.")
+        require_within(self, 1, 10_000, "rounds", "ascents")
+        require_within(self, 1, 100_000_000, "every")
+        require_within(self, 0, MAX_FACTOR, "gamma")
 
-    def attach(self, classifier: Classifier, images: int) -> nn.Module:
-        shape = classifier.preprocess.shape
-        self._per_round = max(1, min(images, MAX_BANK_BYTES // (2 * self.rounds * math.prod(shape))))
+    def attach(self, classifier: Classifier, size: TrainingSize) -> nn.Module:
+        shape, images = classifier.preprocess.shape, size.images
+        most = MAX_BANK_BYTES // (2 * math.prod(shape))
+        require(self.rounds <= most, f"With images of this size, rounds may be at most {most}, found {self.rounds}.")
+        self._per_round = min(images, most // self.rounds)
         self._bank, self._images = Bank(self.rounds * self._per_round, shape), images
         return self._bank
 
@@ -68,19 +72,15 @@ class Fictitious(Method):
         bonus: Callable[[Tensor], Tensor | float],
     ) -> None:
         """Add a round of images that raise the loss and `bonus`, yet stay near in the last hidden features."""
-        bank, head = (
-            self._bank,
-            find_head(classifier.network, classifier.outputs if classifier.outputs > 2 else None)[1],
-        )
+        bank = self._bank
         end = int(bank.filled) + self._per_round
-        with progress("Making fictitious images", self._per_round) as bar, listening(head, to_input=True) as features:
+        with progress("Making fictitious images", self._per_round) as bar:
             for start, (inputs, labels) in _numbered(batches, int(bank.filled), end):
                 images, labels = self.blend(
                     classifier.denormalize(inputs), labels, torch.rand(len(labels), 2, device=labels.device)
                 )
                 for ascent in range(self.ascents):
-                    logits = classifier(images.requires_grad_())
-                    hidden = features.pop()
+                    hidden, logits = classifier.features(images.requires_grad_())
                     if ascent == 0:
                         origin = hidden.detach()
                     gain = cross_entropy(logits, labels) - self.gamma * mse_loss(hidden, origin) + bonus(images)

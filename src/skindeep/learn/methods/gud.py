@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from skindeep.learn.methods.base import Context, Loss
+from skindeep.learn.methods.base import Context
 from skindeep.learn.methods.fictitious import Fictitious
 from skindeep.models.classifier import Classifier
 
@@ -15,6 +15,6 @@ class Gud(Fictitious):
     def run_round(self, step: int, classifier: Classifier, batches: Iterator[tuple[Tensor, Tensor]]) -> None:
         self.fill(classifier, batches, lambda _: 0.0)
 
-    def loss(self, inner: Loss, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
+    def substitute(self, inputs: Tensor, labels: Tensor, context: Context) -> tuple[Tensor, Tensor]:
         images, labels = self.blend(context.classifier.denormalize(inputs), labels, context.draws.uniform(2))
-        return inner(context.classifier.normalize(images), labels)
+        return context.classifier.normalize(images), labels

@@ -6,13 +6,26 @@ from itertools import islice
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool2d, mse_loss
+from torch.nn.functional import mse_loss
 
-from skindeep.learn.methods.base import Context, Loss
+from skindeep.core.specs import require_within
+from skindeep.learn.methods.base import MAX_FACTOR, Context, Loss
 from skindeep.learn.methods.fictitious import Fictitious
 from skindeep.models.classifier import Classifier
 
 _SIDE, _HIDDEN, _CODE = 32, 400, 20
+
+
+def pooled(images: Tensor, side: int) -> Tensor:
+    """As `adaptive_avg_pool2d`, which MPS has only for sizes that divide."""
+
+    def averaging(length: int) -> Tensor:
+        edges = torch.arange(side + 1, device=images.device)[:, None] * length
+        pixels = torch.arange(length, device=images.device) * side
+        inside = ((pixels + side > edges[:-1]) & (pixels < edges[1:])).to(images.dtype)
+        return inside / inside.sum(1, keepdim=True)
+
+    return averaging(images.shape[2]) @ images @ averaging(images.shape[3]).T
 
 
 def _discrepancy(codes: Tensor) -> Tensor:
@@ -33,6 +46,11 @@ class MAda(Fictitious):
     inner_lr: float = 1e-4
     encoder_steps: int = 1000
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_within(self, 0, MAX_FACTOR, "beta", "inner_lr")
+        require_within(self, 0, 1_000_000, "encoder_steps")
+
     def run_round(self, step: int, classifier: Classifier, batches: Iterator[tuple[Tensor, Tensor]]) -> None:
         """Fit a Wasserstein auto-encoder to the images so far, then seek images that it cannot reconstruct."""
         values, device = classifier.preprocess.channels * _SIDE**2, classifier.mean.device
@@ -43,7 +61,7 @@ class MAda(Fictitious):
         optimizer = torch.optim.Adam([*encode.parameters(), *decode.parameters()], 1e-3, fused=True)
 
         def encode_with_error(images: Tensor) -> tuple[Tensor, Tensor]:
-            flat = adaptive_avg_pool2d(images, _SIDE).flatten(1)
+            flat = pooled(images, _SIDE).flatten(1)
             codes = encode(flat)
             return codes, mse_loss(decode(codes), flat)
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from skindeep.core.errors import require
-from skindeep.learn.methods.base import Context, Loss, Method
+from skindeep.core.specs import require_within
+from skindeep.learn.methods.base import MAX_FACTOR, Context, Loss, Method, TrainingSize
 from skindeep.models.classifier import Classifier
 from skindeep.models.layers import early_layer, listening
 
@@ -17,9 +17,9 @@ class Par(Method):
     weight: float = 1.0
 
     def __post_init__(self) -> None:
-        require(self.weight >= 0, f"weight must be at least 0, found {self.weight}.")
+        require_within(self, 0, MAX_FACTOR, "weight")
 
-    def attach(self, classifier: Classifier, images: int) -> nn.Module:
+    def attach(self, classifier: Classifier, size: TrainingSize) -> nn.Module:
         self._layer = early_layer(classifier.network)
         with torch.no_grad(), listening(self._layer) as heard:
             classifier(torch.zeros(2, *classifier.preprocess.shape, device=classifier.mean.device))

@@ -1,12 +1,12 @@
 """Pro-RandConv (Choi et al., CVPR 2023): cross-entropy on each image and on its transformed copy."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from torch import Tensor
 
-from skindeep.core.errors import require
-from skindeep.learn.methods.base import FILTER_CUES, Context, Method, Views
+from skindeep.core.preprocess import MAX_SIDE
+from skindeep.core.specs import require_within
+from skindeep.learn.methods.base import FILTER_CUES, Context, Defaults, Method, Views
 from skindeep.transforms.pro_randconv import ProRandConv
 
 
@@ -18,9 +18,8 @@ class ProRandConvMethod(Method):
     per_image = False
 
     def __post_init__(self) -> None:
-        require(
-            1 <= self.repeats <= 100 and (self.offset or 0) >= 0, "repeats must be 1 to 100, and offset at least 0."
-        )
+        require_within(self, 1, 100, "repeats")
+        require_within(self, 0, MAX_SIDE, "offset")
 
     def perturbs(self) -> frozenset[str]:
         return FILTER_CUES
@@ -28,7 +27,7 @@ class ProRandConvMethod(Method):
     def views(self) -> Views:
         return Views(2, with_original=True, supervise_all=True)
 
-    def defaults(self) -> dict[str, Any]:
+    def defaults(self) -> Defaults:
         return {"recalibrate": True}
 
     def augment(self, inputs: Tensor, context: Context) -> Tensor:

@@ -1,13 +1,13 @@
 """RandConv with the consistency loss (Xu et al., ICLR 2021)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from torch import Tensor
 
 from skindeep.core.errors import InputError, require
 from skindeep.core.messages import warn
-from skindeep.learn.methods.base import FILTER_CUES, Context, Method, Views
+from skindeep.core.specs import require_within
+from skindeep.learn.methods.base import FILTER_CUES, MAX_FACTOR, Context, Defaults, Method, TrainingSize, Views
 from skindeep.models.classifier import Classifier
 from skindeep.models.layers import batch_norms
 from skindeep.transforms.randconv import RandConv
@@ -26,7 +26,7 @@ class RandConvMethod(Method):
         require(
             self.keep is None or not self.mix, "randconv's keep needs mix=false: write randconv:mix=false,keep=0.5."
         )
-        require(self.weight >= 0, f"weight must be at least 0, found {self.weight}.")
+        require_within(self, 0, MAX_FACTOR, "weight")
         keep = 0.0 if self.mix else 0.5 if self.keep is None else self.keep
         try:
             self._transform = RandConv(self.sizes, self.mix, keep=keep, per_image=self.per_image)
@@ -39,10 +39,10 @@ class RandConvMethod(Method):
     def views(self) -> Views:
         return Views(3, self.weight, self.chain) if self.weight else Views()
 
-    def defaults(self) -> dict[str, Any]:
+    def defaults(self) -> Defaults:
         return {"recalibrate": True}
 
-    def attach(self, classifier: Classifier, images: int) -> None:
+    def attach(self, classifier: Classifier, size: TrainingSize) -> None:
         if not self.per_image and batch_norms(classifier):
             warn(
                 "A kernel per batch makes BatchNorm's statistics swing, and can cost much accuracy. "

@@ -2,13 +2,14 @@
 
 from dataclasses import astuple, replace
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from skindeep.learn.methods.base import Context, Loss, Method, Views
+from skindeep.core.errors import require
+from skindeep.learn.methods.base import Context, Defaults, Loss, Method, Views
+from skindeep.learn.methods.fictitious import Fictitious
 from skindeep.transforms.consistency import consistency_loss
 
 
@@ -17,7 +18,18 @@ class Recipe:
         self.methods = methods
         self.views = Views(*map(max, zip(*(astuple(method.views()) for method in methods), strict=True)))
         self.perturbs = frozenset().union(*(method.perturbs() for method in methods))
-        self.defaults: dict[str, Any] = {key: value for method in methods for key, value in method.defaults().items()}
+        self.defaults = Defaults()
+        for method in methods:
+            self.defaults |= method.defaults()
+        self.samples_evenly = any(method.samples_evenly for method in methods)
+        self._weighing = [method for method in methods if method.needs_groups]
+        self.needs_groups = bool(self._weighing)
+        self.first_round = min((method.every for method in methods if isinstance(method, Fictitious)), default=None)
+        require(len(self._weighing) <= 1, "Name group-dro only once.")
+        require(
+            not (self.needs_groups and self.first_round),
+            "group-dro cannot join gud or m-ada, whose made-up images belong to no group. Use balanced with them.",
+        )
         self.has_own_optimizer = any(method.has_own_optimizer for method in methods)
         self._per_image = all(method.per_image for method in methods)
 
@@ -43,6 +55,7 @@ class Recipe:
     def loss(self, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
         loss: Loss = partial(self._task_loss, context)
         for method in self.methods:
+            inputs, labels = method.substitute(inputs, labels, context)
             loss = _wrapped(method, loss, context)
         return loss(inputs, labels)
 
@@ -53,11 +66,13 @@ class Recipe:
         with context.autocast:
             logits = context.classifier.logits(batch, weights)
         by_view = logits.unflatten(0, (views.count, -1))
-        loss = (
-            cross_entropy(logits, labels.repeat(views.count))
-            if views.supervise_all
-            else cross_entropy(by_view[0], labels)
-        )
+        supervised = views.count if views.supervise_all else 1
+        scores, targets = by_view[:supervised].flatten(0, 1), labels.repeat(supervised)
+        if self._weighing:
+            losses = cross_entropy(scores, targets, reduction="none").view(supervised, -1).mean(0)
+            loss = (losses * self._weighing[0].image_weights(losses.detach(), context)).mean()
+        else:
+            loss = cross_entropy(scores, targets)
         return loss + views.consistency * consistency_loss(by_view) if views.consistency else loss
 
 

@@ -1,11 +1,10 @@
 """This project's own recipe: three resurfaced views that must agree, and an average of the weights."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from torch import Tensor
 
-from skindeep.learn.methods.base import FILTER_CUES, Context, Method, Views
+from skindeep.learn.methods.base import FILTER_CUES, Context, Defaults, Method, Views
 from skindeep.transforms.resurface import Resurface
 
 
@@ -21,7 +20,7 @@ class Skindeep(Method):
     def views(self) -> Views:
         return Views(3, 3.0, supervise_all=True)
 
-    def defaults(self) -> dict[str, Any]:
+    def defaults(self) -> Defaults:
         return {"average": 0.05}
 
     def augment(self, inputs: Tensor, context: Context) -> Tensor:
