@@ -1,10 +1,11 @@
 """Choosing a cure from an audit's findings."""
 
-from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import NamedTuple
 
 from torch import nn
 
+from skindeep.core.folders import Json
 from skindeep.measure.probes.reliance import SWAPS
 
 CUES = tuple(SWAPS)
@@ -29,9 +30,10 @@ def fine_tuning(model: nn.Module, side: int, gentle: bool) -> dict[str, float]:
     return settings | {"keep_start": 0.3} if gentle else settings
 
 
-def prescribe(audit: Mapping[str, Any], keep: Collection[str]) -> Prescription:
+def prescribe(audit: Json, keep: Collection[str]) -> Prescription:
     """Treat each flagged cue that is not kept. With none, fall back on the mildest change that `keep` allows."""
-    pulls = {cue: found["pull"] for cue, found in audit["reliance"].items() if found["flagged"] and cue not in keep}
+    curable = {cue: found for cue, found in audit["reliance"].items() if cue in CUES and cue not in keep}
+    pulls = {cue: found["pull"] for cue, found in curable.items() if found["flagged"]}
     treated = list(pulls) or ["color" if "texture" in keep else "texture"]
     gentle = max(pulls.values(), default=0) < _DOMINANT
     reasons = [f"{cue.capitalize()} pulls by {100 * pull:.0f} points." for cue, pull in pulls.items()]
