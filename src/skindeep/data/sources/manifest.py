@@ -25,6 +25,7 @@ class Manifest(Table):
 
     def __init__(self, sheets: dict[str, Sheet], root: Path, choices: Choices) -> None:
         self._sheets = list(sheets.values())
+        self._sheet_rows: np.ndarray | None = None  # where rows are not in the sheets' order
         self._starts = np.cumsum([0, *map(len, self._sheets)])
         self.count, self.where = int(self._starts[-1]), self._sheets[0].path
         check_rows(self.count, self.where)
@@ -36,7 +37,6 @@ class Manifest(Table):
             require(self.locator.root.is_dir(), f"#root= names no folder: {self.locator.root} does not exist.")
         blocks = [block for prefix, sheet in sheets.items() for block in _paths(prefix, sheet)]
         self._files = pa.chunked_array(blocks, pa.large_string()).combine_chunks()
-        self._sheet_rows: np.ndarray | None = None  # where rows are not in the sheets' order
 
     def extend(self, sheet: Sheet) -> None:
         self._sheets, self.count = [*self._sheets, sheet], self.count + len(sheet)

@@ -1,0 +1,226 @@
+"""DICOM, HEIC, signed values, and the deep layouts of PNG and TIFF."""
+
+import io
+import struct
+import subprocess
+import sys
+import warnings
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps, TiffImagePlugin
+
+from skindeep import InputError
+from skindeep.core.preprocess import Preprocess
+from skindeep.data.decode import decode, shown
+from skindeep.data.files import Unreadable, read_file
+from skindeep.data.imageset import open_data
+from skindeep.data.reader import Reader
+from skindeep.data.sources.base import Item
+from tests.data.pictures import SIZE, contents, encode, expected, pictures, read, write_folder
+from tests.data.test_images import tiff
+
+TWELVE_BITS = np.random.default_rng(0).integers(0, 4096, (*SIZE, 3), np.uint16)
+GRAY = TWELVE_BITS[..., 0]
+HOUNSFIELD = GRAY.astype(np.int16) - 1024
+
+
+def shown_as(raw, white=None, channels=1):
+    pixels = decode(Item("x", raw, 0), Preprocess(SIZE, channels), white).pixels
+    return np.squeeze(pixels / 255 if pixels.dtype == np.uint8 else pixels)
+
+
+def deep_png(values, color_type, *extra):
+    header = struct.pack(">IIBBBBB", values.shape[1], values.shape[0], 16, color_type, 0, 0, 0)
+    data = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
+    chunks = [b"IHDR" + header, *extra, b"IDAT" + data, b"IEND"]
+    framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+@pytest.mark.parametrize(("channels", "color_type"), [(1, 4), (3, 6)])
+def test_twelve_bits_with_alpha(tmp_path, channels, color_type):
+    colors, alpha = TWELVE_BITS[..., :channels], np.resize([65535, 0, 20000], (*SIZE, 1))
+    content = deep_png(np.dstack([colors, alpha]), color_type)
+    wanted = colors / 4095 * alpha / 65535 + 1 - alpha / 65535
+    np.testing.assert_allclose(shown_as(content, 4095, channels), wanted.squeeze(), atol=1e-6)
+    assert "#max=4095" in read(write_folder(tmp_path, pictures(1), lambda _: content))[1].warnings[0]
+
+
+@pytest.mark.parametrize(("channels", "color_type"), [(1, 0), (3, 2)])
+def test_a_deep_color_key_is_white(channels, color_type):
+    values = TWELVE_BITS[..., :channels].copy()
+    values[0], values[1, :, 0] = 7, 7
+    content = deep_png(values, color_type, b"tRNS" + b"\0\7" * channels)
+    wanted = np.where((values == 7).all(2, keepdims=True), 1, values / 4095)
+    np.testing.assert_allclose(shown_as(content, 4095, channels), wanted.squeeze(), atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "TIFF", "WEBP"])
+def test_a_large_color_profile_changes_nothing(kind):
+    pixels = pictures()[0][0]
+    assert np.array_equal(shown_as(encode(pixels, kind, icc_profile=bytes(1_500_000))), shown_as(encode(pixels, kind)))
+
+
+def blocked_tiff(values, planar, tile=None):
+    """Deflated strips of 3 rows, or tiles."""
+    height, width, bands = values.shape
+    rows, columns = tile or (3, width)
+    padded = np.pad(values, ((0, rows), (0, columns), (0, 0))) if tile else values
+    planes = np.split(padded, bands, 2) if planar else [padded]
+    corners = [(top, left) for top in range(0, height, rows) for left in range(0, width, columns)]
+    blocks = [zlib.compress(p[y : y + rows, x : x + columns].tobytes()) for p in planes for y, x in corners]
+    lengths = list(map(len, blocks))
+    offsets = (1024 + np.cumsum([0, *lengths[:-1]])).tolist()
+    fields = {256: [width], 257: [height], 258: [8 * values.itemsize] * bands, 259: [8], 262: [2], 277: [bands]}
+    fields |= {284: [1 + planar], 339: [1 + "uif".index(values.dtype.kind)] * bands}
+    fields |= (
+        {322: [columns], 323: [rows], 324: offsets, 325: lengths} if tile else {273: offsets, 278: [3], 279: lengths}
+    )
+    entries, lists = b"", b""
+    for tag, numbers in sorted(fields.items()):
+        entries += struct.pack("<HHII", tag, 4, len(numbers), numbers[0] if len(numbers) == 1 else 256 + len(lists))
+        lists += struct.pack(f"<{len(numbers)}I", *numbers)
+    head = b"II*\0" + struct.pack("<IH", 8, len(fields)) + entries
+    return head.ljust(256, b"\0") + lists.ljust(768, b"\0") + b"".join(blocks)
+
+
+@pytest.mark.parametrize("tile", [None, (16, 16)])
+@pytest.mark.parametrize("planar", [False, True])
+@pytest.mark.parametrize("dtype", ["u1", "u2", "i2", "f2", "f4", "f8"])
+def test_color_tiffs_in_planes_tiles_and_floats(dtype, planar, tile):
+    values = (TWELVE_BITS // 16).astype(dtype)
+    np.testing.assert_array_equal(np.asarray(read_file(blocked_tiff(values, planar, tile), "x")), values)
+
+
+@pytest.mark.parametrize(("dtype", "predictor"), [("u2", 2), ("f4", 2), ("f4", 3)])
+def test_tiffs_that_libtiff_wrote_with_a_predictor(dtype, predictor):
+    tags = {TiffImagePlugin.PREDICTOR: predictor}
+    content = encode(GRAY.astype(dtype), "TIFF", compression="tiff_lzw", tiffinfo=tags, strip_size=100)
+    np.testing.assert_array_equal(read_file(content, "x")[..., 0], GRAY)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_deep_tiffs_are_turned_as_pillow_turns_them(orientation):
+    content = tiff(GRAY, tags={274: orientation})
+    wanted = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+    np.testing.assert_array_equal(read_file(content, "x")[..., 0], wanted)
+
+
+def test_a_legal_image_past_pillows_limit_gives_no_warning(monkeypatch):
+    contents = [encode(pictures()[0][0], kind) for kind in ("PNG", "JPEG", "TIFF")]
+    contents.append(encode(GRAY, "TIFF", compression="tiff_lzw"))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 60)
+    with warnings.catch_warnings(action="error"):
+        assert all(shown_as(content).shape == SIZE for content in contents)
+    assert Image.MAX_IMAGE_PIXELS == 60
+
+
+def test_importing_adds_no_filter_for_pillow():
+    script = "import skindeep.data.files, warnings; assert 'Bomb' not in str(warnings.filters)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_signed_values_share_one_range_in_any_container(tmp_path):
+    images = [HOUNSFIELD + 1024, HOUNSFIELD]  # the first alone shows no sign
+    np.savez(tmp_path / "a.npz", x=images, y=[0, 1])
+    folder = write_folder(tmp_path / "a", list(zip(images, "ab", strict=True)), tiff, ".tif")
+    for data in (tmp_path / "a.npz", folder, [(image, 0) for image in images]):
+        pixels, reader = read(data, channels=1)
+        np.testing.assert_allclose(pixels[..., 0] / 255, (np.array(images) + 32768.0) / 65535, atol=1e-6)
+        assert f"#min={HOUNSFIELD.min()}#max={GRAY.max()}" in reader.warnings[0]
+    for data in (tmp_path / "a.npz", folder):
+        pixels, reader = read(f"{data}#min=-160#max=240", channels=1)
+        np.testing.assert_allclose(pixels[..., 0] / 255, ((np.array(images) + 160) / 400).clip(0, 1), atol=1e-6)
+        assert not reader.warnings
+        with pytest.raises(InputError, match="#min=BLACK"):
+            read(f"{data}#max=4095")
+
+
+def dicom(values, colors="MONOCHROME2", bits=12, syntax=None, **tags):
+    pydicom = pytest.importorskip("pydicom")
+    data = pydicom.Dataset()
+    data.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
+    data.set_pixel_data(values, colors, bits)
+    data.update(tags)
+    if syntax:
+        data.compress(pydicom.uid.RLELossless)
+        data.file_meta.TransferSyntaxUID = syntax
+    data.save_as(file := io.BytesIO(), enforce_file_format=True)
+    return file.getvalue()
+
+
+def soft_tissue(values):
+    """The standard's linear window (PS3.3 C.11.2.1.2), at a center of 40 and a width of 400."""
+    return ((values - 39.5) / 399 + 0.5).clip(0, 1)
+
+
+WINDOW = {"WindowCenter": [40, 300], "WindowWidth": [400, 1500]}
+RESCALE = {"RescaleSlope": 1, "RescaleIntercept": -1024}
+SCANS = {
+    "bits stored": (GRAY, {}, GRAY / 4095),
+    "inverted": (GRAY, {"colors": "MONOCHROME1"}, 1 - GRAY / 4095),
+    "8 bits": ((GRAY // 16).astype(np.uint8), {"bits": 8, "colors": "MONOCHROME1"}, 1 - GRAY // 16 / 255),
+    "rescaled": (GRAY, RESCALE, GRAY / 4095),
+    "windowed": (GRAY, RESCALE | WINDOW, soft_tissue(HOUNSFIELD)),
+    "windowed and inverted": (GRAY, RESCALE | WINDOW | {"colors": "MONOCHROME1"}, 1 - soft_tissue(HOUNSFIELD)),
+    "negative slope": (GRAY, WINDOW | {"RescaleSlope": -1, "RescaleIntercept": 2000}, soft_tissue(2000.0 - GRAY)),
+    "signed": (HOUNSFIELD, {"bits": 16}, (HOUNSFIELD + 32768.0) / 65535),
+    "signed and windowed": (HOUNSFIELD, WINDOW | {"bits": 16}, soft_tissue(HOUNSFIELD)),
+    "run lengths": (GRAY, {"syntax": "1.2.840.10008.1.2.5"}, GRAY / 4095),
+    "color": ((TWELVE_BITS // 16).astype(np.uint8), {"colors": "RGB", "bits": 8}, TWELVE_BITS // 16 / 255),
+}
+
+
+@pytest.mark.parametrize("form", SCANS)
+def test_dicom_is_shown_as_the_standard_says(form):
+    values, tags, wanted = SCANS[form]
+    content = dicom(values, **tags)
+    np.testing.assert_allclose(shown_as(content, channels=3 if values.ndim == 3 else 1), wanted, atol=1e-5)
+    np.testing.assert_allclose(shown(Item("x", content, 0), None).image, 255 * wanted, atol=0.51)
+
+
+def test_dicom_with_a_lookup_table():
+    lookup = pytest.importorskip("pydicom").Dataset()
+    lookup.add_new("LUTDescriptor", "US", [4096, 0, 12])
+    lookup.add_new("LUTData", "US", (np.arange(4096) // 2).tolist())
+    np.testing.assert_allclose(shown_as(dicom(GRAY, VOILUTSequence=[lookup])), GRAY // 2 / 4095, atol=1e-6)
+
+
+def test_a_folder_of_dicom_without_extensions_and_the_users_own_window(tmp_path):
+    write_folder(tmp_path, write=lambda pixels: dicom(pixels.astype(np.uint16), bits=16), suffix="")
+    assert "#max=255" in read(tmp_path)[1].warnings[0]
+    assert contents(f"{tmp_path}#max=255") == expected()
+    write_folder(tmp_path, write=lambda pixels: dicom(pixels.astype(np.uint16), **RESCALE, **WINDOW), suffix="")
+    assert contents(f"{tmp_path}#min=-1024#max=-769") == expected()
+
+
+def test_what_keeps_a_file_from_being_read_is_named(monkeypatch):
+    with pytest.raises(Unreadable, match="3 frames"):
+        shown_as(dicom(np.stack([GRAY] * 3)))
+    lossless = dicom(GRAY, syntax="1.2.840.10008.1.2.4.70")
+    with pytest.raises(Unreadable, match="decoder must be installed.*pylibjpeg|Unable to decode"):
+        shown_as(lossless)
+    for module, content, extra in (("pydicom", lossless, "dicom"), ("pillow_heif", b"\0\0\0\x18ftypheic", "heic")):
+        monkeypatch.setitem(sys.modules, module, None)
+        with pytest.raises(Unreadable, match=rf"pip install '.\[{extra}\]'"):
+            shown_as(content)
+
+
+def test_heic_is_read_upright():
+    heif = pytest.importorskip("pillow_heif")
+    pixels, tags = np.kron(np.uint8([[20, 90, 160], [230, 160, 20]]), np.ones((32, 32), np.uint8)), Image.Exif()
+    tags[0x0112] = 6
+    heif.from_pillow(Image.fromarray(np.rot90(pixels)).convert("RGB")).save(
+        file := io.BytesIO(), quality=95, exif=tags.tobytes()
+    )
+    assert np.abs(np.asarray(read_file(file.getvalue(), "x"))[..., 0] - pixels.astype(int)).mean() < 2
+
+
+def test_images_that_would_be_cropped_again_are_pointed_out(tmp_path):
+    images = open_data(write_folder(tmp_path))
+    for size, resize, count in ((SIZE, (10,), 1), (SIZE, (8,), 0), ((6, 6), (8,), 0)):
+        reader = Reader(images, Preprocess(size, resize=resize))
+        list(reader.batches(5, ""))
+        assert ["edges are cut off" in note and "--size 8x12" in note for note in reader.warnings] == [True] * count
