@@ -3,7 +3,7 @@
 The same from a shell, where a failed rule gives the exit status 3:
 
     skindeep audit MODEL DATA --out OUT --probe radial --limit 2000 \\
-        --require 'clean.accuracy>=0.9' --require 'probes.radial.drop<=0.2'
+        --require 'clean.balanced_accuracy>=0.9' --require 'probes.radial.balanced_accuracy>=0.7'
 """
 
 import sys
@@ -11,8 +11,8 @@ import sys
 import skindeep
 
 model, data, out = sys.argv[1:]
-rules = ["clean.accuracy>=0.9", "probes.radial.drop<=0.2"]
+# Balanced, since a model that always gives the commonest class can have a high accuracy, and no drop at all.
+rules = ["clean.balanced_accuracy>=0.9", "probes.radial.balanced_accuracy>=0.7"]
 result = skindeep.audit(model, data, out=out, probes=["radial"], limit=2000, require=rules)
-for rule in result.to_dict()["rules"]:
-    print("passed" if rule["passed"] else "FAILED", rule["rule"], "found", rule["value"])
+print(result)
 sys.exit(0 if result.passed else 3)

@@ -2,6 +2,7 @@ import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -42,3 +43,12 @@ def test_ci_gate(tmp_path, monkeypatch, labels, status):
         run("ci_gate.py")
     assert stop.value.code == status
     assert (tmp_path / "audit/report.html").is_file()
+
+
+def test_ci_gate_stops_a_model_that_always_gives_the_common_class(tmp_path, monkeypatch):
+    code = "from torch import nn\nbuild = lambda: nn.Sequential(nn.Flatten(), nn.Linear(12, 2), nn.Threshold(99, 0))"
+    (tmp_path / "net.py").write_text(code)
+    np.savez(tmp_path / "a.npz", images=np.zeros((20, 2, 2, 3), np.uint8), labels=np.arange(20) // 18)
+    monkeypatch.setattr(sys, "argv", ["", f"{tmp_path}/net.py:build", f"{tmp_path}/a.npz", f"{tmp_path}/audit"])
+    with pytest.raises(SystemExit, match="3"):
+        run("ci_gate.py")

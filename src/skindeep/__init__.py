@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from skindeep.transforms.resurface import Resurface
     from skindeep.workflows.audit import audit
     from skindeep.workflows.compare import compare
+    from skindeep.workflows.export import export
     from skindeep.workflows.harden import harden
     from skindeep.workflows.train import train
 
@@ -33,6 +34,7 @@ __all__ = [
     "audit",
     "compare",
     "consistency_loss",
+    "export",
     "harden",
     "train",
 ]
@@ -48,6 +50,7 @@ _HOMES = {
     "consistency_loss": "transforms.consistency",
     "audit": "workflows.audit",
     "compare": "workflows.compare",
+    "export": "workflows.export",
     "harden": "workflows.harden",
     "train": "workflows.train",
 }

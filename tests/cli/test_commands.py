@@ -2,10 +2,10 @@ import subprocess
 import sys
 
 import pytest
+from typer.core import TyperGroup
 
 import skindeep
 from skindeep.cli.commands import app
-from skindeep.measure.probes import PROBES
 from tests.learn.tiny import MODEL, save_pictures
 
 COMMANDS = [command.callback.__name__ for command in app.registered_commands]
@@ -27,8 +27,11 @@ def test_every_command_has_help_and_refuses_an_unknown_flag(cli, command):
     assert (refused.returncode, refused.stdout) == (2, "") and "--outt" in refused.stderr
 
 
-def test_the_help_names_every_probe(cli):
-    assert [name for name in PROBES if name not in cli("audit", "--help").stdout] == []
+def test_a_quoted_pattern_reaches_the_command_as_typed_also_on_windows(cli, monkeypatch):
+    asked = {}
+    monkeypatch.setattr(TyperGroup, "main", lambda _, **options: sys.exit(asked.update(options)))
+    cli("--version")
+    assert asked["windows_expand_args"] is False
 
 
 def test_the_version(cli):

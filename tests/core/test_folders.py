@@ -55,7 +55,7 @@ def test_a_failure_before_any_result_leaves_nothing(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [(None, "holds no audit.json"), ("{", "Cannot read"), ('{"format": 2}', "Upgrade")]
+    ("content", "message"), [(None, "holds no audit.json"), ("{", "Cannot read"), ('{"format": 99}', "Upgrade")]
 )
 def test_an_unreadable_result_names_the_cause(tmp_path, content, message):
     if content:

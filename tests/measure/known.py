@@ -21,9 +21,13 @@ def linear(weights=None):
     return nn.Sequential(nn.Flatten(), layer)
 
 
-def answers(images, weights=None):
+def logits(images, weights=None):
     """For floats in [0, 1]."""
-    return (images.reshape(len(images), -1) @ (matrix() if weights is None else weights).T + BIAS).argmax(1)
+    return images.reshape(len(images), -1) @ (matrix() if weights is None else weights).T + BIAS
+
+
+def answers(images, weights=None):
+    return logits(images, weights).argmax(1)
 
 
 def arrays(count=90, seed=0):

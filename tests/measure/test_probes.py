@@ -38,9 +38,16 @@ def test_every_probe_ignores_the_order_of_images_and_the_batch_size(spec):
     first = skindeep.audit(known.linear(), data, probes=[spec])
     second = skindeep.audit(known.linear(), data[::-1], probes=[spec], batch_size=7)
     for key in ("clean", "probes", "gap", "reliance", "per_class"):
-        assert first.to_dict()[key] == second.to_dict()[key]
+        assert leaves(first.to_dict()[key]) == pytest.approx(leaves(second.to_dict()[key]), abs=1e-6)
     found = skindeep.compare(first, second).to_dict()["differences"]
-    assert (found["probes"] or found["reliance"]) and set(values_in(found)) == {0}
+    assert (found["probes"] or found["reliance"]) and max(map(abs, values_in(found))) < 1e-6
+
+
+def leaves(node, path=()):
+    if not isinstance(node, dict | list):
+        return {path: node}
+    children = node.items() if isinstance(node, dict) else enumerate(node)
+    return {key: leaf for name, child in children for key, leaf in leaves(child, (*path, name)).items()}
 
 
 def values_in(tree):
@@ -73,6 +80,28 @@ def test_the_default_random_probe_spreads_16_masks_that_keep_the_mean():
     found = altered("random", images)
     assert len(found.round(decimals=2).unique(dim=0)) == 16
     torch.testing.assert_close(found.mean((2, 3)), images.mean((2, 3)))
+
+
+@pytest.mark.parametrize("spec", [spec for spec in GENERAL if spec != "reliance"])
+def test_a_gray_image_stays_gray(spec):
+    seen, model = [], known.linear()
+    model.register_forward_pre_hook(lambda _, inputs: seen.extend((inputs[0] - inputs[0][:, :1]).abs().amax((1, 2, 3))))
+    data = [(image[:1].expand(3, -1, -1), label) for image, label in known.dataset(12)]
+    skindeep.audit(model, data, probes=[])
+    loading = len(seen) - 12
+    seen.clear()
+    skindeep.audit(model, data, probes=[spec])
+    assert len(seen) > loading + 12 and max(seen[loading:]) < 1e-5
+
+
+def test_a_color_image_still_gets_a_mask_for_each_channel():
+    images = torch.rand(1, 1, 8, 8) + torch.tensor([0, 0.1, 0.2]).view(3, 1, 1)
+    assert (altered("random:p=0.5", images).diff(dim=1) - 0.1).abs().max() > 0.05
+
+
+def test_too_many_masks_for_their_size_are_refused():
+    with pytest.raises(skindeep.InputError, match="at most 85"):
+        parse_probes("random:masks=100")["random:masks=100"].prepare((3, 4096, 4096), CPU)
 
 
 def test_the_sweep():

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from skindeep.display.figures import figure, legend, png_bytes
 from skindeep.display.wording import span, text_table
-from skindeep.report.findings import advice, audit_finding
+from skindeep.report.advice import advice
+from skindeep.report.findings import audit_finding
+from tests.measure import known
 
 
 def with_color(audit, interval, flagged_classes=()):
@@ -50,12 +52,29 @@ def test_the_largest_clear_drop_is_named_as_sensitivity(full_audit):
 def test_the_next_command_survives_the_shell(full_audit):
     content = full_audit.to_dict()
     content["model"] |= {"name": "my run's $HOME", "kind": "built-in"}
+    content["request"]["flags"] = ["--size", "16"]
     content["data"]["source"] = "a b.parquet#domain=photo"
     words = shlex.split(advice(content).command)
     assert words[:3] == ["skindeep", "harden", "my run's $HOME"]
     assert words[words.index("--val") + 1] == "a b.parquet#domain=photo"
     assert words[words.index("--shift") + 1] == f"<s>={content['shifts']['<s>']['source']}"
-    assert "--keep color" in " ".join(advice(content).notes)
+    assert "--keep color" in " ".join(advice(content).notes) and "--size" in words
+
+
+def test_the_advice_for_a_module_is_python_and_an_export_gets_no_command(full_audit):
+    assert "skindeep.harden(model, " in str(full_audit) and "skindeep harden" not in str(full_audit)
+    content = full_audit.to_dict()
+    content["request"]["trainable"] = False
+    assert advice(content).command == ""
+
+
+def test_the_advised_command_runs(tmp_path, cli):
+    data = known.save(tmp_path / "a b.npz")
+    flags = ["--probe", "noise", "--mean", "0.5", "--shift", f"night={data}", "--out", tmp_path / "audit"]
+    printed = cli("audit", f"{known.__file__}:linear", data, *flags).stdout
+    words = shlex.split(next(line for line in printed.splitlines() if line.startswith("  skindeep")))
+    words = [data if word == "TRAINING_DATA" else word for word in words[1:-1]]
+    assert "--mean" in words and cli(*words, tmp_path / "hardened", "--steps", 1).returncode == 0
 
 
 @given(st.lists(st.text(st.characters(max_codepoint=127)), min_size=1, max_size=5))

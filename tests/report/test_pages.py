@@ -32,18 +32,21 @@ def test_audit_report_shows_the_stored_figures(full_audit, open_report):
     assert (
         page.inner_text(".lead") == "The model leans on color. On the shift, <s>, accuracy falls from 100.0% to 33.3%."
     )
-    clean, shift, radial, *_ = rows_of(page, "#accuracy")
+    clean, shift, radial, *_ = rows_of(page, ".accuracy")
     assert clean == "clean 60 images 100.0% 94.0 to 100.0"  # Wilson's lower end is 60 / (60 + 1.96²)
     assert shift.startswith("shift <s> 60 images 33.3%")
-    assert "history unknown" in radial
-    assert "flagged" in rows_of(page, "#reliance")[0].replace("not flagged", "")
+    assert radial.startswith("radial fine detail removed")
+    assert page.inner_text("body").count("history unknown") == str(full_audit).count("history unknown") == 1
+    assert rows_of(page, ".confusion")[3:] == ["<b> 20 0 0", "=1+1 20 0 0", "$x$ 20 0 0"]
+    assert rows_of(page, ".scores")[1].startswith("shift <s> 33.3%")
+    assert "flagged" in rows_of(page, ".reliance")[0].replace("not flagged", "")
     assert "on a sample of 60 images" in page.inner_text(".chart")
     assert page.locator(".mask img").count() == 2
     assert page.locator("img[alt=donor]").count() == sum(
         len(entry["flipped"]) for key, entry in content["samples"].items() if key.startswith("reliance")
     )
     assert page.locator("img[alt=donor]").count() > 0
-    assert page.locator("h2", has_text="Fourier heat map").count() == 1
+    assert [page.locator("h2", has_text=title).count() for title in ("Fourier heat map", "Reliability")] == [1, 1]
 
 
 def test_warnings_and_failed_rules_come_before_the_finding(full_audit, open_report):
@@ -86,7 +89,7 @@ def test_a_thousand_classes_and_shape_bias(full_audit, open_report, tmp_path):
     page = open_report(tmp_path)
     assert page.locator(".classes tbody th:visible").all_inner_texts() == [f"class {n}" for n in range(999, 979, -1)]
     assert page.locator(".classes tbody th", has_text="class").count() == 1000
-    assert rows_of(page, "#shape-bias") == ["All classes 25.0% 10.0 to 50.0", "cat –"]
+    assert rows_of(page, ".shape-bias") == ["All classes 25.0% 10.0 to 50.0", "cat –"]
     assert "named the shape for 20.0% and the texture for 60.0%" in page.inner_text(".finding")
     assert "skindeep harden" not in page.inner_text("body") + audit_text(content)
     subset = "The model chose among all its 21,841 classes, though the data holds only 1,000."

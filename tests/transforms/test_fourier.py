@@ -1,3 +1,5 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 import torch
@@ -59,16 +61,20 @@ def test_a_batch_of_many_chunks_is_filtered_whole():
     np.testing.assert_allclose(RadialFilter(11)(images), masked(images, centered_disc(32, 32, 11)), atol=1e-5)
 
 
+def first_masks(count, *arguments, **options):
+    return torch.cat(list(islice(random_masks(*arguments, **options), count)))
+
+
 def test_the_shares_of_kept_halved_and_removed_modes():
-    masks = random_masks((3, 32, 32), 0.1, seed=0, count=64)
+    masks = first_masks(64, (3, 32, 32), 0.1, seed=0)
     assert [float((masks == gain).float().mean()) for gain in (1, 0.5, 0)] == pytest.approx(
         [0.81, 0.18, 0.01], abs=0.01
     )
 
 
 def test_only_a_protected_mask_always_keeps_the_mean():
-    assert random_masks((3, 8, 8), 0.5, 0, count=8, protect_mean=True)[..., 0, 0].all()
-    assert not random_masks((3, 8, 8), 0.5, 0, count=8)[..., 0, 0].all()
+    assert first_masks(8, (3, 8, 8), 0.5, 0, protect_mean=True)[..., 0, 0].all()
+    assert not first_masks(8, (3, 8, 8), 0.5, 0)[..., 0, 0].all()
 
 
 def test_one_filter_serves_changing_sizes_and_radii():

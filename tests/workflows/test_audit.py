@@ -48,7 +48,7 @@ def test_the_folder_holds_what_the_result_does(default):
     }
     assert result == json.loads((default.out / "audit.json").read_text())
     assert list(result["probes"]) == ["radial", "random", "sweep", "reliance"]
-    assert (result["format"], result["clean"]["accuracy"], result["warnings"]) == (1, 0.9, [])
+    assert (result["format"], result["clean"]["accuracy"], result["warnings"]) == (2, 0.9, [])
     assert {"pull", "interval", "flagged"} <= result["reliance"]["color"].keys() & result["reliance"]["texture"].keys()
 
 
@@ -166,18 +166,18 @@ def test_a_failed_rule_gives_status_3_with_all_results_written(tmp_path, cli):
     assert cli(*command, "--require", "reliance.color.pull<=1").returncode == 3
 
 
-def paths_to_numbers(node, path=()):
+def rules_that_just_hold(node, path=()):
     if isinstance(node, dict | list):
         for key, child in node.items() if isinstance(node, dict) else enumerate(node):
-            yield from paths_to_numbers(child, (*path, str(key)))
+            yield from rules_that_just_hold(child, (*path, str(key)))
     elif isinstance(node, int | float):
-        yield ".".join(path)
+        yield f"{'.'.join(path)}>={float(node)}"
 
 
 def test_a_rule_can_name_every_figure(default):
     result = default.to_dict()
     figures = {key: result[key] for key in ("clean", "probes", "gap", "reliance", "shifts", "per_class")}
-    rules = [f"{path}>=-2" for path in ("data.images", "data.classes", *paths_to_numbers(figures))]
+    rules = ["data.images>=90", "data.classes>=3", *rules_that_just_hold(figures)]
     shifts = {"other": result["shifts"]["other"]["source"]}
     assert skindeep.audit(known.linear(), result["data"]["source"], shifts=shifts, require=rules).passed
 
@@ -187,6 +187,8 @@ def test_a_rule_can_name_every_figure(default):
     [
         ({"require": ["probes.radial.dorp<=1"], "probes": ["radial"]}, "Did you mean 'drop'"),
         ({"require": ["shifts.nihgt.accuracy>=0"], "shifts": {"night": known.dataset()}}, "Did you mean 'night'"),
+        ({"require": ["probes.radial.drop<=20"], "probes": ["radial"]}, "can never fail"),
+        ({"require": ["clean.auroc.low>=90"]}, "can never hold"),
         ({"probes": ["radail"]}, "Did you mean 'radial'"),
         ({"shifts": {"night": "absent"}}, "does not exist"),
         ({"limit": 0}, "at least 1"),

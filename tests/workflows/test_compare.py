@@ -1,9 +1,10 @@
 import json
 
+import numpy as np
 import pytest
 
 import skindeep
-from skindeep.measure.statistics import paired
+from skindeep.measure.statistics import Paired
 from tests.measure import known
 
 WORSE = known.matrix() + known.matrix(1)
@@ -39,7 +40,7 @@ def test_differences_are_last_minus_first_and_paired_by_image(pair):
         (found["shifts"]["night"]["accuracy"], gains(night / 255, night_labels)),
     ):
         assert entry["value"] == pytest.approx(series.mean()) and series.any()
-        assert [entry["low"], entry["high"]] == pytest.approx(paired(series).interval)
+        assert [entry["low"], entry["high"]] == pytest.approx(Paired.of(series).interval(np.arange(len(series))))
     assert found["gap"]["value"] == pytest.approx(pair[1].to_dict()["gap"] - pair[0].to_dict()["gap"])
 
 
@@ -52,6 +53,12 @@ def test_folders_give_what_results_do_and_rules_set_the_status(pair, tmp_path, c
     assert cli("compare", *folders[::-1], "--out", tmp_path / "down", "--require", rule).returncode == 3
     assert (tmp_path / "down/report.html").is_file()
     assert cli("compare", *folders, "--out", tmp_path / "down").returncode == 2
+
+
+@pytest.mark.parametrize("rule", ["differences.clean.accuracy.low>=-2", "audits.1.clean.balanced_accuracy<=90"])
+def test_a_rule_that_cannot_fail_is_refused(pair, rule):
+    with pytest.raises(skindeep.InputError, match="can never fail"):
+        skindeep.compare(*pair, require=rule)
 
 
 def test_of_three_audits_each_is_set_against_the_first(pair):

@@ -110,3 +110,22 @@ def test_a_stopped_run_resumes_to_the_same_result(hardened, files, tmp_path, mon
 def test_bad_input_names_its_fault(files, options, message):
     with pytest.raises(skindeep.InputError, match=message):
         harden(files, **options)
+
+
+def test_one_class_and_torchrun_are_refused_before_any_work(files, monkeypatch):
+    with pytest.raises(skindeep.InputError, match="two classes"):
+        skindeep.harden(MODEL, [(torch.rand(3, 8, 8), 0)] * 30)
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(skindeep.InputError, match="without torchrun"):
+        harden(files)
+
+
+def test_subjects_stay_on_one_side_or_are_counted_and_no_warning_is_repeated(files, tmp_path, caplog):
+    np.savez(tmp_path / "a.npz", **np.load(files[0]), plant=np.arange(80) // 4)
+    data = f"{tmp_path}/a.npz#label=labels"
+    split = skindeep.harden(MODEL, data, subject="plant", steps=1).to_dict()
+    assert (split["before"]["data"]["images"], split["before"]["data"]["subjects"]) == (8, 2)
+    caplog.clear()
+    shared = skindeep.harden(MODEL, data, val=f"{data}#rows=0:12", subject="plant", steps=1, mean=2).to_dict()
+    assert any("3 subject" in warning for warning in shared["warnings"])
+    assert len(set(caplog.messages)) == len(caplog.messages)

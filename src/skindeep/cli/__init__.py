@@ -17,7 +17,8 @@ def main() -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="skindeep")
+        # The shell has expanded what it should. On Windows, the default would also expand a quoted pattern.
+        app(prog_name="skindeep", windows_expand_args=False)
     except InputError as error:
         _fail(2, f"Error: {error}")
     except RunError as error:

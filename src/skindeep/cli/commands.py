@@ -21,6 +21,13 @@ def _given(**flags: Any) -> Any:
     return {name: value for name, value in flags.items() if value is not None}
 
 
+def _keep_freed_memory() -> None:
+    """The process is the command's own, so it may tune the allocator. The library does not."""
+    from skindeep.core.hardware import keep_freed_memory
+
+    keep_freed_memory()
+
+
 def _show_version(asked: bool) -> None:
     if asked:
         print(f"skindeep {__version__}")
@@ -43,6 +50,7 @@ def demo(
     """Train a plain and a RandConv model on generated digits, audit both, and compare them."""
     from skindeep.workflows.demo import NOTICE, demo
 
+    _keep_freed_memory()
     result = demo(out, **_given(seed=seed, device=device, precision=precision))
     print(NOTICE, end="\n\n")
     finish(result)
@@ -58,7 +66,14 @@ def audit(
     shifts: o.Shifts = None,
     limit: o.Limit = None,
     rules: o.Rules = None,
+    threshold: Annotated[
+        float | None, Option(metavar="P", help="With two classes, choose the second from this probability on.")
+    ] = None,
+    finding: Annotated[
+        str | None, Option(metavar="NAME", help="Audit one output of a multi-label model, as yes or no.")
+    ] = None,
     *,
+    columns: Columns,
     computing: Computing,
     options: ModelOptions,
 ) -> None:
@@ -66,7 +81,8 @@ def audit(
     from skindeep.workflows.audit import audit
 
     asked = _given(probes=probes or None, shifts=parse_pairs(shifts or [], "--shift"), limit=limit, require=rules)
-    finish(audit(model, data, out=out, computing=computing, options=options, **asked))
+    asked |= _given(threshold=threshold, finding=finding)
+    finish(audit(model, data, out=out, columns=columns, computing=computing, options=options, **asked))
 
 
 @app.command()
@@ -84,6 +100,7 @@ def train(
     """Train or fine-tune a model. The same command resumes a stopped run."""
     from skindeep.workflows.train import train
 
+    _keep_freed_memory()
     result = train(model, data, out=out, val=val, training=training, options=options, columns=columns)
     if os.environ.get("RANK", "0") == "0":
         print(result, printable(f"Run: {out}"), sep="\n")
@@ -114,6 +131,7 @@ def harden(
     keep: Annotated[list[str] | None, Option(metavar="CUE", help="A cue to leave alone: color or texture.")] = None,
     limit: o.Limit = None,
     *,
+    columns: Columns,
     tuning: TrainingOptions,
     options: ModelOptions,
 ) -> None:
@@ -121,7 +139,8 @@ def harden(
     from skindeep.workflows.harden import harden
 
     asked = _given(val=val, shifts=parse_pairs(shifts or [], "--shift"), keep=keep, limit=limit)
-    finish(harden(model, data, out=out, tuning=tuning, options=options, **asked))
+    _keep_freed_memory()
+    finish(harden(model, data, out=out, columns=columns, tuning=tuning, options=options, **asked))
 
 
 @app.command()
@@ -150,6 +169,7 @@ def study(
     from skindeep.studies.run import study
 
     flags = _given(scale=scale, ray=ray, device=device, precision=precision)
+    _keep_freed_memory()
     result = study(name, out, data=parse_pairs(data or [], "--data"), **flags)
     finish(result)
     if result.to_dict()["failures"]:

@@ -32,7 +32,8 @@ Probes = Annotated[
     Option(
         "--probe",
         metavar="SPEC",
-        help="radial, random, sweep, reliance, heatmap, shape-bias, noise or jpeg, as in radial:r=11. Repeatable.",
+        help="Such as radial:r=11, random, sweep, reliance, heatmap, shape-bias, noise, jpeg, or your own "
+        "FILE.py:FUNCTION. Repeatable.",
     ),
 ]
 Shifts = Annotated[
@@ -74,7 +75,7 @@ _FLAGS = {
     "weights": _flag(Path | None, "FILE", "A state dict or safetensors file; FILE#key=NAME picks one.", _MODEL),
     "size": Size,
     "resize": _flag(int | None, "N", "Resize the shorter side to this, then crop the center.", _MODEL),
-    "mean": _flag(str | None, "A,B,C", "Subtracted from pixels in 0 to 1.", _MODEL),
+    "mean": _flag(str | None, "A,B,C", "Subtracted from pixels in 0 to 1; red first.", _MODEL),
     "std": _flag(str | None, "A,B,C", "Divides them next.", _MODEL),
     "bgr": Annotated[bool | None, Option("--bgr", help="The model takes blue first.", rich_help_panel=_MODEL)],
     "output": _flag(str | None, "NAME", "Which of the model's outputs holds the scores.", _MODEL),

@@ -19,6 +19,9 @@ class Estimate(NamedTuple):
         """The side of zero on which the whole interval lies, or 0."""
         return 0 if self.low is None or self.high is None else (self.low > 0) - (self.high < 0)
 
+    def negated(self) -> "Estimate":
+        return Estimate(*(None if figure is None else 0 - figure for figure in (self.value, self.high, self.low)))
+
     def to_json(self) -> Json:
         return self._asdict()
 

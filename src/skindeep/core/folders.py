@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from skindeep.core.errors import InputError, blame_input, require, some
 
 # The format that this release writes, for each kind of folder. It reads every earlier one too.
-FORMATS = {"run": 1, "export": 1, "audit": 1, "compare": 1, "harden": 1, "scan": 1, "study": 1}
+FORMATS = {"run": 1, "export": 1, "audit": 2, "compare": 2, "harden": 2, "scan": 1, "study": 1}
 _REQUEST = ".request.json"
 PathLike = str | os.PathLike[str]
 Json = dict[str, Any]  # what a JSON or TOML file holds
@@ -77,7 +77,10 @@ class Output:
         """Record these facts about the request, or refuse if the results here came from other ones."""
         request = as_json(request)
         # A fact that an interrupted attempt never came to record cannot conflict.
-        changed = _differences(self._request, {key: value for key, value in request.items() if key in self._request})
+        # One that is newer than the folder, while those beside it are recorded, was not asked for then.
+        is_recorded = not request.keys().isdisjoint(self._request)
+        known = {key: value for key, value in request.items() if key in self._request or (is_recorded and value)}
+        changed = _differences(self._request, known)
         if self._in_use and (changed or not self._request):
             cause = f"results made with another {some(changed)}" if changed else "other files"
             raise InputError(f"{self.path} already holds {cause}. Nothing was overwritten: choose another --out.")

@@ -4,7 +4,8 @@ import logging
 import sys
 import unicodedata
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
 
 from tqdm import tqdm
 
@@ -17,7 +18,9 @@ def printable(text: str) -> str:
 
 
 def warn(message: str) -> str:
-    log.warning("Warning: %s", printable(message))
+    # A bar on a terminal makes way, so that the warning has a line of its own.
+    with tqdm.external_write_mode(sys.stderr) if sys.stderr.isatty() else nullcontext():
+        log.warning("Warning: %s", printable(message))
     return message
 
 
@@ -39,8 +42,23 @@ def each_warning_once(never: Sequence[str] = ()) -> Iterator[None]:
         log.removeFilter(is_new)
 
 
-def progress(title: str, total: int, unit: str = "image", done: int = 0, hidden: bool = False) -> tqdm:
-    interval = 0.2 if sys.stderr.isatty() else 5
-    return tqdm(
-        desc=printable(title), total=total, initial=done, unit=unit, delay=1, mininterval=interval, disable=hidden
-    )
+class _LogLines(tqdm):
+    """Where stderr is no terminal, a whole line now and then, in place of a bar that is drawn over itself."""
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> bool:
+        if msg is None:
+            print(self, file=sys.stderr)
+        return False
+
+    def close(self) -> None:
+        if not self.disable and self.last_print_t >= self.start_t + self.delay:
+            self.display()
+        self.disable = True
+        self._decr_instances(self)
+
+
+def progress(title: str, total: int | None, unit: str = "image", done: int = 0, hidden: bool = False) -> tqdm:
+    bar = partial(_LogLines, delay=10, mininterval=30, maxinterval=60, ncols=0)
+    if sys.stderr.isatty():
+        bar = partial(tqdm, delay=1, mininterval=0.2)
+    return bar(desc=printable(title), total=total, initial=done, unit=unit, disable=hidden)

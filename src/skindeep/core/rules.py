@@ -23,7 +23,7 @@ class Range:
         return {"value": self, "low": self, "high": self}
 
 
-SHARE, SIGNED_SHARE, COUNT = Range(0, 1), Range(-1, 1), Range(0)
+SHARE, SIGNED_SHARE, COUNT, UNBOUNDED = Range(0, 1), Range(-1, 1), Range(0), Range()
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Rule:
     bound: float
 
     def holds_for(self, value: object) -> bool:
-        return isinstance(value, int | float) and (value <= self.bound if self.at_most else value >= self.bound)
+        return isinstance(value, int | float) and bool(value <= self.bound if self.at_most else value >= self.bound)
 
     def check(self, result: Json) -> Json:
         """A figure that the request promised and the data did not give is null, and fails."""
@@ -60,7 +60,7 @@ def check_rules(rules: Iterable[Rule], outline: Json) -> None:
     for rule in rules:
         if not isinstance(span := _look_up(outline, rule.path), Range):
             continue
-        hint = "Figures are fractions: write 0.2 for 20%." if span.high <= 2 else ""
+        hint = "Figures are fractions: write 0.2 for 20%." if span.high <= 2 and rule.bound >= 1 else ""
         limits = f"is at least {span.low:g}" if span.high == math.inf else f"lies from {span.low:g} to {span.high:g}"
         always = rule.holds_for(span.low) and rule.holds_for(span.high)
         message = f"The rule {rule.text!r} can never {'fail' if always else 'hold'}, since {rule.path} {limits}. {hint}"

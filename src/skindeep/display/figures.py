@@ -36,6 +36,10 @@ _STYLE = {
 }
 
 
+def color_of(number: int) -> str:
+    return COLORS[number % len(COLORS)]
+
+
 @contextmanager
 def figure(width: float, height: float, dpi: int = 180, layout: Any = "constrained") -> Iterator[Figure]:
     """A figure of this size in inches. Call `png_bytes` inside the block, since ticks are made only when drawn."""

@@ -1,15 +1,13 @@
 """How figures are written, the same on the page and in the terminal. A figure that was not measured is a dash."""
 
 import unicodedata
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+from skindeep.core.estimate import Estimate
 from skindeep.core.messages import printable
 
 MISSING = "–"
-TRAINED_ON = {True: "trained on", False: "not trained on", None: "history unknown"}
 NO_EVIDENCE = "A probe marked “trained on” resembles the model's training, so a good figure there is no evidence."
-UNKNOWN_HISTORY = "“History unknown” means that nothing records whether the model was trained on that change."
 SENSITIVITY = "A drop shows sensitivity, not guilt: a filter also removes real evidence."
 
 
@@ -17,36 +15,25 @@ def percent(fraction: float | None) -> str:
     return MISSING if fraction is None else f"{fraction:.1%}"
 
 
+def number(value: float | None, signed: bool = False, scale: float = 100, decimals: int = 1) -> str:
+    return MISSING if value is None else f"{scale * value:{'+' if signed else ''}z.{decimals}f}"
+
+
 def points(fraction: float | None, signed: bool = False) -> str:
-    return MISSING if fraction is None else f"{100 * fraction:{'+' if signed else ''}z.1f}"
+    return number(fraction, signed)
 
 
-def span(interval: Sequence[float | None] | None, signed: bool = False) -> str:
-    return "" if not interval or None in interval else " to ".join(_end(end, signed) for end in interval)
+def span(interval: Sequence[float | None] | None, signed: bool = False, scale: float = 100, decimals: int = 1) -> str:
+    def end(value: float | None) -> str:
+        # A verdict turns on the side of zero where an interval ends, so rounding must not hide it.
+        shown = next((more for more in range(decimals, decimals + 6) if round(scale * (value or 0), more)), decimals)
+        return number(value, signed, scale, shown)
+
+    return "" if not interval or None in interval else " to ".join(map(end, interval))
 
 
-def _end(fraction: float | None, signed: bool) -> str:
-    """A verdict turns on the side of zero where an interval ends, so rounding must not hide it."""
-    if fraction and not round(100 * fraction, 1):
-        for decimals in range(2, 7):
-            if round(100 * fraction, decimals):
-                return f"{100 * fraction:{'+' if signed else ''}.{decimals}f}"
-    return points(fraction, signed)
-
-
-def span_of(difference: Mapping[str, Any], signed: bool = True) -> str:
-    return span((difference["low"], difference["high"]), signed)
-
-
-def change(difference: Mapping[str, Any]) -> str:
-    return f"{points(difference['value'], signed=True)} points (95% interval {span_of(difference)})"
-
-
-def direction(difference: Mapping[str, Any] | None) -> int:
-    """The sign of a difference, or 0 if its interval includes zero."""
-    if not difference or difference["low"] is None:
-        return 0
-    return 1 if difference["low"] > 0 else -1 if difference["high"] < 0 else 0
+def change(difference: Estimate) -> str:
+    return f"{points(difference.value, signed=True)} points (95% interval {span(difference.interval, signed=True)})"
 
 
 def listing(names: Sequence[str], most: int = 5) -> str:

@@ -13,7 +13,7 @@ from skindeep.learn.ranks import Ranks
 from skindeep.learn.settings import Settings
 from skindeep.measure.observations import CLEAN
 from skindeep.measure.probes import parse_probes
-from skindeep.measure.probes.base import Filter
+from skindeep.measure.probes.filter import Filter
 from skindeep.models.classifier import Classifier
 from skindeep.transforms import geometry
 from skindeep.transforms.base import Draws

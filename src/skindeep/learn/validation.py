@@ -15,7 +15,7 @@ from skindeep.learn.ranks import Ranks
 from skindeep.learn.store import Store
 from skindeep.measure.inference import Predictor
 from skindeep.measure.observations import CLEAN
-from skindeep.measure.probes.base import Alteration
+from skindeep.measure.probes.alteration import Alteration
 from skindeep.models.classifier import Classifier
 from skindeep.transforms.base import Draws
 

@@ -1,96 +1,120 @@
-"""Paired differences between audits of the same images."""
+"""Paired differences between audits of the same images: one metric, on two tables."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from skindeep.core.errors import require
-from skindeep.measure.observations import MAIN, Predictions
-from skindeep.measure.probes import parse_probes
-from skindeep.measure.statistics import gap_difference, paired
-from skindeep.measure.summary import gap_series
-
-Path = tuple[str, ...]
+from skindeep.core.errors import require, some
+from skindeep.core.estimate import Estimate
+from skindeep.core.folders import Json
+from skindeep.core.rules import Range
+from skindeep.measure.catalog import catalog, signature, stored_scope
+from skindeep.measure.metrics import Metric, merge_at
+from skindeep.measure.observations import MAIN, Observations
+from skindeep.measure.probes import stored_probes
+from skindeep.measure.probes.base import Probe
+from skindeep.measure.statistics import Statistic, difference
+from skindeep.measure.summary import outline
 
 
 @dataclass(frozen=True)
-class Audited:
+class NamedAudit:
     name: str
-    summary: dict[str, Any]
-    sets: Mapping[str, Predictions]
+    summary: Json
+    sets: Mapping[str, Observations]
 
-    def spelling_of(self, entry: dict[str, Any]) -> str | None:
-        """How this audit names the probe with the same kind and resolved settings as `entry`."""
-        same = (
-            spec
-            for spec, own in self.summary["probes"].items()
-            if all(own[k] == entry[k] for k in ("kind", "settings"))
-        )
-        return next(same, None)
+    @cached_property
+    def probes(self) -> dict[str, Probe]:
+        return stored_probes(self.summary)
+
+    @cached_property
+    def signatures(self) -> dict[str, str]:
+        return {spec: signature(probe, stored_scope(self.summary)) for spec, probe in self.probes.items()}
+
+    def outline(self) -> Json:
+        """For rules, the ranges of its figures. The rest of its summary stands as it is."""
+        return _overlaid(self.summary, outline(stored_scope(self.summary, self.sets), self.probes))
 
 
-def _aligned(first: Audited, last: Audited, shift: str) -> np.ndarray:
-    """For each of `last`'s rows, the row of the same image in `first`."""
+def _overlaid(content: Json, ranges: Json) -> Json:
+    def merged(own: object, other: object) -> object:
+        return _overlaid(own, other) if isinstance(own, dict) and isinstance(other, dict) else other
+
+    return {key: merged(own, ranges[key]) if key in ranges else own for key, own in content.items()}
+
+
+class Change(NamedTuple):
+    """Last minus first, at the last audit's path."""
+
+    metric: Metric
+    statistic: Statistic
+    subjects: np.ndarray
+
+    def estimate(self) -> Estimate:
+        return self.statistic.estimate(self.subjects)
+
+
+def _lined_up(first: NamedAudit, last: NamedAudit, shift: str) -> Observations:
     (first_order, first_keys), (last_order, last_keys) = (audit.sets[shift].pairing_order() for audit in (first, last))
+    advice = "Audit both on the same DATA, with the same --limit and --seed."
+    if (first.summary["format"] == 1) != (last.summary["format"] == 1) and len(first_keys) == len(last_keys):
+        advice += " An audit of format 1 drew another sample for --limit: if it was made with that flag, run it again."
     require(
         first_keys == last_keys,
         f"{first.name} and {last.name} are audits of different images or labels"
         + (f" in the shift {shift!r}" if shift else "")
         + f" ({len(first_keys):,} and {len(last_keys):,} images, {len(set(first_keys) & set(last_keys)):,} in common). "
-        "Audit both on the same DATA, with the same --limit and --seed.",
+        + advice,
     )
     rows = np.empty_like(first_order)
     rows[last_order] = first_order
-    return rows
+    return first.sets[shift].lined_up_with(last.sets[shift], rows)
 
 
-def difference_series(first: Audited, last: Audited) -> dict[Path, np.ndarray]:
-    """Last minus first for each image, at the last audit's paths, for the figures that both have."""
-    series: dict[Path, np.ndarray] = {}
-    rows = {shift: _aligned(first, last, shift) for shift in last.sets if shift in first.sets}
-    for shift, aligned in rows.items():
-        path: Path = ("clean", "accuracy") if shift == MAIN else ("shifts", shift, "accuracy")
-        series[path] = last.sets[shift].correct() - first.sets[shift].correct()[aligned]
-    for spec, probe in parse_probes(last.summary["probes"]).items():
-        if (other := first.spelling_of(last.summary["probes"][spec])) is not None:
-            earlier = probe.series(first.sets[MAIN], other).values()
-            for (path, after), before in zip(probe.series(last.sets[MAIN], spec).items(), earlier, strict=True):
-                series[path] = after - before[rows[MAIN]]
-    return series
+def _metrics(audit: NamedAudit, sets: Mapping[str, Observations]) -> Iterator[Metric]:
+    return (f for f in catalog(stored_scope(audit.summary, sets), audit.probes) if isinstance(f, Metric))
 
 
-def differences(first: Audited, last: Audited) -> dict[str, Any]:
-    tree: dict[str, Any] = {
-        "clean": {},
-        "probes": {},
-        "gap": _gap(first, last),
-        "reliance": {},
-        "shifts": {},
-        "per_class": {},
-    }
-    series = difference_series(first, last)
-    for label, rows in last.sets[MAIN].classes():
-        series["per_class", label, "accuracy"] = series["clean", "accuracy"][rows]
-    for path, values in series.items():
-        node = tree
-        for key in path[:-1]:
-            node = node.setdefault(key, {})
-        # A drop and a pull are differences already, so theirs span twice the range.
-        node[path[-1]] = paired(values, bound=2 if path[-1] in ("drop", "pull") else 1).as_difference()
-    return tree | {"reliance": tree["reliance"] or None}
+def changes(first: NamedAudit, last: NamedAudit) -> Iterator[Change]:
+    """For the figures that both have. Intervals resample subjects if either audit knows them."""
+    earlier = {shift: _lined_up(first, last, shift) for shift in last.sets if shift in first.sets}
+    before = {metric.identity: metric for metric in _metrics(first, earlier)}
+    for metric in _metrics(last, {shift: last.sets[shift] for shift in earlier}):
+        if other := before.get(metric.identity):
+            old, new = earlier[metric.shift], last.sets[metric.shift]
+            statistic = difference(metric.measure(new), other.measure(old))
+            yield Change(metric, statistic, (old if new.subject_names is None else new).subjects)
 
 
-def _gap(first: Audited, last: Audited) -> dict[str, Any] | None:
-    """Null unless both gaps span the same filters."""
-    before, after = (gap_series(audit.sets[MAIN], parse_probes(audit.summary["probes"])) for audit in (first, last))
-    shared = all(
-        other.spelling_of(entry) is not None
-        for audit, other in ((first, last), (last, first))
-        for entry in audit.summary["probes"].values()
-        if entry["kind"] in ("radial", "random")
-    )
-    if before is None or after is None or not shared:
-        return None
-    return gap_difference(before[:, _aligned(first, last, MAIN)], after).as_difference()
+def differences(first: NamedAudit, last: NamedAudit) -> tuple[Json, Json]:
+    """The differences, and their outline for rules."""
+    roots = {figure.path[0] for figure in catalog(stored_scope(last.summary), last.probes)}
+    tree: Json = dict.fromkeys(sorted(roots)) | {"probes": {}, "shifts": {}, "groups": {}, "per_class": {}}
+    outline: Json = dict.fromkeys(key for key, content in tree.items() if content is None)
+    for change in changes(first, last):
+        path, span = change.metric.path, change.metric.unit.span
+        merge_at(tree, path[:-1], {path[-1]: change.estimate().to_json()})
+        merge_at(outline, path[:-1], {path[-1]: Range(span.low - span.high, span.high - span.low).with_interval()})
+    return tree, outline
+
+
+def mismatches(first: NamedAudit, last: NamedAudit) -> Iterator[str]:
+    """Warnings of what the two audits did not do alike."""
+    for audit, other in ((first, last), (last, first)):
+        lone = [spec for spec, own in audit.signatures.items() if own not in other.signatures.values()]
+        lone += [name for name in audit.summary["shifts"] if name not in other.summary["shifts"]]
+        lone += [f"the group {name}" for name in audit.sets[MAIN].groups if name not in other.sets[MAIN].groups]
+        if lone:
+            yield f"Only {audit.name} has {some(lone)}, so there is no difference for that."
+        if other.summary["format"] == 1 and audit.summary["data"].get("gray"):
+            shared = (spec for spec, own in audit.signatures.items() if own in other.signatures.values())
+            if changed := [spec for spec in shared if audit.probes[spec].keeps_gray]:
+                yield (
+                    f"{other.name} is of format 1, in which {some(changed)} painted gray images in colors. "
+                    "Audit that model again before you read the difference there."
+                )
+    if len(thresholds := {audit.summary.get("threshold") or 0.5 for audit in (first, last)}) > 1:
+        yield f"The audits have different thresholds ({some(sorted(thresholds))}), which alone moves their accuracies."

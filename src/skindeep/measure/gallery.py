@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
-from skindeep.core.folders import atomic
-from skindeep.measure.observations import CLEAN, Predictions
-from skindeep.measure.probes.base import Held, Shape, Trial
+from skindeep.core.folders import Json, atomic
+from skindeep.display.blocks import Block, Card, Cards, Paragraph, Picture
+from skindeep.measure.metrics import Shape
+from skindeep.measure.observations import CLEAN, Observations
+from skindeep.measure.sample import Sample, Trial
 
 _SAMPLES, _FLIPS, _SIDE = 5, 8, 224
 
@@ -31,7 +32,7 @@ def unfold_mask(gains: Tensor, width: int) -> Tensor:
 class Gallery:
     def __init__(self) -> None:
         self._pictures: dict[str, Image.Image] = {}
-        self._entries: dict[str, dict[str, Any]] = {}
+        self.entries: Json = {}  # `samples` in audit.json
 
     @staticmethod
     def candidates(shape: Shape) -> int:
@@ -39,34 +40,34 @@ class Gallery:
         return min(2000, max(2 * _FLIPS, 128 * 224**2 // (shape[1] * shape[2])))
 
     def add(
-        self, trial: Trial, held: Held, rows: np.ndarray, predictions: Predictions, mask: Tensor | None = None
+        self, trial: Trial, sample: Sample, rows: np.ndarray, seen: Observations, mask: Tensor | None = None
     ) -> None:
-        rows, answers = rows[trial.positions], predictions.conditions[trial.condition]
-        after = np.full(len(predictions.truth), -1)
-        after[answers.rows] = answers.outputs
-        before, after = predictions.conditions[CLEAN].outputs[rows], after[rows]
-        lost = np.flatnonzero((before == predictions.truth[rows]) & (after != before))
+        rows = rows[trial.positions]
+        before = seen.under(CLEAN).outputs[rows]
+        after = seen.spread(trial.condition, seen.under(trial.condition).outputs)[rows].astype(np.int64)
+        lost = np.flatnonzero((before == seen.truth[rows]) & (after != before))
         if trial.donors is not None:  # those that took the donor's class tell the most
-            lost = lost[np.argsort(after[lost] != held.truth[trial.donors[lost]], kind="stable")]
+            lost = lost[np.argsort(after[lost] != sample.truth[trial.donors[lost]], kind="stable")]
 
-        def example(index: int) -> dict[str, Any]:
+        def example(index: int) -> Json:
             at = slice(index, index + 1)
-            entry = {"path": predictions.names[rows[index]], "label": predictions.labels[rows[index]]}
+            entry = {"path": seen.names[rows[index]], "label": seen.labels[rows[index]]}
             entry |= {
-                "original": self._save(held.images(trial.positions[at])[0]),
-                "altered": self._save(trial.render(at)[0]),
+                "original": self.save(sample.images(trial.positions[at])[0]),
+                "altered": self.save(trial.render(at)[0]),
             }
             if trial.donors is not None:
-                entry |= {"donor": self._save(held.images(trial.donors[at])[0])}
-            return entry | {"prediction": int(after[index])}
+                entry |= {"donor": self.save(sample.images(trial.donors[at])[0])}
+            return entry | {"prediction": seen.output_names[after[index]]}
 
-        self._entries[trial.condition] = {
-            "mask": None if mask is None else self._save(unfold_mask(mask, held.pixels.shape[3])),
+        self.entries[trial.condition] = {
+            "mask": None if mask is None else self.save(mask),
             "examples": [example(index) for index in range(min(_SAMPLES, len(rows)) if trial.donors is None else 0)],
             "flipped": [example(index) for index in lost[:_FLIPS].tolist()],
         }
 
-    def _save(self, image: Tensor) -> str:
+    def save(self, image: Tensor) -> str:
+        """Returns the picture's file within the audit's folder."""
         name = f"samples/{len(self._pictures)}.png"
         self._pictures[name] = to_picture(image)
         self._pictures[name].thumbnail((_SIDE, _SIDE))
@@ -78,11 +79,10 @@ class Gallery:
             with atomic(folder / name) as scratch:
                 picture.save(scratch, "PNG", compress_level=3)
 
-    def describe(self, classes: Sequence[str]) -> dict[str, Any]:
-        def named(examples: list[dict[str, Any]]) -> list[dict[str, Any]]:
-            return [example | {"prediction": classes[example["prediction"]]} for example in examples]
 
-        return {
-            condition: entry | {key: named(entry[key]) for key in ("examples", "flipped")}
-            for condition, entry in self._entries.items()
-        }
+def flipped_cards(entry: Json, pictures: Sequence[str]) -> Block:
+    cards = [
+        Card([Picture(example[key], key) for key in pictures], example["label"], example["prediction"], example["path"])
+        for example in entry["flipped"]
+    ]
+    return Cards(cards) if cards else Paragraph("None among the sampled images.", is_note=True)

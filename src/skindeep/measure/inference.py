@@ -1,6 +1,7 @@
 """Running a classifier over pixels, in the batches that suit the device."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -9,42 +10,99 @@ from torch import Tensor
 from skindeep.core.errors import require
 from skindeep.core.hardware import autocast, to_device
 from skindeep.data.reader import to_float
+from skindeep.data.sources.base import MAX_ROWS
+from skindeep.measure.observations import Answers
 from skindeep.models.classifier import Classifier
 
 _NON_FINITE = -1
 
 
+@dataclass(frozen=True)
 class Predictor:
-    def __init__(self, classifier: Classifier, precision: str = "fp32", batch_size: int | None = None) -> None:
-        require(batch_size is None or batch_size >= 1, f"--batch-size must be at least 1, found {batch_size}.")
-        self.classifier, self.precision, self.device = classifier, precision, classifier.mean.device
-        _, height, width = classifier.preprocess.shape
+    classifier: Classifier
+    precision: str = "fp32"
+    asked_batch_size: int | None = None
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        size, threshold, outputs = self.asked_batch_size, self.threshold, self.classifier.outputs
+        require(size is None or size >= 1, f"--batch-size must be at least 1, found {size}.")
+        require(
+            threshold is None or outputs == 2,
+            f"--threshold needs two classes, and the model has {outputs}. For one of several findings, add --finding.",
+        )
+        require(threshold is None or 0 < threshold < 1, f"--threshold lies between 0 and 1, found {threshold}.")
+
+    @property
+    def device(self) -> torch.device:
+        return self.classifier.mean.device
+
+    @property
+    def batch_size(self) -> int:
+        _, height, width = self.classifier.preprocess.shape
         # A CPU is fastest when a batch's activations fit its cache; a GPU, when it is full.
         pixels, most = (8 * 224**2, 128) if self.device.type == "cpu" else (128 * 224**2, 2048)
-        self.batch_size = batch_size or min(most, max(1, pixels // (height * width)))
+        return min(self.asked_batch_size or min(most, max(1, pixels // (height * width))), MAX_ROWS)
 
     def prepare(self, pixels: Tensor) -> Tensor:
         return to_float(to_device(pixels, self.device))
 
+    def logits(self, images: Tensor) -> Tensor:
+        with torch.no_grad(), autocast(self.device, self.precision):
+            return torch.cat([self.classifier(part) for part in images.split(self.batch_size)])
+
+    def choose(self, logits: Tensor) -> Tensor:
+        chosen = logits.argmax(1) if self.threshold is None else (logits.softmax(1)[:, 1] >= self.threshold).long()
+        return chosen.masked_fill(~logits.isfinite().all(1), _NON_FINITE)
+
     def __call__(self, images: Tensor) -> Tensor:
         """The chosen output for each image, left on the device so that the host need not wait."""
-        with torch.no_grad(), autocast(self.device, self.precision):
-            logits = torch.cat([self.classifier(part) for part in images.split(self.batch_size)])
-        return logits.argmax(1).masked_fill(~logits.isfinite().all(1), _NON_FINITE)
+        return self.choose(self.logits(images))
 
-    def over(self, count: int, images: Callable[[slice], Tensor], advance: Callable[[int], object]) -> np.ndarray:
-        answers = torch.empty(count, dtype=torch.int64, device=self.device)
-        for start in range(0, count, self.batch_size):
-            part = slice(start, min(count, start + self.batch_size))
-            answers[part] = self(images(part))
+
+class Recorder:
+    """Collects the answers under one condition, and the probabilities of the outputs in `kept`."""
+
+    def __init__(self, predictor: Predictor, count: int, kept: np.ndarray | None = None) -> None:
+        self._predictor, self._kept, self._filled = predictor, kept, 0
+        # In float32, confident answers would all tie at 1. Apple's GPUs have no float64.
+        self._device = torch.device("cpu") if predictor.device.type == "mps" else predictor.device
+        self._columns = torch.as_tensor([] if kept is None else kept, dtype=torch.int64, device=self._device)
+        # Made once: a small tensor kept for each batch would fragment the heap, and memory would grow with the set.
+        self._outputs = torch.empty(count, dtype=torch.int64, device=self._device)
+        self._scores = torch.empty(count, 2 + len(self._columns), dtype=torch.float64, device=self._device)
+
+    def add(self, images: Tensor, truth: np.ndarray | None) -> None:
+        """`truth` may be unknown as yet, if it will be among the kept outputs."""
+        logits = self._predictor.logits(images).to(self._device).double()
+        part = slice(self._filled, self._filled + len(images))
+        self._outputs[part] = chosen = self._predictor.choose(logits)
+        chosen, probabilities = chosen.clamp(min=0), logits.softmax(1)
+        label = chosen if truth is None else to_device(torch.from_numpy(truth), self._device)
+        self._scores[part, :2] = probabilities.gather(1, torch.stack([chosen, label], 1))
+        self._scores[part, 2:] = probabilities.index_select(1, self._columns)
+        self._filled = part.stop
+
+    def over(self, truth: np.ndarray, images: Callable[[slice], Tensor], advance: Callable[[int], object]) -> None:
+        for start in range(0, len(truth), self._predictor.batch_size):
+            part = slice(start, min(len(truth), start + self._predictor.batch_size))
+            self.add(images(part), truth[part])
             advance(part.stop - start)
-        return collect(answers)
 
+    def outputs(self) -> np.ndarray:
+        outputs = self._outputs[: self._filled].cpu().numpy()
+        require(
+            (outputs != _NON_FINITE).all(),
+            "The model gives non-finite outputs (NaN or infinity). Check its weights, --mean, --std and --precision.",
+        )
+        return outputs
 
-def collect(answers: Tensor) -> np.ndarray:
-    outputs = answers.cpu().numpy()
-    require(
-        (outputs != _NON_FINITE).all(),
-        "The model gives non-finite outputs (NaN or infinity). Check its weights, --mean, --std and --precision.",
-    )
-    return outputs
+    def answers(self, rows: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> Answers:
+        """`truth` is that of `rows`, and `classes` are the outputs that the whole set has images of."""
+        scores = self._scores[: self._filled].cpu().numpy()
+        if self._kept is None:
+            return Answers(rows, self.outputs(), scores[:, 0], scores[:, 1])
+        kept = scores[:, 2:]
+        label_score = kept[np.arange(len(rows)), np.searchsorted(self._kept, truth)]
+        probabilities = kept if len(classes) == len(self._kept) else kept[:, np.searchsorted(self._kept, classes)]
+        return Answers(rows, self.outputs(), scores[:, 0].copy(), label_score, probabilities)

@@ -1,46 +1,87 @@
-"""A model's answers on one image set, and `predictions.parquet`, which stores them."""
+"""What a model answered, for each image of a set under each condition. Every figure is computed from this."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from skindeep.core.errors import blame_input
-from skindeep.core.folders import atomic
+from skindeep.core.folders import Json
 from skindeep.data.matching import name_key
 
 CLEAN = "clean"
 MAIN = ""  # the name of the audited set, among the shifts' names
+MOST_SCORED_CLASSES = 100
 
 
-class Answers(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """Under one condition. Audits of format 1 have no scores."""
+
     rows: np.ndarray
     outputs: np.ndarray
+    score: np.ndarray | None = None  # the probability of the chosen output
+    label_score: np.ndarray | None = None
+    probabilities: np.ndarray | None = None  # a column for each class of the set, in the order of the outputs
 
 
-@dataclass
-class Predictions:
+_NO_ANSWERS = Answers(np.empty(0, np.int64), np.empty(0, np.int64))
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
     names: list[str]
     digests: np.ndarray
     labels: list[str]  # as the data spells them
     truth: np.ndarray  # the output that each label matches
     conditions: dict[str, Answers] = field(default_factory=dict)
+    groups: Mapping[str, np.ndarray] = field(default_factory=dict)
+    subject_names: np.ndarray | None = None
+    threshold: float | None = None
+    # These two serve the audit's own summary, and are not stored.
+    output_names: Sequence[str] = ()
+    notes: Json = field(default_factory=dict)  # what a probe found in its search, under its SPEC
 
-    def correct(self, condition: str = CLEAN) -> np.ndarray:
-        series = np.full(len(self.truth), np.nan)
-        if answers := self.conditions.get(condition):
-            series[answers.rows] = answers.outputs == self.truth[answers.rows]
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def under(self, condition: str) -> Answers:
+        return self.conditions.get(condition, _NO_ANSWERS)
+
+    def spread(self, condition: str, values: np.ndarray | None) -> np.ndarray:
+        """A value for each answer becomes one for each image, with NaN where the condition has none."""
+        series = np.full(len(self), np.nan)
+        if values is not None:
+            series[self.under(condition).rows] = values
         return series
 
-    def classes(self) -> Iterator[tuple[str, np.ndarray]]:
+    def correct(self, condition: str = CLEAN, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        answers = self.under(condition)
+        if isinstance(rows, slice):
+            return self.spread(condition, answers.outputs == self.truth[answers.rows])[rows]
+        # Figures by class ask for a few rows, many times over.
+        if self._correct.get(condition, (None,))[0] is not answers:
+            self._correct[condition] = answers, self.correct(condition)
+        return self._correct[condition][1][rows]
+
+    def label_score(self, condition: str = CLEAN) -> np.ndarray:
+        return self.spread(condition, self.under(condition).label_score)
+
+    @cached_property
+    def _correct(self) -> dict[str, tuple[Answers, np.ndarray]]:
+        return {}
+
+    @cached_property
+    def classes(self) -> dict[str, np.ndarray]:
         """Each label with its rows, in the order of the model's outputs."""
-        order = np.argsort(self.truth, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(self.truth[order])) + 1):
-            yield self.labels[rows[0]], rows
+        return {min(self.labels[row] for row in rows): rows for rows in rows_by_value(self.truth)}
+
+    @cached_property
+    def subjects(self) -> np.ndarray:
+        """A number for each image's subject. Without subjects each image is one, numbered by its content."""
+        if self.subject_names is None:
+            return np.argsort(np.lexsort((self.truth, self.digests)))
+        return np.unique(self.subject_names, return_inverse=True)[1]
 
     def pairing_order(self) -> tuple[np.ndarray, list[tuple[int, str]]]:
         """The rows sorted by content and label, so that two audits of the same images line up."""
@@ -49,48 +90,20 @@ class Predictions:
         order = sorted(range(len(keys)), key=keys.__getitem__)
         return np.array(order), [keys[row] for row in order]
 
-
-def _table(shift: str, predictions: Predictions, classes: pa.Array) -> Iterator[pa.Table]:
-    # A file's name need not be valid Unicode.
-    names = pa.array([name.encode(errors="backslashreplace").decode() for name in predictions.names])
-    labels = pa.array([label.encode(errors="backslashreplace").decode() for label in predictions.labels])
-    for condition, (rows, outputs) in predictions.conditions.items():
-        yield pa.table(
-            {
-                "shift": pa.repeat(shift, len(rows)),
-                "condition": pa.repeat(condition, len(rows)),
-                "row": rows.astype(np.int64),
-                "path": names.take(rows),
-                "digest": predictions.digests[rows],
-                "label": labels.take(rows),
-                "prediction": classes.take(outputs),
-                "correct": outputs == predictions.truth[rows],
-                "label_index": predictions.truth[rows].astype(np.int64),
-                "prediction_index": outputs.astype(np.int64),
-            }
+    def lined_up_with(self, other: "Observations", rows: np.ndarray) -> "Observations":
+        """These answers under the rows and labels of `other`, whose every row is the image of one of our `rows`."""
+        places = np.argsort(rows)
+        return replace(
+            other,
+            truth=self.truth[rows],
+            conditions={name: replace(found, rows=places[found.rows]) for name, found in self.conditions.items()},
+            groups={column: values for column, values in other.groups.items() if column in self.groups},
+            subject_names=None if self.subject_names is None else self.subject_names[rows],
+            threshold=self.threshold,
         )
 
 
-def write_predictions(path: Path, sets: Mapping[str, Predictions], classes: Sequence[str]) -> None:
-    tables = (table for shift, predictions in sets.items() for table in _table(shift, predictions, pa.array(classes)))
-    first = next(tables)
-    with atomic(path) as scratch, pq.ParquetWriter(scratch, first.schema, compression="zstd") as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table)
-
-
-def read_predictions(path: Path) -> dict[str, Predictions]:
-    sets: dict[str, Predictions] = {}
-    with blame_input(f"Cannot read {path}"):
-        table = pq.read_table(path)
-        groups = table.select(["shift", "condition"]).append_column("at", [np.arange(len(table))])
-        for group in groups.group_by(["shift", "condition"], use_threads=False).aggregate([("at", "list")]).to_pylist():
-            part = table.take(group["at_list"])
-            rows, digests, truth, outputs = (
-                part[c].to_numpy() for c in ("row", "digest", "label_index", "prediction_index")
-            )
-            if group["condition"] == CLEAN:
-                sets[group["shift"]] = Predictions(part["path"].to_pylist(), digests, part["label"].to_pylist(), truth)
-            sets[group["shift"]].conditions[group["condition"]] = Answers(rows, outputs)
-    return sets
+def rows_by_value(values: np.ndarray) -> list[np.ndarray]:
+    order = np.argsort(values, kind="stable")
+    ordered = values[order]
+    return np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1) if len(values) else []

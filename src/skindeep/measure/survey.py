@@ -8,25 +8,33 @@ import torch
 from torch import Tensor
 
 from skindeep.core.messages import progress
+from skindeep.core.options import Columns
 from skindeep.data.imageset import ImageSet
 from skindeep.data.matching import Match, match_labels
 from skindeep.data.reader import Reader
 from skindeep.data.sources.base import Label
+from skindeep.measure.bench import Bench
 from skindeep.measure.gallery import Gallery
-from skindeep.measure.inference import Predictor, collect
-from skindeep.measure.observations import CLEAN, Answers, Predictions
-from skindeep.measure.probes.base import Alter, Alteration, Filter, Held, Probe, SampleProbe, Trial
-from skindeep.measure.sample import Sample
+from skindeep.measure.groups import group_values
+from skindeep.measure.inference import Predictor, Recorder
+from skindeep.measure.observations import CLEAN, MOST_SCORED_CLASSES, Observations
+from skindeep.measure.probes.alteration import Alter, Alteration
+from skindeep.measure.probes.base import Probe, SampleProbe
+from skindeep.measure.sample import Reservoir, Sample, Trial
 from skindeep.models.classifier import Classifier
+from skindeep.transforms.gray import is_gray
+
+_LOOKED_AT = 64
 
 
-@dataclass
+@dataclass(frozen=True)
 class Survey:
-    predictions: Predictions
+    seen: Observations
     match: Match
     reader: Reader
     gallery: Gallery = field(default_factory=Gallery)
-    sparse: bool = False
+    is_sparse: bool = False
+    has_gray: bool = False
 
 
 def match_to(classifier: Classifier, images: ImageSet, labels: list[Label]) -> Match:
@@ -38,63 +46,86 @@ def adopt_names(classifier: Classifier, match: Match) -> Classifier:
     return classifier.replacing(classes=None if match.classes is None else list(match.classes))
 
 
-def survey(predictor: Predictor, images: ImageSet, probes: Mapping[str, Probe], seed: int, title: str) -> Survey:
+def output_names(classifier: Classifier) -> list[str]:
+    return list(classifier.classes or map(str, range(classifier.outputs)))
+
+
+def _kept_outputs(classifier: Classifier, images: ImageSet) -> tuple[np.ndarray | None, Match | None]:
+    """The outputs whose probabilities to keep; or, where the classes are too many, how the labels match."""
+    if classifier.outputs <= MOST_SCORED_CLASSES:
+        return np.arange(classifier.outputs), None
+    match = match_to(classifier, images, images.labels or [item.label for item in images])
+    present = np.unique(list(match.outputs.values()))
+    return (present, None) if len(present) <= MOST_SCORED_CLASSES else (None, match)
+
+
+def survey(
+    predictor: Predictor, images: ImageSet, probes: Mapping[str, Probe], columns: Columns, seed: int, title: str
+) -> Survey:
     classifier, device = predictor.classifier, predictor.device
     shape = classifier.preprocess.shape
     alterations = {spec: p.prepare(shape, device) for spec, p in probes.items() if isinstance(p, Alteration)}
-    sampled = {spec: probe for spec, probe in probes.items() if isinstance(probe, SampleProbe)}
-    sample = Sample(max([Gallery.candidates(shape), *(p.sample_size(shape) for p in sampled.values())]), seed)
-
-    # Made once: a small tensor kept for each batch would fragment the heap, and memory would grow with the set.
-    answers = {name: torch.empty(len(images), dtype=torch.int64, device=device) for name in (CLEAN, *alterations)}
-    reader = Reader(images, classifier.preprocess)
+    sizes = [probe.sample_size(shape) for probe in probes.values() if isinstance(probe, SampleProbe)]
+    reservoir = Reservoir(max([Gallery.candidates(shape), *sizes]), seed)
+    kept, known = _kept_outputs(classifier, images)
+    recorders = {condition: Recorder(predictor, len(images), kept) for condition in (CLEAN, *alterations)}
+    reader = Reader(images, classifier.preprocess, with_masks=bool(sizes) and images.has_masks)
     # On a CPU, decoding ahead would only take cores from the model.
     for batch in reader.batches(predictor.batch_size, title, ahead=0 if device.type == "cpu" else 2):
-        clean, part = predictor.prepare(batch.pixels), slice(batch.start, len(reader.rows))
-        answers[CLEAN][part] = predictor(clean)
+        clean = predictor.prepare(batch.pixels)
+        truth = np.array([known.outputs[label] for label in reader.labels[batch.start :]]) if known else None
+        recorders[CLEAN].add(clean, truth)
         for spec, alter in alterations.items():
-            answers[spec][part] = predictor(alter(clean, batch.digests))
+            recorders[spec].add(alter(clean, batch.digests), truth)
         if probes:
-            sample.offer(batch)
+            reservoir.offer(batch)
         if batch.start == 0:  # fail early if the model or the labels are at fault
-            collect(answers[CLEAN][part])
-            match_to(classifier, images, reader.labels)
+            recorders[CLEAN].outputs()
+            match_to(classifier, images, images.labels or reader.labels)
 
-    match, rows = match_to(classifier, images, reader.labels), np.arange(len(reader.rows))
-    predictor.classifier = adopt_names(classifier, match)
-    predictions = Predictions(
+    match = match_to(classifier, images, reader.labels)
+    rows, truth = np.arange(len(reader.rows)), np.array([match.outputs[label] for label in reader.labels])
+    seen = Observations(
         reader.names,
         np.array(reader.digests, np.int64),
         [str(label) for label in reader.labels],
-        np.array([match.outputs[label] for label in reader.labels]),
-        {condition: Answers(rows, collect(outputs[: len(rows)])) for condition, outputs in answers.items()},
+        truth,
+        {condition: recorder.answers(rows, truth, np.unique(truth)) for condition, recorder in recorders.items()},
+        {column: group_values(column, reader.column(column)) for column in columns.groups},
+        None if columns.subject is None else reader.subjects(columns.subject),
+        predictor.threshold,
+        output_names(adopt_names(classifier, match)),
     )
-    result = Survey(predictions, match, reader)
-    if not probes:
-        return result
-
-    rows, pixels = sample.take()
-    held = Held(pixels, predictions.truth[rows], device, seed)
-    result.sparse = _is_sparse(held.images(np.arange(min(64, len(rows)))))
-    for spec, alter in alterations.items():
-        probe, trial = probes[spec], _replay(spec, alter, held, predictions.digests[rows])
-        result.gallery.add(trial, held, rows, predictions, probe.gains(shape)[0] if isinstance(probe, Filter) else None)
-    trials = []
-    for spec, sample_probe in sampled.items():
-        size = sample_probe.sample_size(shape)
-        trials += sample_probe.trials(replace(held, pixels=pixels[:size], truth=held.truth[:size]), spec)
-    with progress("Probing a sample", sum(len(trial.positions) for trial in trials)) as bar:
-        for trial in trials:
-            outputs = predictor.over(len(trial.positions), trial.render, bar.update)
-            predictions.conditions[trial.condition] = Answers(rows[trial.positions], outputs)
-            if trial.shown:
-                result.gallery.add(trial, held, rows, predictions)
-    return result
+    result = Survey(seen, match, reader)
+    return _examined(result, reservoir, predictor, probes, alterations) if probes else result
 
 
-def _replay(spec: str, alter: Alter, held: Held, digests: np.ndarray) -> Trial:
+def _examined(
+    result: Survey,
+    reservoir: Reservoir,
+    predictor: Predictor,
+    probes: Mapping[str, Probe],
+    alterations: Mapping[str, Alter],
+) -> Survey:
+    seen, shape = result.seen, predictor.classifier.preprocess.shape
+    rows, sample = reservoir.take(seen.truth, predictor.device)
+    with progress("Probing a sample", None) as bar:
+        bench = Bench(sample, rows, seen, predictor, result.gallery, bar)
+        for spec, probe in probes.items():
+            if isinstance(probe, Alteration):
+                trial = _replay(spec, alterations[spec], sample, seen.digests[rows])
+                result.gallery.add(trial, sample, rows, seen, probe.mask_picture(shape))
+            elif isinstance(probe, SampleProbe):
+                seen.notes[spec] = probe.examine(bench.first(probe.sample_size(shape)), spec)
+    # A view of every few pixels tells as much, and spares large images a float copy.
+    stride = max(1, min(shape[1:]) // 256)
+    some = replace(sample, pixels=sample.pixels[..., ::stride, ::stride]).images(np.arange(min(_LOOKED_AT, len(rows))))
+    return replace(result, is_sparse=_is_sparse(some), has_gray=shape[0] > 1 and bool(is_gray(some).any()))
+
+
+def _replay(spec: str, alter: Alter, sample: Sample, digests: np.ndarray) -> Trial:
     positions = np.arange(len(digests))
-    return Trial(spec, positions, lambda part: alter(held.images(positions[part]), digests[part]))
+    return Trial(spec, positions, lambda part: alter(sample.images(positions[part]), digests[part]))
 
 
 def _is_sparse(images: Tensor) -> bool:

@@ -1,29 +1,28 @@
 """Whether a cure did better than its control, on evidence that it did not train on."""
 
-import math
-from typing import Any
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from skindeep.measure.comparison import Audited, difference_series
-from skindeep.measure.statistics import Estimate, paired
+from skindeep.core.estimate import Estimate
+from skindeep.measure.comparison import NamedAudit, changes
+from skindeep.measure.statistics import Paired, mean_of_independent
 
 
-def judge(control: Audited, cured: Audited) -> dict[str, Any]:
+class Evidence(NamedTuple):
+    kind: Literal["shifts", "probes"]
+    names: list[str]
+    gain: Estimate
+
+
+def judge(control: NamedAudit, cured: NamedAudit) -> Evidence:
     """The mean gain in accuracy over the shifts or, without any, over the probes that are not `trained_on`."""
-    series = difference_series(control, cured)
-    if shifts := list(cured.summary["shifts"]):
-        gain = _mean_of_independent([paired(series["shifts", name, "accuracy"]) for name in shifts])
-        return {"kind": "shifts", "names": shifts, "difference": gain.as_difference()}
-    probes = [
-        spec for spec, entry in cured.summary["probes"].items() if "accuracy" in entry and not entry["trained_on"]
-    ]
+    found = [change for change in changes(control, cured) if change.metric.title and change.metric.name == "accuracy"]
+    if shifts := [change for change in found if change.metric.origin == "shift"]:
+        gain = mean_of_independent([change.estimate() for change in shifts])
+        return Evidence("shifts", [change.metric.title for change in shifts], gain)
+    probes = [change for change in found if change.metric.origin == "probe" and not change.metric.trained_on]
     # Probes share their images, so they are averaged within each image first.
-    gain = paired(np.mean([series["probes", spec, "accuracy"] for spec in probes], axis=0))
-    return {"kind": "probes", "names": probes, "difference": gain.as_difference()}
-
-
-def _mean_of_independent(estimates: list[Estimate]) -> Estimate:
-    values, lows, highs = np.array([[estimate.value, *(estimate.interval or ())] for estimate in estimates]).T
-    mean, count = float(values.mean()), len(estimates)
-    return Estimate(mean, [mean - math.hypot(*(values - lows)) / count, mean + math.hypot(*(highs - values)) / count])
+    gains = [change.statistic.values for change in probes if isinstance(change.statistic, Paired)]
+    gain = Paired.of(np.mean(gains, axis=0)).estimate(probes[0].subjects) if gains else Estimate()
+    return Evidence("probes", [change.metric.title for change in probes], gain)

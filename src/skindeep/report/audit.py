@@ -1,60 +1,71 @@
 """The report of `audit`."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from skindeep.core.folders import read_result
-from skindeep.display import wording
-from skindeep.display.figures import data_uri
-from skindeep.display.wording import points, span, text_table
-from skindeep.report.charts import heatmap_chart, sweep_chart
-from skindeep.report.findings import advice, audit_finding, is_undecided
-from skindeep.report.measures import Audit, label_notes, mark_notes, meaning_of, measures, probes_of
-from skindeep.report.page import write_page
+from skindeep.core.folders import Json, read_result
+from skindeep.display.wording import points, text_table
+from skindeep.measure.conditions import SCORES
+from skindeep.measure.probes import stored_probes
+from skindeep.report import score_sections
+from skindeep.report.advice import advice
+from skindeep.report.findings import audit_finding
+from skindeep.report.page import joined, write_page
+from skindeep.report.readings import Readings, history_notes, reading_notes, set_entries
 
 
 def write_audit_report(folder: Path) -> None:
     audit = read_result(folder, "audit")
-    found, samples = list(measures(audit)), audit["samples"]
-    swaps = {
-        cue: samples.get(f"{spec}/{cue}/other") for spec in probes_of(audit, "reliance") for cue in audit["reliance"]
-    }
+    readings = Readings.of(audit)
+    # What the model leans on comes before what merely harms it.
+    probes = sorted(stored_probes(audit).items(), key=lambda item: not item[1].tests_cues)
+    sections = [
+        score_sections.accuracy_section(readings, _notes(audit, readings)),
+        *score_sections.group_sections(audit),
+        *(section for spec, probe in probes for section in probe.sections(spec, audit)),
+        score_sections.class_section(audit),
+        *score_sections.confusion_sections(audit),
+        *score_sections.calibration_sections(audit),
+    ]
     write_page(
         folder,
         "audit.html",
-        words=wording,
         audit=audit,
         title=short_name(audit["model"]["name"]),
         source=short_name(audit["data"]["source"]),
         finding=audit_finding(audit),
         advice=advice(audit),
-        measures=[measure for measure in found if measure.is_accuracy],
-        notes=mark_notes(found) + label_notes(audit),
-        is_undecided=is_undecided,
-        swaps=swaps,
-        altered=[
-            (spec, meaning_of(entry), samples[spec]) for spec, entry in audit["probes"].items() if spec in samples
-        ],
-        sweeps=[(entry, sweep_chart({0: entry})) for entry in probes_of(audit, "sweep").values()],
-        heatmaps=[(entry, heatmap_chart(entry["errors"])) for entry in probes_of(audit, "heatmap").values()],
-        shape_biases=probes_of(audit, "shape-bias").values(),
-        classes=_classes(audit),
-        skipped=_skipped(audit),
-        picture=lambda name: data_uri((folder / name).read_bytes()),
+        sections=joined(sections),
+        skipped=[entry | {"shift": name} for name, part in set_entries(audit).items() for entry in part["skipped"]],
     )
 
 
-def audit_text(content: dict[str, Any]) -> str:
-    found, step = list(measures(content)), advice(content)
-    rows = [
-        [m.title, m.text, m.span, *(("", "") if m.drop is None else (points(m.drop), span(m.drop_interval))), m.mark]
-        for m in found
+def audit_text(audit: Json) -> str:
+    readings, step = Readings.of(audit), advice(audit)
+    drops = {row["accuracy"].metric.path: row["drop"] for row in readings.conditions if "drop" in row}
+    rows = [["", "result", "95% interval", "drop", "95% interval", ""]]
+    for reading in readings.main:
+        drop = drops.get(reading.metric.path)
+        rows.append([reading.title, reading.text, reading.span])
+        rows[-1] += [points(drop.estimate.value), drop.span] if drop else ["", ""]
+        rows[-1].append("trained on" if reading.metric.trained_on else "")
+    scores = [
+        [row["accuracy"].title, *(f"{row[name].text} ({row[name].span})".removesuffix(" ()") for name in SCORES)]
+        for row in readings.conditions
+        if SCORES.keys() <= row.keys()
     ]
-    table = text_table([["", "result", "95% interval", "drop", "95% interval", ""], *rows])
-    notes = "\n".join(mark_notes(found) + label_notes(content))
-    next_step = ["\n".join([step.purpose, f"  {step.command}", *step.notes])] if step else []
-    return "\n\n".join([audit_finding(content).text, *next_step, table, notes])
+    parts = [
+        audit_finding(audit).text,
+        step and "\n".join(filter(None, [step.purpose, step.command and f"  {step.command}", *step.notes])),
+        text_table(rows),
+        scores and text_table([["", *SCORES.values()], *scores]),
+        "\n".join(_notes(audit, readings)),
+    ]
+    return "\n\n".join(str(part) for part in parts if part)
+
+
+def _notes(audit: Json, readings: Readings) -> list[str]:
+    marks = [reading.metric.trained_on for reading in readings.main]
+    return history_notes([*marks, *(entry["trained_on"] for entry in audit["probes"].values())]) + reading_notes(audit)
 
 
 def short_name(name: str) -> str:
@@ -62,15 +73,3 @@ def short_name(name: str) -> str:
     path, mark, options = name.partition("#")
     is_hub = path.startswith(("hf:", "timm:", "torchvision:"))
     return name if is_hub else (Path(path).name or path) + mark + options
-
-
-def _classes(audit: Audit) -> list[tuple[str, Mapping[str, Any] | None]]:
-    """The least accurate first, since a page shows only the first few of a thousand. Then those of shifts alone."""
-    own = audit["per_class"]
-    others = {name: None for shift in audit["shifts"].values() for name in shift["per_class"] if name not in own}
-    return [*sorted(own.items(), key=lambda item: item[1]["accuracy"]), *others.items()]
-
-
-def _skipped(audit: Audit) -> list[dict[str, str]]:
-    sets = {"": audit["data"]} | audit["shifts"]
-    return [entry | {"shift": name} for name, part in sets.items() for entry in part["skipped"]]

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from skindeep.core.folders import read_result
+from skindeep.core.folders import Json, read_result
 from skindeep.display.wording import listing
 from skindeep.report.findings import Finding
 from skindeep.report.page import write_page
@@ -16,15 +15,15 @@ def write_compare_report(folder: Path, examples: Mapping[str, bytes] | None = No
     table = _table(content)
     warnings = merged_warnings(content["warnings"], {audit["name"]: audit for audit in content["audits"]})
     context = {"finding": _finding(table), "warnings": warnings, "rules": content["rules"]}
-    write_page(folder, "compare.html", version=content["version"], **context, **table.context(examples))
+    write_page(folder, "compare.html", version=content["version"], table=table, examples=examples or {}, **context)
 
 
-def compare_text(content: dict[str, Any]) -> str:
+def compare_text(content: Json) -> str:
     table = _table(content)
     return f"{_finding(table).text}\n\n{table.text()}"
 
 
-def _table(content: dict[str, Any]) -> SideBySide:
+def _table(content: Json) -> SideBySide:
     audits = content["audits"]
     contrasts = [Contrast(number, 0, audit["differences"]) for number, audit in enumerate(audits) if number]
     return SideBySide([audit["name"] for audit in audits], audits, contrasts)
@@ -32,9 +31,7 @@ def _table(content: dict[str, Any]) -> SideBySide:
 
 def _finding(table: SideBySide) -> Finding:
     first, last = table.names[0], table.names[-1]
-    (clean,) = table.pairs(-1, "clean")
-    probes = [pair for pair in table.pairs(-1, "probe") if pair.last.is_accuracy and not pair.trained_on]
-    judged = [*table.pairs(-1, "shift"), clean, *probes]
+    judged = [pair for origin in ("shift", "clean", "probe") for pair in table.pairs(-1, origin)]
     gains, losses = ([pair for pair in judged if pair.verdict == sign] for sign in (1, -1))
     if gains:
         lead = f"{last} is more accurate than {first} {_where(gains)}"
@@ -47,7 +44,7 @@ def _finding(table: SideBySide) -> Finding:
 
 
 def _where(pairs: list[Pair]) -> str:
-    shifts, clean, probes = ([p.last.name for p in pairs if p.last.group == g] for g in ("shift", "clean", "probe"))
+    shifts, clean, probes = ([p.name for p in pairs if p.last.metric.origin == g] for g in ("shift", "clean", "probe"))
     places = [f"on the shift{'s' if len(shifts) > 1 else ''} {listing(shifts)}"] if shifts else []
     places += ["on clean images"] if clean else []
     return listing(places + ([f"under {listing(probes)}"] if probes else []))

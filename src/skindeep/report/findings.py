@@ -1,12 +1,16 @@
-"""What an audit found, in plain words, and what to run next."""
+"""What an audit found, in plain words."""
 
-import shlex
-from collections.abc import Iterator, Mapping
-from pathlib import PurePath
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
+from skindeep.core.estimate import Estimate
+from skindeep.core.folders import Json
 from skindeep.display.wording import SENSITIVITY, counted, listing, percent, points, span
-from skindeep.report.measures import Audit, Measure, measures, probes_of
+from skindeep.measure.conditions import SCORES
+from skindeep.measure.errors import attraction_sentences
+from skindeep.measure.probes import stored_probes
+from skindeep.report.readings import Readings, leading_score, set_entries
+from skindeep.report.shortcuts import shortcut_sentences
 
 
 class Finding(NamedTuple):
@@ -18,114 +22,81 @@ class Finding(NamedTuple):
         return "\n".join([self.lead, *self.details])
 
 
-class Advice(NamedTuple):
-    purpose: str
-    command: str
-    notes: list[str]
-
-
-def audit_finding(audit: Audit) -> Finding:
-    clean = f"Clean accuracy is {percent(audit['clean']['accuracy'])} on {counted(audit['data']['images'], 'image')}."
-    found = list(measures(audit))
-    sentences = [*_reliance(audit), *(list(_shape_bias(audit)) or [clean]), *_largest_drop(found)]
-    lead, details = sentences[0], sentences[1:]
-    if shifts := [measure for measure in found if measure.group == "shift"]:
-        worst = min(shifts, key=lambda measure: measure.value or 0)
-        where = f"the {'worst ' if len(shifts) > 1 else ''}shift, {worst.name}"
+def audit_finding(audit: Json) -> Finding:
+    readings, probes, score = Readings.of(audit), stored_probes(audit), leading_score([audit])
+    cues = [cue for spec, probe in probes.items() for cue in probe.cues(spec, audit)]
+    own = [sentence for spec, probe in probes.items() for sentence in probe.sentences(spec, audit)]
+    shortcuts = list(shortcut_sentences(cues, audit))
+    if not all(probe.takes_ordinary_data for probe in probes.values()):
+        lead, *details = *own, *shortcuts, *_largest_drop(readings)
+    else:
+        clean = _clean(audit, score)
+        first = [clean] if score != "accuracy" or not shortcuts else []
+        lead = " ".join([*first, *shortcuts[:1]])
+        details = [*shortcuts[1:], *([] if first else [clean]), *_two_classes(audit), *_largest_drop(readings), *own]
+    if shifts := readings.named(score, "shift"):
+        (clean_score,), worst = readings.named(score, "clean"), min(shifts, key=lambda r: r.estimate.value or 0)
+        where = f"the {'worst ' if len(shifts) > 1 else ''}shift, {worst.metric.title}"
         # No swap shows a cue that all classes share, so a reassuring lead must not hide a failure on real images.
-        if worst.interval and worst.interval[1] < audit["clean"]["interval"][0]:
-            lead += f" On {where}, accuracy falls from {percent(audit['clean']['accuracy'])} to {worst.text}."
+        if (worst.estimate.high or 0) < (clean_score.estimate.low or 0):
+            lead += f" On {where}, {SCORES.get(score, score)} falls from {clean_score.text} to {worst.text}."
         else:
-            details.append(f"On {where}, accuracy is {worst.text}.")
+            details.append(f"On {where}, {SCORES.get(score, score)} is {worst.text}.")
+    for name, entry in set_entries(audit).items():
+        details += attraction_sentences(f"On the shift {name}", entry)
+        for column, group in entry.get("groups", {}).items():
+            details.append(group_sentence(column, group, f" on the shift {name}" if name else ""))
     return Finding(lead, details)
 
 
-def flagged_classes(entry: Mapping[str, Any]) -> list[str]:
-    """Strongest first."""
-    classes = entry["per_class"]
-    return sorted((name for name in classes if classes[name]["flagged"]), key=lambda name: -classes[name]["pull"])
+def _clean(audit: Json, score: str) -> str:
+    clean, images = audit["clean"], audit["data"]["images"]
+    plain = f"Clean accuracy is {percent(clean['accuracy'])} on {counted(images, 'image')}"
+    if score == "accuracy":
+        return f"{plain}."
+    return f"Balanced accuracy is {percent(clean[score]['value'])}. ({plain}, but the classes are uneven.)"
 
 
-def is_undecided(entry: Mapping[str, Any]) -> bool:
-    """Whether the images were too few to place an unflagged pull below the threshold."""
-    return not entry["flagged"] and entry["interval"][1] > entry["threshold"]
-
-
-def _reliance(audit: Audit) -> Iterator[str]:
-    cues = {cue: entry for cue, entry in (audit["reliance"] or {}).items() if entry["pull"] is not None}
-    if not cues:
-        return
-    flagged = [cue for cue, entry in cues.items() if entry["flagged"]]
-    by_class = {cue: names for cue, entry in cues.items() if (names := flagged_classes(entry))}
-    undecided = [cue for cue, entry in cues.items() if is_undecided(entry)]
-    if flagged:
-        yield f"The model leans on {listing(flagged)}."
-    elif by_class:
-        yield f"The model leans on {listing(list(by_class))} for some classes."
-    elif undecided:
-        yield f"The model may lean on {listing(undecided)}: these images do not settle it."
-    else:
-        yield f"There is no strong sign that the model tells classes apart by {' or '.join(cues)}."
-    for cue, entry in sorted(cues.items(), key=lambda item: -item[1]["pull"]):
-        sentence = (
-            f"{cue.capitalize()} pulls by {points(entry['pull'])} points: accuracy is "
-            f"{percent(entry['other_class_accuracy'])} with another class's {cue}, and "
-            f"{percent(entry['same_class_accuracy'])} with the same class's."
-        )
-        if cue in undecided:
-            sentence += (
-                f" Its interval, {span(entry['interval'])}, includes the threshold of {points(entry['threshold'])}."
-            )
-        if cue in by_class:
-            names = by_class[cue]
-            sentence += f" It is flagged for the class{'es' if len(names) > 1 else ''} {listing(names)}."
-        yield sentence
-    if trained := [cue for cue, entry in cues.items() if entry["trained_on"] and not entry["flagged"]]:
-        yield f"The model was trained on changes of {listing(trained)}, so a low pull is no independent evidence."
-    if flagged or by_class:
-        yield "Reliance is not always a fault: ripe fruit is told by color. Whether it is one here is for you to judge."
-
-
-def _shape_bias(audit: Audit) -> Iterator[str]:
-    for entry in probes_of(audit, "shape-bias").values():
-        if entry["shape_bias"] is not None:
-            yield f"Between shape and texture, the model follows shape {percent(entry['shape_bias'])} of the time."
+def _two_classes(audit: Json) -> Iterator[str]:
+    confusion = audit["clean"].get("confusion", {})
+    if len(confusion) == audit["model"]["classes"] == 2:
+        (negative, calm), (positive, alarmed) = confusion.items()
+        found, false = alarmed[positive], calm[positive]
         yield (
-            f"On {counted(entry['images'], 'image')} where the two conflict, it named the shape for "
-            f"{percent(entry['shape_share'])} and the texture for {percent(entry['texture_share'])}. "
-            "Clean accuracy here counts the shape as the right answer."
+            f"The model finds {found:,} of {sum(alarmed.values()):,} {positive} images, and takes {false:,} of "
+            f"{sum(calm.values()):,} {negative} images for {positive}"
+            + (f", so {false / (found + false):.1%} of those answers are false." if false else ".")
+            + f" Its AUROC is {audit['clean']['auroc']['value']:.3f}."
         )
 
 
-def _largest_drop(found: list[Measure]) -> Iterator[str]:
-    probes = [measure for measure in found if measure.drop_interval]
-    clear = [measure for measure in probes if measure.drop_interval and measure.drop_interval[0] > 0]
-    if clear:
-        worst = max(clear, key=lambda measure: measure.drop or 0)
+def _largest_drop(readings: Readings) -> Iterator[str]:
+    probed = [row for row in readings.conditions if "drop" in row]
+    if clear := [row for row in probed if row["drop"].estimate.sign > 0]:
+        worst = max(clear, key=lambda row: row["drop"].estimate.value or 0)
+        metric, drop = worst["drop"].metric, worst["drop"].estimate
         yield (
-            f"The largest drop is under {worst.name}{f' ({worst.meaning})' if worst.meaning else ''}: "
-            f"{points(worst.drop)} points (95% interval {span(worst.drop_interval)}), to {worst.text}. {SENSITIVITY}"
+            f"The largest drop is under {metric.title}{f' ({metric.meaning})' if metric.meaning else ''}: "
+            f"{points(drop.value)} points (95% interval {span(drop.interval)}), to {worst['accuracy'].text}. "
+            + SENSITIVITY
         )
-    elif probes:
-        yield f"There is no clear drop under {listing([measure.name for measure in probes])}."
+    elif probed:
+        yield f"There is no clear drop in accuracy under {listing([row['drop'].metric.title for row in probed])}."
 
 
-def advice(audit: Audit) -> Advice | None:
-    if probes_of(audit, "shape-bias"):  # the cue-conflict images are no data to harden on
-        return None
-    model = audit["model"]
-    is_export = PurePath(model["name"]).suffix.lower() in (".onnx", ".pt2")
-    words = ["skindeep", "harden", "MODEL" if is_export else model["name"], "TRAINING_DATA"]
-    words += ["--val", audit["data"]["source"]]
-    for name, shift in audit["shifts"].items():
-        words += ["--shift", f"{name}={shift['source']}"]
-    notes = [
-        "MODEL is the model that this export came from."
-        if is_export
-        else "Add any --weights, --size, --mean, --std and --classes that you gave this audit.",
-        "If a cue is real evidence in your task, leave it alone with --keep color or --keep texture.",
-    ]
-    if not audit["shifts"]:
-        notes.append("The best proof is --shift NAME=DATA, with images from another camera, site or season.")
-    purpose = "To train against surface cues, and test the cure against a plain control, run:"
-    return Advice(purpose, shlex.join([*words, "--out", "hardened"]), notes)
+def group_sentence(column: str, group: Json, where: str = "") -> str:
+    worst, values = group["worst"], group["values"]
+    lowest = min(values, key=lambda value: (values[value]["too_small"], values[value]["accuracy"]["value"]))
+    sentence = (
+        f"The weakest {column}{where} is {lowest}, at {percent(values[lowest]['accuracy']['value'])}. "
+        f"The weakest pair of {column} and class is {worst['value_name']} with {worst['label']}: "
+        f"{percent(worst['value'])} of {counted(worst['images'], 'image')} "
+        f"(95% interval {span(Estimate.from_json(worst).interval)})"
+        + (", though every pair is too small to judge." if worst["too_small"] else ".")
+    )
+    cells = ((value, label, cell) for value, entry in values.items() for label, cell in entry["per_class"].items())
+    if lower := sorted(
+        (c["accuracy"]["high"], v, label) for v, label, c in cells if c["accuracy"]["value"] < worst["value"]
+    ):
+        sentence += f" Lower, but too small to judge: {listing([f'{v} with {label}' for _, v, label in lower], 2)}."
+    return sentence

@@ -1,11 +1,10 @@
 """The report of `harden`."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from skindeep.core.folders import read_result
-from skindeep.display.wording import change, counted, direction, listing, percent, points, span_of
+from skindeep.core.estimate import Estimate
+from skindeep.core.folders import Json, read_result
+from skindeep.display.wording import change, counted, listing, percent, points, span
 from skindeep.report.findings import Finding
 from skindeep.report.page import write_page
 from skindeep.report.side_by_side import Contrast, SideBySide, merged_warnings
@@ -19,34 +18,34 @@ def write_harden_report(folder: Path) -> None:
     table = _table(content)
     warnings = merged_warnings(content["warnings"], {name: content[name] for name in _COLUMNS})
     context = {"finding": _finding(content), "cure": _cure(content["cure"]), "warnings": warnings}
-    write_page(folder, "harden.html", version=content["version"], **context, **table.context())
+    write_page(folder, "harden.html", version=content["version"], table=table, examples={}, **context)
 
 
-def harden_text(content: dict[str, Any]) -> str:
+def harden_text(content: Json) -> str:
     return "\n\n".join([_finding(content).text, "\n".join(_cure(content["cure"])), _table(content).text()])
 
 
-def _table(content: dict[str, Any]) -> SideBySide:
+def _table(content: Json) -> SideBySide:
     differences = content["differences"]
     contrasts = [Contrast(2, 0, differences["after_vs_before"]), Contrast(2, 1, differences["after_vs_control"])]
     return SideBySide(_COLUMNS, [content[name] for name in _COLUMNS], contrasts)
 
 
-def _finding(content: dict[str, Any]) -> Finding:
+def _finding(content: Json) -> Finding:
     lead = "The cure beat the control." if content["beat_control"] else "The cure did not beat the control."
     details = [*_evidence(content["evidence"]), *_losses(_table(content)), _cost(content)]
     return Finding(lead, details if content["beat_control"] else [*details, _NEXT])
 
 
-def _evidence(evidence: Mapping[str, Any]) -> list[str]:
-    names, difference = evidence["names"], evidence["difference"]
+def _evidence(evidence: Json) -> list[str]:
+    names, difference = evidence["names"], Estimate.from_json(evidence["difference"])
     advice = "For proof on real data, add --shift NAME=DATA, with images from another camera, site or season."
-    if not names or difference["value"] is None:
+    if not names or difference.value is None:
         return [f"Nothing here is independent of the cure, so there is no evidence either way. {advice}"]
     plural = "s" if len(names) > 1 else ""
     on_shifts = evidence["kind"] == "shifts"
     where = f"on the shift{plural}" if on_shifts else f"under the untrained probe{plural}"
-    meaning = {1: "", 0: " That could be chance.", -1: " Plain fine-tuning did better."}[direction(difference)]
+    meaning = {1: "", 0: " That could be chance.", -1: " Plain fine-tuning did better."}[difference.sign]
     sentence = f"Against the control, {'mean ' if plural else ''}accuracy {where} {listing(names)} changed by"
     return [f"{sentence} {change(difference)}.{meaning}", *([] if on_shifts else [advice])]
 
@@ -56,21 +55,23 @@ def _losses(table: SideBySide) -> list[str]:
     sentences = []
     for contrast, other in enumerate(("it did before", "the control")):
         pairs = [*table.pairs(contrast, "shift"), *table.pairs(contrast, "probe")]
-        if names := [pair.last.name for pair in pairs if pair.verdict < 0]:
+        if names := [pair.name for pair in pairs if pair.verdict < 0]:
             sentences.append(f"The hardened model does clearly worse than {other} on {listing(names)}.")
     return sentences
 
 
-def _cost(content: dict[str, Any]) -> str:
-    cost, (before, after) = content["clean_cost"], (content[name]["clean"]["accuracy"] for name in ("before", "after"))
+def _cost(content: Json) -> str:
+    cost = Estimate.from_json(content["clean_cost"])
+    before, after = (content[name]["clean"]["accuracy"] for name in ("before", "after"))
     verb = "fell" if after < before else "rose" if after > before else "went"
+    kind, shown = ("gain", cost.negated()) if (cost.value or 0) < 0 else ("cost", cost)
     return (
-        f"The cost in clean accuracy is {points(cost['value'])} points (95% interval {span_of(cost, signed=False)}): "
+        f"The {kind} in clean accuracy is {points(shown.value)} points (95% interval {span(shown.interval)}): "
         f"it {verb} from {percent(before)} to {percent(after)}."
     )
 
 
-def _cure(cure: Mapping[str, Any]) -> list[str]:
+def _cure(cure: Json) -> list[str]:
     return [
         f"The cure was {cure['method']}, for {counted(cure['steps'], 'step')} with {counted(cure['views'], 'view')} "
         "of each image. The control is the same model, fine-tuned plainly on an equal budget.",

@@ -13,7 +13,7 @@ from skindeep.core.messages import warn
 from skindeep.core.specs import build, convert, read_toml
 from skindeep.measure.observations import CLEAN
 from skindeep.measure.probes import parse_probes
-from skindeep.measure.probes.base import Alteration
+from skindeep.measure.probes.alteration import Alteration
 
 BUILT_IN = Path(__file__).parent / "builtin"
 MAX_RUNS = 100_000

@@ -18,7 +18,7 @@ from skindeep.core.options import ModelOptions
 from skindeep.learn.settings import check_settings
 from skindeep.measure.observations import CLEAN
 from skindeep.measure.probes import parse_probes
-from skindeep.measure.probes.base import Alteration
+from skindeep.measure.probes.alteration import Alteration
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import load_model
 from skindeep.studies.embedding import embed

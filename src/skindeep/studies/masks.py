@@ -11,7 +11,7 @@ from skindeep.display.figures import image_bytes
 from skindeep.measure.gallery import to_picture, unfold_mask
 from skindeep.measure.observations import CLEAN
 from skindeep.measure.probes import parse_probes
-from skindeep.measure.probes.base import Filter
+from skindeep.measure.probes.filter import Filter
 from skindeep.studies.inputs import opened
 from skindeep.studies.layout import Layout
 from skindeep.transforms.fourier import apply_mask

@@ -1,6 +1,7 @@
 """The Fourier filters of Jo and Bengio (2017). Masks are in `rfft2` layout."""
 
 import math
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -36,17 +37,18 @@ def radial_mask(height: int, width: int, radius: float | None = None, frequency:
     return (rows**2 + columns**2 <= limit).float()[None, None]
 
 
-def random_masks(shape: tuple[int, ...], p: float, seed: int, count: int = 1, protect_mean: bool = False) -> Tensor:
-    """Masks that drop each mode of each channel with probability `p`.
+def random_masks(shape: tuple[int, ...], p: float, seed: int, protect_mean: bool = False) -> Iterator[Tensor]:
+    """An endless row of masks that drop each mode of each channel with probability `p`.
 
     Taking the real part of the paper's complex result equals averaging the mask with its mirror image.
     """
-    generator = torch.Generator().manual_seed(seed)
-    masks = torch.stack([torch.rand(shape, generator=generator) >= p for _ in range(count)]).float()
-    if protect_mean:
-        masks[..., 0, 0] = 1
-    mirrored = masks.flip(-2, -1).roll((1, 1), (-2, -1))
-    return ((masks + mirrored) / 2)[..., : shape[-1] // 2 + 1].contiguous()
+    generator, half = torch.Generator().manual_seed(seed), shape[-1] // 2 + 1
+    while True:
+        kept = torch.rand(1, *shape, generator=generator) >= p
+        if protect_mean:
+            kept[..., 0, 0] = True
+        mirrored = kept.flip(-2, -1).roll((1, 1), (-2, -1))
+        yield (kept[..., :half].float() + mirrored[..., :half]) / 2
 
 
 class _FixedMask(ImageTransform):
@@ -94,7 +96,7 @@ class RandomMask(_FixedMask):
         self.p, self.seed = p, int(torch.randint(1 << 31, ())) if seed is None else seed
 
     def mask(self, channels: int, height: int, width: int) -> Tensor:
-        return random_masks((channels, height, width), self.p, self.seed)
+        return next(random_masks((channels, height, width), self.p, self.seed))
 
     def extra_repr(self) -> str:
         return f"p={self.p}, seed={self.seed}"

@@ -1,6 +1,7 @@
 """Cue swaps: give an image the color or the texture of a donor, and keep its shape."""
 
 import math
+from itertools import product
 
 import torch
 from torch import Tensor
@@ -23,14 +24,14 @@ def swap_color(batch: Tensor, donors: Tensor) -> Tensor:
     return own + torch.empty_like(chroma).scatter_(2, own_order, chroma.gather(2, given_order)).view(batch.shape)
 
 
-def _bands(height: int, width: int, device: torch.device) -> Tensor:
-    """One-sided filters (bands, H, W) whose real parts add up to a high-pass."""
+def _rings_and_wedges(height: int, width: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Their products are one-sided filters, whose real parts add up to a high-pass."""
     y, x = torch.fft.fftfreq(height, device=device)[:, None], torch.fft.fftfreq(width, device=device)[None]
     octaves = torch.log2(torch.hypot(y, x).clamp(1e-6, _RINGS[-1]) / _RINGS[0])
     rings = (1 - (octaves - torch.arange(len(_RINGS), device=device)[:, None, None]).abs()).clamp(min=0)
     steps = torch.atan2(y, x) * _ORIENTATIONS / math.pi - torch.arange(_ORIENTATIONS, device=device)[:, None, None]
     wedges = (1 - ((steps + _ORIENTATIONS) % (2 * _ORIENTATIONS) - _ORIENTATIONS).abs()).clamp(min=0)
-    return 2 * (rings[:, None] * wedges).flatten(0, 1)
+    return 2 * rings, wedges
 
 
 def texture_of(batch: Tensor) -> Tensor:
@@ -39,14 +40,17 @@ def texture_of(batch: Tensor) -> Tensor:
     In a band of one scale and orientation, an outline gives a few strong responses, and a texture gives responses of
     similar strength everywhere. So whatever stands well above the band's median is left to the shape.
     """
-    bands = _bands(batch.shape[2], batch.shape[3], batch.device)
+    rings, wedges = _rings_and_wedges(batch.shape[2], batch.shape[3], batch.device)
+    stride = max(1, min(batch.shape[2:]) // 16)
 
     def evenly_spread(images: Tensor) -> Tensor:
-        responses = torch.fft.ifft2(torch.fft.fft2(images)[:, None] * bands[:, None])
-        energy = (responses.real.square() + responses.imag.square()).sum(2, keepdim=True)
-        stride = max(1, min(images.shape[2:]) // 16)
-        typical = energy[..., ::stride, ::stride].flatten(3).median(3).values[..., None, None]
-        return (responses.real / (1 + (energy / (typical * _EVENNESS**2 + 1e-12)).square())).sum(1)
+        spectra, texture = torch.fft.fft2(images), torch.zeros_like(images)
+        for ring, wedge in product(rings, wedges):  # one band at a time, so that large images fit in memory
+            response = torch.fft.ifft2(spectra * (ring * wedge))
+            energy = (response.real.square() + response.imag.square()).sum(1, keepdim=True)
+            typical = energy[..., ::stride, ::stride].flatten(2).median(2).values[..., None, None]
+            texture += response.real / (1 + (energy / (typical * _EVENNESS**2 + 1e-12)).square())
+        return texture
 
     return in_chunks(evenly_spread, batch)
 

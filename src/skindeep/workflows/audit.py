@@ -1,41 +1,61 @@
 """`audit`: measure a model under probes and shifts."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
+import torch
 
 from skindeep.core import errors
-from skindeep.core.folders import FORMATS, PathLike, as_json, claim, write_json
+from skindeep.core.folders import FORMATS, Json, PathLike, as_json, claim, write_json
 from skindeep.core.hardware import check_seed, pick_device, pick_precision, seeded, true_float32
 from skindeep.core.messages import warn
-from skindeep.core.options import Computing, ModelOptions, as_keywords
+from skindeep.core.options import Columns, Computing, ModelOptions, as_keywords
 from skindeep.core.results import Result
-from skindeep.core.rules import Rule, check_rules, parse_rules
+from skindeep.core.rules import COUNT, Rule, check_rules, parse_rules
 from skindeep.core.specs import convert
 from skindeep.core.version import __version__
 from skindeep.data.imageset import Data, ImageSet, open_data
 from skindeep.data.reader import fingerprint
+from skindeep.measure.catalog import contents_of
+from skindeep.measure.errors import chance_warning
 from skindeep.measure.inference import Predictor
-from skindeep.measure.observations import CLEAN, MAIN, Answers, Predictions, write_predictions
-from skindeep.measure.probes import parse_probes
-from skindeep.measure.probes.base import Filter, Probe
-from skindeep.measure.probes.shape_bias import ShapeBias
-from skindeep.measure.probes.sweep import Sweep
-from skindeep.measure.summary import near_chance, summarize
-from skindeep.measure.survey import Survey, adopt_names, match_to, survey
+from skindeep.measure.metrics import Scope
+from skindeep.measure.observations import MAIN, Observations
+from skindeep.measure.planning import columns_in, planned
+from skindeep.measure.predictions_file import PREDICTIONS, write_predictions
+from skindeep.measure.probes import Probes, open_probes
+from skindeep.measure.probes.base import Probe
+from skindeep.measure.summary import outline, summarize
+from skindeep.measure.survey import Survey, adopt_names, survey
 from skindeep.models.classifier import Classifier, borrowed
-from skindeep.models.load import Model, load_model, require_head
+from skindeep.models.load import Model, load_model, require_head, require_single_label
 from skindeep.report.audit import audit_text, write_audit_report
-
-PREDICTIONS = "predictions.parquet"
 
 
 @dataclass(frozen=True, eq=False)
 class AuditResult(Result):
-    _sets: dict[str, Predictions] = field(repr=False)
+    _sets: dict[str, Observations] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class AuditPlan:
+    """All that is asked of a model."""
+
+    sets: Mapping[str, ImageSet]
+    probes: Mapping[str, Probe]
+    device: torch.device
+    seed: int = 0
+    columns: Columns = field(default_factory=Columns)
+    rules: Sequence[Rule] = ()
+    precision: str = "fp32"
+    batch_size: int | None = None
+    limit: int | None = None  # already applied to `sets`
+    threshold: float | None = None
+    finding: str | None = None
+    gives_advice: bool = False
+    flags: Sequence[str] | None = None  # that describe the model and the data; None if a shell could not give them
 
 
 @as_keywords(without={"from_scratch"})
@@ -44,153 +64,164 @@ def audit(
     data: Data,
     *,
     out: PathLike | None = None,
-    probes: Iterable[str] | None = None,
+    probes: Probes | None = None,
     shifts: Mapping[str, Data] | None = None,
     limit: int | None = None,
     require: Iterable[str] = (),
+    threshold: float | None = None,
+    finding: str | None = None,
+    columns: Columns,
     computing: Computing,
     options: ModelOptions,
 ) -> AuditResult:
     """Measure `model` on `data` under each of `probes`, and on `shifts`. Keywords mirror the command's flags."""
-    seed, batch_size, precision = computing.seed or 0, computing.batch_size, computing.precision or "auto"
-    chosen, rules, target = parse_probes(probes), parse_rules(require), pick_device(computing.device)
-    precision = pick_precision(precision, target, training=False)
-    seed = check_seed(convert(seed, int, "--seed"))
-    limit, batch_size = convert(limit, int | None, "--limit"), convert(batch_size, int | None, "--batch-size")
-    with claim(out, "audit") as output, borrowed(model), seeded(seed, target), true_float32():
-        sets = {
-            name: images.limited(limit, seed)
-            for name, images in ({MAIN: open_data(data)} | open_shifts(shifts)).items()
-        }
-        classifier = load_model(model, options, target, sets[MAIN].first_shape, seed)
-        require_head(classifier)
-        if output:
-            sources = {name: images.name for name, images in sets.items()}
-            output.expect(
-                model=classifier.fingerprint(),
-                data=sources,
-                probes=list(chosen),
-                limit=limit,
-                seed=seed,
-                precision=precision,
-            )
-        for probe in chosen.values():
-            classifier = probe.adapt(classifier)
-        # On a copy, so that names borrowed from the data do not pass for the model's own in `matched_by`.
-        check_before_work(classifier, sets, chosen, rules)
-
-        predictor, surveys = Predictor(classifier, precision, batch_size), {}
-        for name, images in sets.items():
-            surveys[name] = survey(predictor, images, chosen if name == MAIN else {}, seed, name or "Auditing")
-        classifier = predictor.classifier
-        predictions = {name: part.predictions for name, part in surveys.items()}
-        content = _content(classifier, surveys, chosen) | {"seed": seed, "device": target.type, "precision": precision}
-        content = as_json(content | {"rules": [rule.check(content) for rule in rules]})
-        if output:
-            output.expect(images=[fingerprint(part.digests, part.labels) for part in predictions.values()])
-            _write(output.path, content, predictions, surveys[MAIN], _class_names(classifier))
-        return AuditResult(content, output.path if output else None, predictions, _text=audit_text)
+    device, finding = pick_device(computing.device), convert(finding, str | None, "--finding")
+    seed, limit = check_seed(convert(computing.seed, int | None, "--seed") or 0), convert(limit, int | None, "--limit")
+    chosen, rules = open_probes(probes), parse_rules(require)
+    sets = {MAIN: open_data(data, finding)} | open_shifts(shifts, finding)
+    plan = AuditPlan(
+        {name: images.limited(limit, seed) for name, images in sets.items()},
+        chosen,
+        device,
+        seed,
+        columns,
+        rules,
+        pick_precision(computing.precision or "auto", device, training=False),
+        convert(computing.batch_size, int | None, "--batch-size"),
+        limit,
+        convert(threshold, float | None, "--threshold"),
+        finding,
+        gives_advice=finding is None,  # a multi-label model cannot be trained here
+        flags=_flags([model, data, *(shifts or {}).values()], options, columns),
+    )
+    return run_audit(model, options, plan, out)
 
 
-def open_shifts(shifts: Mapping[str, Data] | None) -> dict[str, ImageSet]:
+def open_shifts(shifts: Mapping[str, Data] | None, finding: str | None = None) -> dict[str, ImageSet]:
     errors.require(isinstance(shifts, Mapping | None), "shifts must map a name to its data, as in {'night': DATA}.")
     errors.require(all(isinstance(name, str) and name for name in shifts or {}), "Each shift needs a name.")
-    return {name: open_data(data) for name, data in (shifts or {}).items()}
+    return {name: open_data(data, finding) for name, data in (shifts or {}).items()}
 
 
-def check_before_work(
-    classifier: Classifier, sets: Mapping[str, ImageSet], probes: Mapping[str, Probe], rules: list[Rule]
-) -> Classifier:
-    """Match all known labels, and try each rule on the summary of a made-up audit with the same keys."""
-    mock = {}
-    for name, images in sets.items():
-        known = images.labels
-        match = match_to(classifier, images, known or [])
-        classifier = adopt_names(classifier, match)
-        labels = (
-            [str(label) for label in match.outputs]
-            if known
-            else [*_class_names(classifier), *(images.source.order or ())]
-        )
-        rows = np.arange(len(labels))
-        mock[name] = Predictions([], rows, labels, rows, {CLEAN: Answers(rows, rows)})
-    if rules:
-        outline = summarize(mock, probes, classifier.preprocess.shape, classifier.history)
-        counts = {"images": 0, "classes": 0}
-        shifts = {name: entry | counts for name, entry in outline["shifts"].items()}
-        check_rules(rules, outline | {"format": FORMATS["audit"], "data": counts, "shifts": shifts})
+def _flags(arguments: Sequence[object], options: ModelOptions, columns: Columns) -> list[str] | None:
+    given = [*vars(options).items(), *(("group", name) for name in columns.groups), ("subject", columns.subject)]
+    given = [(name, value) for name, value in given if value is not None and value is not False]
+    if not all(isinstance(value, str | int | float | os.PathLike) for value in (*arguments, *dict(given).values())):
+        return None
+    return [word for name, value in given for word in ([f"--{name}"] if value is True else [f"--{name}", str(value)])]
+
+
+def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLike | None) -> AuditResult:
+    with claim(out, "audit") as output, borrowed(model), seeded(plan.seed, plan.device), true_float32():
+        classifier = load_model(model, options, plan.device, plan.sets[MAIN].first_shape, plan.seed)
+        require_head(classifier)
+        classifier.require_precision(plan.precision)
+        if output:
+            output.expect(model=classifier.fingerprint(), **_request(plan))
+        is_trainable = any(weight.requires_grad for weight in classifier.parameters())
+        adapted = _adapted(classifier, plan)
+        predictor = Predictor(adapted, plan.precision, plan.batch_size, plan.threshold)
+        check_rules(plan.rules, _outline(planned(adapted, plan.sets, plan.columns)[1], plan))
+
+        surveys: dict[str, Survey] = {}
+        for name, images in plan.sets.items():
+            probes, columns = (plan.probes, plan.columns) if name == MAIN else ({}, columns_in(images, plan.columns))
+            surveys[name] = survey(predictor, images, probes, columns, plan.seed, name or "Auditing")
+            predictor = replace(predictor, classifier=adopt_names(predictor.classifier, surveys[name].match))
+        sets = {name: part.seen for name, part in surveys.items()}
+        content = _content(adapted, surveys, plan)
+        content["model"]["preprocessing"] = classifier.preprocess.describe()  # that of a wrapper has no mean or std
+        content["request"] = {"advice": plan.gives_advice, "trainable": is_trainable, "flags": plan.flags}
+        content = as_json(content | {"rules": [rule.check(content) for rule in plan.rules]})
+        if output:
+            output.expect(images=[fingerprint(seen.digests, seen.labels) for seen in sets.values()])
+            _write(output.path, content, surveys)
+        return AuditResult(content, output.path if output else None, sets, _text=audit_text)
+
+
+def _request(plan: AuditPlan) -> Json:
+    return {
+        "data": {name: images.name for name, images in plan.sets.items()},
+        "probes": list(plan.probes),
+        "function": [digest for probe in plan.probes.values() if (digest := getattr(probe, "source_digest", None))],
+        "group": plan.columns.groups,
+        "subject": plan.columns.subject,
+    } | {key: getattr(plan, key) for key in ("limit", "seed", "precision", "threshold", "finding")}
+
+
+def _adapted(classifier: Classifier, plan: AuditPlan) -> Classifier:
+    if plan.finding is None:
+        require_single_label(classifier)
+    else:
+        classifier = classifier.for_finding(plan.finding)
+    for probe in plan.probes.values():
+        classifier = probe.adapt(classifier)
     return classifier
 
 
-def _class_names(classifier: Classifier) -> list[str]:
-    return classifier.classes or [str(index) for index in range(classifier.outputs)]
+def _outline(scope: Scope, plan: AuditPlan) -> Json:
+    counts = {"images": COUNT, "classes": COUNT, "subjects": COUNT}
+    tree = outline(scope, plan.probes) if plan.rules else {"shifts": {}}
+    shifts = {name: entry | counts for name, entry in tree["shifts"].items()}
+    return tree | {"format": FORMATS["audit"], "data": counts, "shifts": shifts}
 
 
-def _describe_data(part: Survey) -> dict[str, Any]:
+def _describe_data(part: Survey) -> Json:
+    seen = part.seen
     return {
         "source": part.reader.images.name,
-        "images": len(part.reader.rows),
+        "images": len(seen),
         "skipped": part.reader.skipped,
-        "classes": len(set(part.match.outputs.values())),
+        "classes": len(seen.classes),
         "matched_by": part.match.by,
+        "subjects": None if seen.subject_names is None else int(seen.subjects.max()) + 1,
     }
 
 
-def _content(classifier: Classifier, surveys: dict[str, Survey], probes: Mapping[str, Probe]) -> dict[str, Any]:
-    main = surveys[MAIN]
-    figures = summarize(
-        {name: part.predictions for name, part in surveys.items()},
-        probes,
-        classifier.preprocess.shape,
-        classifier.history,
-    )
+def _content(classifier: Classifier, surveys: Mapping[str, Survey], plan: AuditPlan) -> Json:
+    main, sets = surveys[MAIN], {name: part.seen for name, part in surveys.items()}
+    contents = {name: contents_of(seen) for name, seen in sets.items()}
+    scope = Scope(classifier.preprocess.shape, classifier.history, contents, plan.sets[MAIN].has_masks)
+    figures = summarize(sets, scope, plan.probes)
     for name, entry in figures["shifts"].items():
         entry |= _describe_data(surveys[name])
-    warnings = [
-        *map(warn, _doubts(classifier, main, probes, figures)),
-        *(w for part in surveys.values() for w in part.reader.warnings),
-    ]
-    return {
+    content = {
         "format": FORMATS["audit"],
         "version": __version__,
         "model": {
             "name": classifier.name,
             "classes": classifier.outputs,
-            "preprocessing": asdict(classifier.preprocess),
             "history": asdict(classifier.history),
         },
-        "data": _describe_data(main) | {"sparse": main.sparse},
-        "warnings": warnings,
+        "data": _describe_data(main) | {"sparse": main.is_sparse, "gray": main.has_gray, "masks": scope.has_masks},
+        "warnings": [],
         **figures,
-        "samples": main.gallery.describe(_class_names(classifier)),
+        "samples": main.gallery.entries,
+        **{key: getattr(plan, key) for key in ("threshold", "finding", "seed", "precision")},
+        "device": plan.device.type,
     }
+    doubts = dict.fromkeys(_doubts(classifier, sets, plan, content))
+    given = [*classifier.warnings, *(warning for part in surveys.values() for warning in part.reader.warnings)]
+    return content | {"warnings": [*map(warn, doubts), *given]}
 
 
-def _doubts(
-    classifier: Classifier, main: Survey, probes: Mapping[str, Probe], figures: dict[str, Any]
-) -> Iterable[str]:
-    # On cue-conflict images, a sound model that follows texture seldom names the shape.
-    in_conflict = any(isinstance(probe, ShapeBias) for probe in probes.values())
-    if not in_conflict and near_chance(main.predictions, classifier.outputs):
-        yield (
-            f"Clean accuracy is {figures['clean']['accuracy']:.1%}, near chance, so the other figures mean little. "
-            "Check the labels and their order (--classes), the preprocessing (--size, --mean, --std) and the weights."
-        )
+def _doubts(classifier: Classifier, sets: Mapping[str, Observations], plan: AuditPlan, content: Json) -> Iterator[str]:
+    if all(probe.takes_ordinary_data for probe in plan.probes.values()):
+        yield from chance_warning(sets[MAIN])
     if not classifier.independent:
         yield (
             "The model's answer for an image is random or depends on the rest of the batch. "
             "Was it exported in training mode?"
         )
-    if main.sparse and any(isinstance(probe, Filter | Sweep) for probe in probes.values()):
-        yield "These images are sparse, like MNIST. Fourier filters destroy content there, so a drop is weak evidence."
-    if figures["reliance"] and figures["reliance"]["color"]["pull"] is None:
-        yield "Reliance was not measured: it needs two classes, and two images of one class, among the sampled images."
+    for spec, probe in plan.probes.items():
+        yield from probe.doubts(spec, content)
+    for name, seen in sets.items():
+        if plan.columns.subject and seen.subject_names is None:
+            yield f"The shift {name} has no column {plan.columns.subject!r}, so its intervals count images."
 
 
-def _write(
-    folder: Path, content: dict[str, Any], sets: dict[str, Predictions], main: Survey, classes: list[str]
-) -> None:
-    write_predictions(folder / PREDICTIONS, sets, classes)
-    main.gallery.write(folder)
+def _write(folder: Path, content: Json, surveys: Mapping[str, Survey]) -> None:
+    write_predictions(folder / PREDICTIONS, {name: part.seen for name, part in surveys.items()})
+    surveys[MAIN].gallery.write(folder)
     write_json(folder / "audit.json", content)
     write_audit_report(folder)

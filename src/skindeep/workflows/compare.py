@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from skindeep.core import errors
-from skindeep.core.folders import FORMATS, PathLike, as_json, claim, read_result, write_json
+from skindeep.core.folders import FORMATS, Json, PathLike, as_json, claim, read_result, write_json
 from skindeep.core.hardware import derive_seed
 from skindeep.core.messages import warn
 from skindeep.core.results import Result
-from skindeep.core.rules import check_rules, parse_rules
+from skindeep.core.rules import Rule, check_rules, parse_rules
 from skindeep.core.version import __version__
-from skindeep.measure.comparison import Audited, differences
-from skindeep.measure.observations import read_predictions
+from skindeep.measure.comparison import NamedAudit, differences, mismatches
+from skindeep.measure.predictions_file import PREDICTIONS, read_predictions
 from skindeep.report.compare import compare_text, write_compare_report
-from skindeep.workflows.audit import PREDICTIONS, AuditResult
+from skindeep.workflows.audit import AuditResult
 
 Audit = PathLike | AuditResult
 
@@ -27,9 +27,7 @@ def compare(*audits: Audit | Iterable[Audit], out: PathLike | None = None, requi
     rules = parse_rules(require)
     with claim(out, "compare") as output:
         opened = [open_audit(one, name) for one, name in zip(given, _names(given), strict=True)]
-        content = comparison(opened)
-        check_rules(rules, content)
-        content = as_json(content | {"rules": [rule.check(content) for rule in rules]})
+        content = as_json(_comparison(opened, rules))
         if output:
             output.expect(audits=[derive_seed(audit.summary | {"rules": None}) for audit in opened])
             write_json(output.path / "compare.json", content)
@@ -37,11 +35,12 @@ def compare(*audits: Audit | Iterable[Audit], out: PathLike | None = None, requi
         return Result(content, output.path if output else None, _text=compare_text)
 
 
-def open_audit(audit: Audit, name: str) -> Audited:
+def open_audit(audit: Audit, name: str) -> NamedAudit:
     if isinstance(audit, AuditResult):
-        return Audited(name, audit.to_dict(), audit._sets)
+        return NamedAudit(name, audit.to_dict(), audit._sets)
     folder = Path(audit).expanduser()
-    return Audited(name, read_result(folder, "audit"), read_predictions(folder / PREDICTIONS))
+    summary = read_result(folder, "audit")
+    return NamedAudit(name, summary, read_predictions(folder / PREDICTIONS, summary.get("threshold")))
 
 
 def _names(audits: list[Any]) -> list[str]:
@@ -53,22 +52,23 @@ def _names(audits: list[Any]) -> list[str]:
     return [f"{path.name} ({number})" for number, path in enumerate(paths, 1)]
 
 
-def comparison(audits: list[Audited]) -> dict[str, Any]:
-    first, last = audits[0], audits[-1]
-    against_first = [None, *(differences(first, audit) for audit in audits[1:])]
+def _comparison(audits: list[NamedAudit], rules: list[Rule]) -> Json:
+    against_first = [differences(audits[0], audit) for audit in audits[1:]]
     warnings = [f"{audit.name}: {warning}" for audit in audits for warning in audit.summary["warnings"]]
-    for audit, other in ((first, last), (last, first)):
-        lone = [spec for spec, entry in audit.summary["probes"].items() if other.spelling_of(entry) is None]
-        lone += [name for name in audit.summary["shifts"] if name not in other.summary["shifts"]]
-        if lone:
-            warnings.append(warn(f"Only {audit.name} has {errors.some(lone)}, so there is no difference for that."))
-    return {
+    content: Json = {
         "format": FORMATS["compare"],
         "version": __version__,
-        "differences": against_first[-1],
-        "warnings": warnings,
+        "differences": against_first[-1][0],
+        "warnings": [*warnings, *map(warn, mismatches(audits[0], audits[-1]))],
         "audits": [
             {"name": audit.name, **{k: v for k, v in audit.summary.items() if k != "samples"}, "differences": found}
-            for audit, found in zip(audits, against_first, strict=True)
+            for audit, found in zip(audits, [None, *(found for found, _ in against_first)], strict=True)
         ],
     }
+    outlines = [None, *(ranges for _, ranges in against_first)]
+    entries = [
+        entry | audit.outline() | {"differences": ranges}
+        for entry, audit, ranges in zip(content["audits"], audits if rules else (), outlines, strict=False)
+    ]
+    check_rules(rules, content | {"differences": outlines[-1], "audits": entries})
+    return content | {"rules": [rule.check(content) for rule in rules]}

@@ -1,51 +1,33 @@
 """`harden`: audit a model, train out what it leans on, and test the cure against a plain control."""
 
+import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
-
-import torch
+from dataclasses import replace
 
 from skindeep.core.errors import require, unknown
-from skindeep.core.folders import FORMATS, PathLike, as_json, claim, write_json
+from skindeep.core.estimate import Estimate
+from skindeep.core.folders import FORMATS, Json, PathLike, as_json, claim, write_json
 from skindeep.core.hardware import pick_device
-from skindeep.core.messages import warn
-from skindeep.core.options import ModelOptions, TrainingOptions, as_keywords
+from skindeep.core.messages import each_warning_once, warn
+from skindeep.core.options import Columns, ModelOptions, TrainingOptions, as_keywords
 from skindeep.core.version import __version__
 from skindeep.data.imageset import Data, ImageSet, open_data
-from skindeep.data.reader import overlap_warning
+from skindeep.data.reader import overlap_warning, shared_subjects_warning
 from skindeep.learn.prescription import CUES, STEPS, Prescription, fine_tuning, prescribe
 from skindeep.learn.ranks import Ranks
-from skindeep.measure.comparison import Audited, differences
+from skindeep.measure.comparison import NamedAudit, differences
 from skindeep.measure.observations import MAIN
-from skindeep.measure.probes import DEFAULT_PROBES
+from skindeep.measure.planning import planned
+from skindeep.measure.probes import HARDENING_PROBES, parse_probes
 from skindeep.measure.verdict import judge
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import Model, load_model, require_head
 from skindeep.report.harden import harden_text, write_harden_report
-from skindeep.workflows.audit import audit, check_before_work, open_shifts
+from skindeep.workflows.audit import AuditPlan, open_shifts, run_audit
 from skindeep.workflows.compare import open_audit
 from skindeep.workflows.train import Plan, TrainResult, fit, read_options, run_plan
 
-PROBES = (*DEFAULT_PROBES, "noise", "jpeg")
 _HELD_OUT_SHARE = 0.1
-
-
-@dataclass(frozen=True)
-class _Examiner:
-    """Audits each of the three models on the same images."""
-
-    images: ImageSet
-    shifts: dict[str, ImageSet]
-    seed: int
-    device: torch.device
-    folder: Path | None
-
-    def __call__(self, name: str, model: Classifier) -> Audited:
-        out = self.folder and self.folder / "audits" / name
-        options: dict[str, Any] = {"probes": PROBES, "shifts": self.shifts, "seed": self.seed, "device": self.device}
-        return open_audit(audit(model, self.images, out=out, **options), name)
 
 
 @as_keywords(without={"method", "epochs", "from_scratch"})
@@ -58,29 +40,42 @@ def harden(
     shifts: Mapping[str, Data] | None = None,
     keep: Iterable[str] = (),
     limit: int | None = None,
+    columns: Columns,
     tuning: TrainingOptions,
     options: ModelOptions,
 ) -> TrainResult:
     """Harden a copy of `model`; the result holds it as `.model`. Keywords mirror the command's flags."""
+    require(int(os.environ.get("WORLD_SIZE", 1)) == 1, "harden runs in one process. Start it without torchrun.")
     settings, options = read_options(tuning, options)
     require("method" not in settings, "harden chooses the method itself. To choose it, use train.")
     require(not options.from_scratch, "harden fine-tunes a trained model, so from_scratch does not apply.")
     kept, target, seed = _cues(keep), pick_device(tuning.device), settings.get("seed", 0)
 
-    with claim(out, "harden") as output:
+    with claim(out, "harden") as output, each_warning_once():
         folder = output.path if output else None
-        training, held_out, warnings = _split(open_data(data), None if val is None else open_data(val), seed)
-        shifted = {name: images.limited(limit, seed) for name, images in open_shifts(shifts).items()}
-        examine = _Examiner(held_out.limited(limit, seed), shifted, seed, target, folder)
+        training, held_out, warnings = _split(open_data(data), None if val is None else open_data(val), columns, seed)
+        _require_two_classes(training)
+        sets = {MAIN: held_out} | open_shifts(shifts)
+        sets = {name: images.limited(limit, seed) for name, images in sets.items()}
+        exam = AuditPlan(sets, parse_probes(HARDENING_PROBES), target, seed, columns)
         start = load_model(model, options, target, training.first_shape, seed, to_train=True)
         require_head(start)
-        start = check_before_work(start.replacing(trained=True), {MAIN: training}, {}, [])
-        start = check_before_work(start, {MAIN: held_out, **shifted}, {}, [])
+        start, _ = planned(start.replacing(trained=True), {MAIN: training}, Columns())
+        start, _ = planned(start, sets, columns)
         if output:
-            sources = [
-                (name, images.name, len(images)) for name, images in [("", training), ("", held_out), *shifted.items()]
-            ]
-            output.expect(start=start.fingerprint(), sources=sources, options=settings, keep=kept, limit=limit)
+            named = [("", training), ("", held_out), *((name, images) for name, images in sets.items() if name)]
+            sources = [(name, images.name, len(images)) for name, images in named]
+            asked = {
+                "options": settings,
+                "keep": kept,
+                "limit": limit,
+                "group": columns.groups,
+                "subject": columns.subject,
+            }
+            output.expect(start=start.fingerprint(), sources=sources, **asked)
+
+        def examine(name: str, classifier: Classifier) -> NamedAudit:
+            return open_audit(run_audit(classifier, ModelOptions(), exam, folder and folder / "audits" / name), name)
 
         before = examine("before", start)
         cure = prescribe(before.summary, kept)
@@ -92,8 +87,8 @@ def harden(
         control = run_plan(_control(treated, cured.to_dict()), folder and folder / "control", target)
         audits = [before, examine("control", control.model), examine("after", cured.model)]
 
-        for name, predictions in before.sets.items():
-            warnings += overlap_warning(cured._digests, predictions.digests, name or held_out.name)
+        for name, seen in before.sets.items():
+            warnings += overlap_warning(cured._digests, seen.digests, name or held_out.name)
         content = as_json(_content(audits, cure, kept, cured.to_dict(), warnings))
         if output:
             write_json(output.path / "harden.json", content)
@@ -101,7 +96,13 @@ def harden(
         return replace(cured, _content=content, _text=harden_text)
 
 
-def _control(treated: Plan, run: Mapping[str, Any]) -> Plan:
+def _require_two_classes(images: ImageSet) -> None:
+    labels = iter(images.labels or (item.label for item in images))
+    first = next(labels)
+    require(any(label != first for label in labels), f"harden needs two classes, and {images.name} has only {first!r}.")
+
+
+def _control(treated: Plan, run: Json) -> Plan:
     """Plain training with the cure's settings, and as many images in each step as the cure had views."""
     settings = {key: value for key, value in run["settings"].items() if value is not None and key != "epochs"}
     return replace(treated, settings=settings | {"method": "erm", "batch_size": settings["batch_size"] * run["views"]})
@@ -116,11 +117,16 @@ def _cues(keep: Iterable[str]) -> list[str]:
     return cues
 
 
-def _split(data: ImageSet, val: ImageSet | None, seed: int) -> tuple[ImageSet, ImageSet, list[str]]:
+def _split(data: ImageSet, val: ImageSet | None, columns: Columns, seed: int) -> tuple[ImageSet, ImageSet, list[str]]:
+    subject = columns.subject
     if val is not None:
-        return data, val, []
+        return (
+            data,
+            val,
+            shared_subjects_warning(data.subjects(subject), val.subjects(subject), val.name) if subject else [],
+        )
     require(len(data) >= 2 / _HELD_OUT_SHARE, f"{data.name} has too few images to hold some out. Give --val.")
-    held_out, training = data.split(round(_HELD_OUT_SHARE * len(data)), seed)
+    held_out, training = data.split(round(_HELD_OUT_SHARE * len(data)), seed, subject)
     warning = (
         "Without --val, the audits use a tenth of DATA that the fine-tuning does not see. "
         "If the model was first trained on those images, clean accuracy is too high, and its cost is overstated."
@@ -128,17 +134,15 @@ def _split(data: ImageSet, val: ImageSet | None, seed: int) -> tuple[ImageSet, I
     return training, held_out, [warn(warning)]
 
 
-def _content(
-    audits: list[Audited], cure: Prescription, kept: list[str], run: dict[str, Any], warnings: list[str]
-) -> dict[str, Any]:
+def _content(audits: list[NamedAudit], cure: Prescription, kept: list[str], run: Json, warnings: list[str]) -> Json:
     before, control, after = audits
-    evidence = judge(control, after)
+    evidence, against_before = judge(control, after), differences(before, after)[0]
     return {
         "format": FORMATS["harden"],
         "version": __version__,
-        "beat_control": evidence["difference"]["low"] > 0,
-        "evidence": evidence,
-        "clean_cost": differences(after, before)["clean"]["accuracy"],
+        "beat_control": evidence.gain.sign > 0,
+        "evidence": {"kind": evidence.kind, "names": evidence.names, "difference": evidence.gain.to_json()},
+        "clean_cost": Estimate.from_json(against_before["clean"]["accuracy"]).negated().to_json(),
         "cure": {
             "method": cure.method,
             "reasons": cure.reasons,
@@ -146,7 +150,7 @@ def _content(
             "steps": run["settings"]["steps"],
             "views": run["views"],
         },
-        "differences": {"after_vs_control": differences(control, after), "after_vs_before": differences(before, after)},
+        "differences": {"after_vs_control": differences(control, after)[0], "after_vs_before": against_before},
         "warnings": list(dict.fromkeys([*before.summary["warnings"], *run["warnings"], *warnings])),
         **{audited.name: audited.summary for audited in audits},
     }

@@ -27,8 +27,10 @@ from skindeep.learn.methods.fictitious import Fictitious
 from skindeep.learn.methods.randconv import RandConvMethod
 from skindeep.learn.methods.recipe import Recipe
 from skindeep.measure.gallery import to_picture
-from skindeep.measure.probes import parse_probes
-from skindeep.measure.probes.base import Alteration, Held, Probe, SampleProbe
+from skindeep.measure.probes import open_probes
+from skindeep.measure.probes.alteration import Alteration
+from skindeep.measure.probes.base import Probe, SampleProbe
+from skindeep.measure.sample import Sample
 from skindeep.models.classifier import Classifier, Loaded
 from skindeep.models.load import parse_size
 from skindeep.report.grid import COLUMNS, Strip, Tile, draw_grid
@@ -46,13 +48,13 @@ _CPU = torch.device("cpu")
 class _Chosen:
     """The first COLUMNS images are shown, and the others may serve as donors."""
 
-    held: Held
+    sample: Sample
     labels: list[str]
     digests: np.ndarray
 
     @property
     def shown(self) -> Tensor:
-        return self.held.images(np.arange(min(COLUMNS, len(self.labels))))
+        return self.sample.images(np.arange(min(COLUMNS, len(self.labels))))
 
 
 def preview(
@@ -69,7 +71,7 @@ def preview(
         probes, methods = None, ["randconv"]
     else:
         probes, methods = probes or [], [methods] if isinstance(methods, str) else methods
-    asked, recipes = parse_probes(probes), {spec: parse_method(spec) for spec in methods or []}
+    asked, recipes = open_probes(probes), {spec: parse_method(spec) for spec in methods or []}
     require(seed >= 0, f"--seed must be at least 0, found {seed}.")
     path = _check_out(Path(out).expanduser())
     images = _open(data)
@@ -141,8 +143,8 @@ def _choose(images: ImageSet, preprocess: Preprocess, seed: int) -> _Chosen:
     (batch,) = reader.batches(_CANDIDATES, "Reading")
     order = _in_turn(reader.labels, random)
     names = [str(reader.labels[row]) for row in order]
-    held = Held(batch.pixels[order], np.unique(names, return_inverse=True)[1], _CPU, seed)
-    return _Chosen(held, names, batch.digests[order])
+    sample = Sample(batch.pixels[order], np.unique(names, return_inverse=True)[1], _CPU, seed)
+    return _Chosen(sample, names, batch.digests[order])
 
 
 def _in_turn(labels: list[Label], random: np.random.Generator) -> list[int]:
@@ -167,7 +169,7 @@ def _probe_strips(spec: str, probe: Probe, chosen: _Chosen) -> list[Strip]:
         return [Strip(spec, _tiles(alter(shown, chosen.digests[: len(shown)])))]
     if not isinstance(probe, SampleProbe):
         return [Strip(spec, note="This probe changes no pixels.")]
-    trials = probe.trials(chosen.held, spec)
+    trials = probe.trials(chosen.sample, spec)
     if all(trial.donors is None for trial in trials):
         some = [trials[index] for index in np.unique(np.linspace(0, len(trials) - 1, COLUMNS).round().astype(int))]
         captions = [trial.condition.removeprefix(f"{spec}/") for trial in some]
@@ -179,7 +181,7 @@ def _probe_strips(spec: str, probe: Probe, chosen: _Chosen) -> list[Strip]:
         if trial.shown and trial.donors is not None and len(columns):
             if donors is None or not np.array_equal(donors, trial.donors):
                 donors = trial.donors
-                tiles = _tiles(chosen.held.images(donors[: len(columns)]), (chosen.labels[row] for row in donors))
+                tiles = _tiles(chosen.sample.images(donors[: len(columns)]), (chosen.labels[row] for row in donors))
                 strips.append(Strip(f"{spec}: donor", _under(columns, tiles)))
             cue = trial.condition.removeprefix(f"{spec}/").split("/")[0]
             tiles = _tiles(trial.render(slice(len(columns))))

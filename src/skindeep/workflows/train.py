@@ -34,7 +34,7 @@ from skindeep.learn.settings import UNTRAINED_RATE, Settings, check_settings, ra
 from skindeep.learn.store import Store
 from skindeep.learn.trainer import Trainer
 from skindeep.learn.validation import EvaluationSet
-from skindeep.measure.probes.base import Alteration
+from skindeep.measure.probes.alteration import Alteration
 from skindeep.measure.survey import match_to
 from skindeep.models.classifier import Classifier
 from skindeep.models.description import describe

@@ -1,9 +1,13 @@
 """The registry of probes."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 
 from skindeep.core.errors import require
+from skindeep.core.folders import Json
 from skindeep.core.specs import parse_spec
+from skindeep.measure.observations import CLEAN
 from skindeep.measure.probes.base import Probe
 from skindeep.measure.probes.corruptions import Jpeg, Noise
 from skindeep.measure.probes.heatmap import Heatmap
@@ -12,6 +16,7 @@ from skindeep.measure.probes.random_mask import Random
 from skindeep.measure.probes.reliance import Reliance
 from skindeep.measure.probes.shape_bias import ShapeBias
 from skindeep.measure.probes.sweep import Sweep
+from skindeep.measure.probes.users_own import Function, UsersOwn
 
 PROBES: dict[str, type[Probe]] = {
     "radial": Radial,
@@ -24,14 +29,54 @@ PROBES: dict[str, type[Probe]] = {
     "jpeg": Jpeg,
 }
 DEFAULT_PROBES = ("radial", "random", "sweep", "reliance")
+HARDENING_PROBES = (*DEFAULT_PROBES, "noise", "jpeg")
+_USERS_OWN = "function"
+
+Probes = str | Mapping[str, Function] | Iterable[str | Mapping[str, Function]]
 
 
 def parse_probes(specs: Iterable[str] | str | None) -> dict[str, Probe]:
+    """Built-in ones only, so that no code of the user's runs."""
     specs = DEFAULT_PROBES if specs is None else [specs] if isinstance(specs, str) else specs
-    probes = {spec: parse_spec(spec, PROBES, "probe") for spec in specs}
-    require(sum(isinstance(probe, Reliance) for probe in probes.values()) <= 1, "Give the reliance probe only once.")
+    return {spec: parse_spec(spec, PROBES, "probe") for spec in specs}
+
+
+def open_probes(asked: Probes | None) -> dict[str, Probe]:
+    probes: dict[str, Probe] = {}
+    items = (
+        DEFAULT_PROBES if asked is None else [asked] if isinstance(asked, str | Mapping) or callable(asked) else asked
+    )
+    for name, probe in (pair for item in items for pair in _opened(item)):
+        require(name not in probes or probes[name] == probe, f"Two probes are called {name!r}. Rename one.")
+        probes[name] = probe
+    cued = [spec for spec, probe in probes.items() if probe.tests_cues]
+    require(len({kind_of(probes[spec]) for spec in cued}) == len(cued), f"Give only one of {' and '.join(cued)}.")
     return probes
 
 
+def _opened(item: str | Mapping[str, Function]) -> Iterator[tuple[str, Probe]]:
+    require(isinstance(item, str | Mapping), "probes takes SPECs, and functions by name, as in {'fog': function}.")
+    if isinstance(item, Mapping):
+        for name, function in item.items():
+            if not callable(function) and isinstance(name, str) and name.partition(":")[0] in PROBES:
+                yield from parse_probes(name).items()  # such as the `probes` of an earlier result
+                continue
+            require(callable(function), f"The probe {name!r} must be a function, not {type(function).__name__}.")
+            require(isinstance(name, str) and name not in ("", CLEAN), f"A probe cannot be called {name!r}.")
+            yield name, UsersOwn(name, function)
+    elif file := re.fullmatch(r"(.+\.py):(\w+)", item):
+        yield item, UsersOwn.from_file(Path(file[1]).expanduser(), file[2])
+    else:
+        require(not item.endswith(".py"), f"Name the probe's function: {item}:FUNCTION")
+        yield from parse_probes(item).items()
+
+
+def stored_probes(audit: Json) -> dict[str, Probe]:
+    return {
+        spec: UsersOwn(entry["settings"]["name"]) if entry["kind"] == _USERS_OWN else parse_probes(spec)[spec]
+        for spec, entry in audit["probes"].items()
+    }
+
+
 def kind_of(probe: Probe) -> str:
-    return next(name for name, kind in PROBES.items() if type(probe) is kind)
+    return next((name for name, kind in PROBES.items() if type(probe) is kind), _USERS_OWN)

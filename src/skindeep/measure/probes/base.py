@@ -1,101 +1,84 @@
 """What a probe is. Each is a dataclass whose fields are the keys of its SPEC."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
-
-import numpy as np
-import torch
-from torch import Tensor
+from typing import ClassVar
 
 from skindeep.core.errors import require
-from skindeep.core.hardware import to_device
+from skindeep.core.estimate import Estimate
+from skindeep.core.folders import Json
 from skindeep.core.specs import options_of
-from skindeep.data.reader import to_float
-from skindeep.measure.observations import Predictions
-from skindeep.measure.statistics import paired, proportion
-from skindeep.models.classifier import Classifier
-from skindeep.transforms.fourier import apply_mask
+from skindeep.display.blocks import Section
+from skindeep.measure.bench import Bench
+from skindeep.measure.metrics import Figure, Scope, Shape
+from skindeep.measure.sample import Sample, Trial
+from skindeep.models.classifier import Classifier, History
 
-Shape = tuple[int, int, int]
-Alter = Callable[[Tensor, np.ndarray], Tensor]  # images, and a digest of each to key any randomness on
+_MOST_SAMPLE_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
-class Held:
-    """The audit's sample of images, in random order."""
+class Cue:
+    """Whether the model takes the class from one thing. The audit's first lines rank these."""
 
-    pixels: Tensor
-    truth: np.ndarray
-    device: torch.device
-    seed: int
-
-    def images(self, positions: np.ndarray) -> Tensor:
-        return to_float(to_device(self.pixels[positions], self.device))
-
-
-class Trial(NamedTuple):
-    """One condition on some of the held images. `render` takes a slice of `positions`."""
-
-    condition: str
-    positions: np.ndarray
-    render: Callable[[slice], Tensor]
-    donors: np.ndarray | None = None
-    shown: bool = True
+    name: str  # as in "The model leans on color."
+    pull: Estimate
+    flagged: bool
+    flagged_classes: Sequence[str]  # strongest first
+    is_undecided: bool  # the images were too few to place the pull below its threshold
+    evidence: str  # a sentence or two, with the figures
+    trained_on: bool | None
+    untested: str = ""  # why the pull says nothing, as in "the images are all gray"
+    scanned_as: Sequence[str] = ()  # the cues of the data's scan that offer it
 
 
 class Probe:
     # The kinds of perturbation in training that would make this probe no evidence.
     resembles: ClassVar[frozenset[str]] = frozenset()
+    keeps_gray: ClassVar[bool] = False  # in audits of format 1, it gave gray images color
+    takes_ordinary_data: ClassVar[bool] = True  # if not, low accuracy is no fault, and DATA is none to harden on
+    tests_cues: ClassVar[bool] = False  # if so, the audit also scans its data
 
-    def settings(self, shape: Shape) -> dict[str, Any]:
+    def settings(self, shape: Shape) -> Json:
         """The options in a form that is equal for equal probes."""
         return options_of(self)
+
+    def trained_on(self, history: History) -> bool | None:
+        return history.trained_on(self.resembles)
 
     def adapt(self, classifier: Classifier) -> Classifier:
         return classifier
 
-    def series(self, predictions: Predictions, spec: str) -> dict[tuple[str, ...], np.ndarray]:
-        """For each figure that audits are compared on, its path in `audit.json` and its value for each image."""
+    def figures(self, spec: str, scope: Scope) -> Iterable[Figure]:
+        """All that it stores in audit.json, usually under ("probes", spec)."""
         raise NotImplementedError
 
-    def summarize(self, predictions: Predictions, spec: str, shape: Shape) -> dict[str, Any]:
-        raise NotImplementedError
+    @staticmethod
+    def across(probes: Mapping[str, "Probe"], scope: Scope) -> Iterable[Figure]:
+        """Figures that span several probes. Each form of this is called once, also if no such probe was asked for."""
+        return ()
 
+    # The rest reads the stored audit.
 
-def accuracy_and_drop(correct: np.ndarray, clean: np.ndarray) -> dict[str, Any]:
-    return proportion(correct).named("accuracy") | paired(clean - correct).named("drop", "drop_interval")
+    def doubts(self, spec: str, audit: Json) -> Iterable[str]:
+        """Warnings."""
+        return ()
 
+    def cues(self, spec: str, audit: Json) -> Iterable[Cue]:
+        return ()
 
-def accuracy_series(predictions: Predictions, condition: str, *path: str) -> dict[tuple[str, ...], np.ndarray]:
-    correct = predictions.correct(condition)
-    return {(*path, "accuracy"): correct, (*path, "drop"): predictions.correct() - correct}
+    def sentences(self, spec: str, audit: Json) -> Iterable[str]:
+        """For the finding."""
+        return ()
 
+    def sections(self, spec: str, audit: Json) -> Iterable[Section]:
+        """For the page. A metric with a title is in its tables anyway."""
+        return ()
 
-class Alteration(Probe):
-    """Changes every image once, as it streams by."""
-
-    def prepare(self, shape: Shape, device: torch.device) -> Alter:
-        raise NotImplementedError
-
-    def series(self, predictions: Predictions, spec: str) -> dict[tuple[str, ...], np.ndarray]:
-        return accuracy_series(predictions, spec, "probes", spec)
-
-    def summarize(self, predictions: Predictions, spec: str, shape: Shape) -> dict[str, Any]:
-        return accuracy_and_drop(predictions.correct(spec), predictions.correct())
-
-
-class Filter(Alteration):
-    """A Fourier mask. These probes make up the gap."""
-
-    def gains(self, shape: Shape) -> Tensor:
-        raise NotImplementedError
-
-    def prepare(self, shape: Shape, device: torch.device) -> Alter:
-        masks = self.gains(shape).to(device)
-        if len(masks) == 1:
-            return lambda images, _: apply_mask(images, masks)
-        return lambda images, keys: apply_mask(images, masks[to_device(torch.from_numpy(keys % len(masks)), device)])
+    @staticmethod
+    def side_by_side(entries: Mapping[int, Json], names: Sequence[str]) -> Iterable[Section]:
+        """For a comparison's page, from this kind of probe's entry in each numbered audit that has one."""
+        return ()
 
 
 @dataclass(frozen=True)
@@ -108,12 +91,15 @@ class SampleProbe(Probe):
         require(self.images is None or self.images >= 1, f"images must be at least 1, found {self.images}.")
 
     def sample_size(self, shape: Shape) -> int:
-        return self.images or min(10_000, max(100, 500 * 224**2 // (shape[1] * shape[2])))
+        pixels = shape[1] * shape[2]
+        return self.images or min(10_000, max(100, 500 * 224**2 // pixels), _MOST_SAMPLE_BYTES // (shape[0] * pixels))
 
-    def trials(self, held: Held, spec: str) -> list[Trial]:
+    def trials(self, sample: Sample, spec: str) -> list[Trial]:
+        """Those that can be planned without the model's answers. `preview` draws them."""
         raise NotImplementedError
 
-
-def altered(held: Held, condition: str, alter: Callable[[Tensor], Tensor], shown: bool = True) -> Trial:
-    positions = np.arange(len(held.pixels))
-    return Trial(condition, positions, lambda part: alter(held.images(positions[part])), shown=shown)
+    def examine(self, bench: Bench, spec: str) -> Json:
+        """Returns whatever its facts need beside the recorded answers. They find it in `notes[spec]`."""
+        for trial in self.trials(bench.sample, spec):
+            bench.record(trial)
+        return {}

@@ -10,12 +10,16 @@ from torch import Tensor
 
 from skindeep.core.errors import require
 from skindeep.core.hardware import to_device
-from skindeep.measure.probes.base import Alter, Alteration, Shape
+from skindeep.measure.metrics import Shape
+from skindeep.measure.probes.alteration import Alter, Alteration
+from skindeep.transforms.gray import alike_where_gray
 
 
 @dataclass(frozen=True)
 class Noise(Alteration):
     std: float = 0.06
+    meaning = "sensor noise added"
+    keeps_gray = True
 
     def __post_init__(self) -> None:
         require(0 <= self.std <= 1, f"std applies to pixels in [0, 1]; found {self.std}.")
@@ -23,7 +27,9 @@ class Noise(Alteration):
     def prepare(self, shape: Shape, device: torch.device) -> Alter:
         def add_noise(images: Tensor, keys: np.ndarray) -> Tensor:
             noise = np.stack([np.random.default_rng(key).standard_normal(shape, np.float32) for key in keys])
-            return (images + self.std * to_device(torch.from_numpy(noise), device)).clamp(0, 1)
+            return (images + self.std * alike_where_gray(images, to_device(torch.from_numpy(noise), device))).clamp(
+                0, 1
+            )
 
         return add_noise
 
@@ -31,6 +37,7 @@ class Noise(Alteration):
 @dataclass(frozen=True)
 class Jpeg(Alteration):
     quality: int = 40
+    meaning = "JPEG compression"
 
     def __post_init__(self) -> None:
         require(1 <= self.quality <= 100, f"quality must lie between 1 and 100, found {self.quality}.")

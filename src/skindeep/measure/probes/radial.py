@@ -1,12 +1,13 @@
 """Jo and Bengio's low-pass filter."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from torch import Tensor
 
 from skindeep.core.errors import require
-from skindeep.measure.probes.base import Filter, Shape
+from skindeep.core.folders import Json
+from skindeep.measure.metrics import Shape
+from skindeep.measure.probes.filter import Filter
 from skindeep.transforms.fourier import radial_mask
 
 DEFAULT_FREQUENCY = 11 / 32
@@ -17,6 +18,7 @@ class Radial(Filter):
     r: float | None = None
     f: float | None = None
     resembles = frozenset({"low-pass"})
+    meaning = "fine detail removed"
 
     def __post_init__(self) -> None:
         require(self.r is None or self.f is None, "radial takes r (bins) or f (cycles per pixel), not both.")
@@ -29,7 +31,7 @@ class Radial(Filter):
     def frequency(self) -> float:
         return DEFAULT_FREQUENCY if self.f is None else self.f
 
-    def settings(self, shape: Shape) -> dict[str, Any]:
+    def settings(self, shape: Shape) -> Json:
         if self.r is None:
             return {"f": round(self.frequency, 9)}
         return {"f": round(self.r / shape[1], 9)} if shape[1] == shape[2] else {"r": self.r}

@@ -1,18 +1,25 @@
 """Shape bias (Geirhos et al., 2019). The audited data must be their cue-conflict images, named SHAPE1-TEXTURE2.png."""
 
 import re
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from skindeep.core.errors import InputError, require
+from skindeep.core.estimate import Estimate
+from skindeep.core.folders import Json
 from skindeep.core.imagenet import is_imagenet
-from skindeep.measure.observations import CLEAN, Predictions
-from skindeep.measure.probes.base import Probe, Shape
-from skindeep.measure.statistics import evaluated, proportion
+from skindeep.core.rules import COUNT
+from skindeep.display.blocks import Bar, Cell, Paragraph, Section, Table, figure_cell
+from skindeep.display.wording import counted, percent
+from skindeep.measure.metrics import Fact, Figure, Metric, Scope
+from skindeep.measure.observations import CLEAN, Observations
+from skindeep.measure.probes.base import Probe
+from skindeep.measure.statistics import Share, ShareOfChosen
 from skindeep.models.classifier import Classifier, Loaded, settled
 
 # The ImageNet outputs of each category, as published with the stimuli.
@@ -54,6 +61,7 @@ class _SixteenWay(nn.Module):
 @dataclass(frozen=True)
 class ShapeBias(Probe):
     resembles = frozenset({"texture"})
+    takes_ordinary_data = False
 
     def adapt(self, classifier: Classifier) -> Classifier:
         require(
@@ -61,33 +69,63 @@ class ShapeBias(Probe):
             f"shape-bias needs a model with ImageNet's 1,000 classes, and {classifier.name} has others.",
         )
         loaded = Loaded(_SixteenWay(classifier), classifier.architecture, None, list(CATEGORIES), classifier.history)
-        plain = replace(classifier.preprocess, mean=(0.0,), std=(1.0,))
-        return settled(classifier.name, loaded, plain, classifier.mean.device)
+        wrapper = settled(classifier.name, loaded, classifier.preprocess.geometry_only(), classifier.mean.device)
+        return wrapper.replacing(warnings=classifier.warnings)
 
-    def _decisions(self, predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each answer was the shape, and the texture; NaN where the two agree."""
-        names = list(CATEGORIES)
-        textures = np.full(len(predictions.truth), np.nan)
-        for row, name in enumerate(predictions.names):
-            match = re.search(r"-([a-z]+)\d*\.\w+$", name)
-            if match is None or match[1] not in names:
-                raise InputError(
-                    f"shape-bias needs the cue-conflict images as DATA, named like cat7-elephant1.png; found {name}."
-                )
-            textures[row] = names.index(match[1])
-        conflict = np.where(textures != predictions.truth, 1.0, np.nan)
-        return predictions.correct() * conflict, (predictions.conditions[CLEAN].outputs == textures) * conflict
+    def figures(self, spec: str, scope: Scope) -> Iterator[Figure]:
+        path, decisions = ("probes", spec), lru_cache(maxsize=2)(_decisions)
 
-    def series(self, predictions: Predictions, spec: str) -> dict[tuple[str, ...], np.ndarray]:
-        shape, texture = self._decisions(predictions)
-        return {("probes", spec, "shape_share"): shape, ("probes", spec, "texture_share"): texture}
+        def bias(label: str | None, seen: Observations) -> Share:
+            rows = np.arange(len(seen)) if label is None else seen.classes[label]
+            shape, texture = (series[rows] for series in decisions(seen))
+            return ShareOfChosen.of(np.where(shape + texture == 1, shape, np.nan), rows)
 
-    def summarize(self, predictions: Predictions, spec: str, shape: Shape) -> dict[str, Any]:
-        by_shape, by_texture = self._decisions(predictions)
-        decided = np.where(by_shape + by_texture == 1, by_shape, np.nan)
-        return proportion(decided).named("shape_bias") | {
-            "images": evaluated(by_shape),
-            "shape_share": proportion(by_shape).value,
-            "texture_share": proportion(by_texture).value,
-            "per_class": {label: proportion(decided[rows]).value for label, rows in predictions.classes()},
-        }
+        def share(cue: int, seen: Observations) -> Share:
+            return Share.of(decisions(seen)[cue])
+
+        metric, meaning = partial(Metric, direction=0, bare=True), "shape answers, of those that name either cue"
+        yield metric((*path, "shape_bias"), partial(bias, None), title=spec, meaning=meaning, interval_key="interval")
+        yield Fact((*path, "images"), lambda seen: len(share(0, seen).rows), COUNT)
+        for number, cue in enumerate(("shape", "texture")):
+            title, meaning = f"{cue} answers", "of all cue-conflict images"
+            yield metric((*path, f"{cue}_share"), partial(share, number), title=title, meaning=meaning)
+        for label in scope.labels:
+            yield metric((*path, "per_class", label), partial(bias, label))
+
+    def sentences(self, spec: str, audit: Json) -> Iterator[str]:
+        entry = audit["probes"][spec]
+        if entry["shape_bias"] is not None:
+            yield f"Between shape and texture, the model follows shape {percent(entry['shape_bias'])} of the time."
+        yield f"{_shares(entry)} Clean accuracy here counts the shape as the right answer."
+
+    def sections(self, spec: str, audit: Json) -> Iterator[Section]:
+        entry = audit["probes"][spec]
+        overall = Estimate(entry["shape_bias"], *(entry["interval"] or ()))
+        shares = [("All classes", overall), *((name, Estimate(value)) for name, value in entry["per_class"].items())]
+        rows: list[list[Cell | Bar]] = [[Cell(name), Bar(share), figure_cell(share)] for name, share in shares]
+        text = Paragraph(f"{_shares(entry)} Shape bias is the shape's share of those two.")
+        yield Section(
+            "Shape bias", [text, Table("shape-bias", ["Shape", None, "Shape bias"], rows)], entry["trained_on"]
+        )
+
+
+def _shares(entry: Json) -> str:
+    return (
+        f"On {counted(entry['images'], 'image')} where the two conflict, the model named the shape for "
+        f"{percent(entry['shape_share'])} and the texture for {percent(entry['texture_share'])}."
+    )
+
+
+def _decisions(seen: Observations) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each answer was the shape, and the texture; NaN where the two agree."""
+    names = list(CATEGORIES)
+    textures = np.full(len(seen), np.nan)
+    for row, name in enumerate(seen.names):
+        match = re.search(r"-([a-z]+)\d*\.\w+$", name)
+        if match is None or match[1] not in names:
+            raise InputError(
+                f"shape-bias needs the cue-conflict images as DATA, named like cat7-elephant1.png; found {name}."
+            )
+        textures[row] = names.index(match[1])
+    conflict = np.where(textures != seen.truth, 1.0, np.nan)
+    return seen.correct() * conflict, (seen.spread(CLEAN, seen.under(CLEAN).outputs) == textures) * conflict

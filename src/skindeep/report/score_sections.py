@@ -1,0 +1,172 @@
+"""The parts of an audit's page that every audit has: scores, groups, classes, confusions and calibration."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.ticker import PercentFormatter
+
+from skindeep.core.estimate import Estimate
+from skindeep.core.folders import Json
+from skindeep.display.blocks import Bar, Block, Cell, Chart, Heading, Paragraph, Section, Table, figure_cell
+from skindeep.display.figures import color_of, figure, png_bytes
+from skindeep.display.wording import MISSING, counted, percent, points
+from skindeep.measure.conditions import SCORES
+from skindeep.measure.groups import LEAST_IMAGES
+from skindeep.measure.observations import CLEAN, MOST_SCORED_CLASSES
+from skindeep.report.findings import group_sentence
+from skindeep.report.readings import Readings, set_entries
+
+_LARGEST_MATRIX, _LONGEST_HEADING = 24, 10
+_BY_CLASS = ("recall", "precision", "specificity")
+
+
+def accuracy_section(readings: Readings, notes: list[str]) -> Section:
+    has_drops, rows = bool(readings.named("drop")), list[list[Cell | Bar]]()
+    for row in readings.conditions:
+        found, drop = row["accuracy"], row.get("drop")
+        rows.append([found.heading, Bar(found.estimate, hatched=bool(found.metric.trained_on)), found.cell(True)])
+        rows[-1] += [Cell(points(drop.estimate.value), drop.span) if drop else Cell()] * has_drops
+    headings = ["Images", None, "Accuracy", *["Drop, in points"] * has_drops]
+    intervals = f"Small figures are 95% intervals{', paired by image for a drop' * has_drops}."
+    blocks: list[Block] = [Table("accuracy", headings, rows), Paragraph(" ".join([intervals, *notes]), is_note=True)]
+    if scored := [row for row in readings.conditions if SCORES.keys() <= row.keys()]:
+        cells = [[Cell(row["accuracy"].title), *(row[name].cell() for name in SCORES)] for row in scored]
+        note = (
+            "Balanced accuracy is the mean of the classes' recalls. AUROC is each class against the rest, averaged, "
+            f"for up to {MOST_SCORED_CLASSES} classes. Calibration error is how far the top probability is from the "
+            "accuracy."
+        )
+        titles = [name[0].upper() + name[1:] for name in SCORES.values()]
+        blocks += [Table("scores", ["Images", *titles], cells), Paragraph(note, is_note=True)]
+    if others := [[reading.heading, reading.cell()] for reading in readings.others]:
+        blocks.append(Table("figures", ["Other figures", ""], others))
+    return Section("Accuracy", blocks)
+
+
+def _cell(stored: Json | None, is_strong: bool = False) -> Cell:
+    return figure_cell(None if stored is None else Estimate.from_json(stored), is_strong=is_strong)
+
+
+def _accuracy_cell(entry: Json) -> Cell:
+    return figure_cell(Estimate(entry["accuracy"], *(entry["interval"] or ())))
+
+
+def group_sections(audit: Json) -> Iterator[Section]:
+    def row(title: str, small: str, entry: Json) -> list[Cell | Bar]:
+        accuracy, is_small = Estimate.from_json(entry["accuracy"]), entry["too_small"]
+        images = Cell(f"{entry['images']:,}", "too small" * is_small, "faint" if is_small else "")
+        return [
+            Cell(title, small),
+            images,
+            Bar(accuracy, hatched=is_small),
+            figure_cell(accuracy, is_strong=not is_small),
+        ]
+
+    def weakest_first(item: tuple[str, str, Json]) -> tuple[bool, float, int]:
+        return item[2]["too_small"], item[2]["accuracy"]["value"], -item[2]["images"]
+
+    for shift, entry in set_entries(audit).items():
+        for column, group in entry.get("groups", {}).items():
+            values = sorted(((value, "", own) for value, own in group["values"].items()), key=weakest_first)
+            pairs = [(value, label, cell) for value, _, own in values for label, cell in own["per_class"].items()]
+            note = (
+                f"The weakest come first. Those with fewer than {LEAST_IMAGES} images are too small to judge, and come "
+                "last. With many pairs, expect the weakest to look worse than it is."
+            )
+            by_value = [[*row(*value), _cell(value[2]["balanced_accuracy"])] for value in values]
+            by_pair = [row(*pair) for pair in sorted(pairs, key=weakest_first)]
+            blocks = (
+                Paragraph(group_sentence(column, group)),
+                Table("groups", [column, "Images", None, "Accuracy", "Balanced"], by_value),
+                Heading(f"Pairs of {column} and class"),
+                Table("pairs", [f"{column} and class", "Images", None, "Accuracy"], by_pair, shown=8),
+                Paragraph(note, is_note=True),
+            )
+            yield Section(f"By {column}" + (f", on the shift {shift}" if shift else ""), blocks)
+
+
+def class_section(audit: Json) -> Section:
+    note = (
+        "The least accurate classes come first; with many, expect a few extremes by chance. Recall is the accuracy on "
+        "the class, precision the share of answers of that class that are right, and specificity the share of other "
+        "images that do not get it. Under a probe stands the recall."
+    )
+    blocks: list[Block] = [Paragraph(note, is_note=True)]
+    for shift, entry in set_entries(audit).items():
+        classes = sorted(entry["per_class"].items(), key=lambda item: item[1]["accuracy"])
+        specs = list(classes[0][1].get("probes", ()))
+        rows = [
+            [
+                *(Cell(name), Cell(f"{own['images']:,}"), _accuracy_cell(own)),
+                *(_cell(own.get(score)) for score in _BY_CLASS[1:]),
+                *(_accuracy_cell(own["probes"][spec]) for spec in specs),
+            ]
+            for name, own in classes
+        ]
+        headings = ["Class", "Images", *map(str.capitalize, _BY_CLASS), *specs]
+        blocks += [Heading(f"shift {shift}")] if shift else []
+        blocks.append(Table("shifted-classes" if shift else "classes", headings, rows))
+    return Section("By class", blocks)
+
+
+def confusion_sections(audit: Json) -> Iterator[Section]:
+    for shift, entry in set_entries(audit).items():
+        if confusion := entry.get("confusion"):
+            table = _matrix(confusion) if len(confusion) <= _LARGEST_MATRIX else _commonest_errors(confusion)
+            yield Section("Confusion matrix", [Heading(f"shift {shift}" if shift else CLEAN), table])
+
+
+def _matrix(confusion: Json) -> Table:
+    labels = list(confusion)
+    are_long = max(map(len, labels)) > _LONGEST_HEADING
+    counts = np.array([[row[label] for label in labels] for row in confusion.values()])
+    totals = np.array([sum(row.values()) for row in confusion.values()])
+    headings = [str(number) for number in range(1, len(labels) + 1)] if are_long else labels
+    if (outside := totals - counts.sum(1)).any():
+        counts, headings = np.column_stack([counts, outside]), [*headings, "other"]
+    rows = [
+        [
+            Cell(f"{number}. {label}" if are_long else label),
+            *(Cell(f"{count:,}", tone="" if count else "faint", shade=count / total) for count in row.tolist()),
+        ]
+        for number, (label, row, total) in enumerate(zip(labels, counts, totals.tolist(), strict=True), 1)
+    ]
+    return Table("confusion", ["Label ↓, answer →", *headings], rows, shown=_LARGEST_MATRIX)
+
+
+def _commonest_errors(confusion: Json) -> Table:
+    errors = [
+        (n, label, answer) for label, row in confusion.items() for answer, n in row.items() if n and answer != label
+    ]
+    rows = [
+        [Cell(f"{label} → {answer}"), Cell(f"{count:,} of {sum(confusion[label].values()):,}")]
+        for count, label, answer in sorted(errors, key=lambda error: -error[0])[:20]
+    ]
+    return Table("confusion", ["The commonest errors; audit.json has all", "Images"], rows or [[Cell(MISSING), Cell()]])
+
+
+def calibration_sections(audit: Json) -> Iterator[Section]:
+    sets = {f"shift {name}" if name else CLEAN: e for name, e in set_entries(audit).items() if "reliability" in e}
+    if not sets:
+        return
+    with figure(4.6, 3.6, dpi=150) as drawing:
+        axes = drawing.subplots()
+        axes.plot([0, 1], [0, 1], color="gray", linestyle="--", linewidth=1)
+        for number, entry in enumerate(sets.values()):
+            bins = [(b["confidence"], b["accuracy"], b["images"]) for b in entry["reliability"] if b["images"]]
+            confidence, accuracy, images = np.array(bins).T
+            axes.plot(confidence, accuracy, color=color_of(number), linewidth=1, alpha=0.5)
+            axes.scatter(confidence, accuracy, 6 + 200 * images / images.sum(), color_of(number), clip_on=False)
+        axes.set(xlabel="Top probability", ylabel="Share that is right", xlim=(0, 1), ylim=(0, 1))
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(PercentFormatter(1))
+        axes.grid()
+        png = png_bytes(drawing)
+    legend = [
+        (color_of(number), Cell(f"{name}: error {percent(entry['ece']['value'])}, {counted(entry['images'], 'image')}"))
+        for number, (name, entry) in enumerate(sets.items())
+    ]
+    caption = (
+        "Below the diagonal, the model is surer than it should be. A dot's area grows with its share of the images."
+    )
+    yield Section("Reliability diagram", [Chart(png, "Accuracy against the top probability", caption, 480, legend)])
