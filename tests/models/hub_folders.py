@@ -6,16 +6,16 @@ import transformers
 
 from tests.data.pictures import CLASSES
 
-_TINY_VIT = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 16, "patch_size": 8}
+TINY_VIT = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 16, "patch_size": 8}
 
 
 def transformers_folder(folder, processor=None, head=True):
     torch.manual_seed(0)
     if head:
-        config = transformers.ViTConfig(**_TINY_VIT, intermediate_size=8, id2label=dict(enumerate(CLASSES)))
+        config = transformers.ViTConfig(**TINY_VIT, intermediate_size=8, id2label=dict(enumerate(CLASSES)))
         transformers.ViTForImageClassification(config).save_pretrained(folder)
     else:
-        transformers.Dinov2Model(transformers.Dinov2Config(**_TINY_VIT)).save_pretrained(folder)
+        transformers.Dinov2Model(transformers.Dinov2Config(**TINY_VIT)).save_pretrained(folder)
     (processor or transformers.ViTImageProcessor(size={"height": 16, "width": 16})).save_pretrained(folder)
     return f"hf:{folder}"
 

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import timm
@@ -7,21 +9,16 @@ import transformers
 from PIL import Image
 
 from skindeep import InputError
-from skindeep.core.options import ModelOptions
 from skindeep.data.decode import decode
 from skindeep.data.reader import stack, to_float
 from skindeep.data.sources.base import Item
-from skindeep.models.load import load_model
 from tests.data.pictures import CLASSES, audit, pictures
 from tests.models.hub_folders import timm_folder, transformers_folder
+from tests.models.loading import load
 
 _NOISE = Image.fromarray(np.random.default_rng(0).integers(30, 226, (7, 9, 3), np.uint8))
 PHOTOS = [_NOISE.resize(size, Image.Resampling.BICUBIC) for size in ((333, 250), (241, 377), (50, 50))]
 SIDES = {"height": 16, "width": 16}
-
-
-def load(name):
-    return load_model(name, ModelOptions(), torch.device("cpu"), tuple)
 
 
 def assert_same_pipeline(classifier, transform, network, levels=0.01):
@@ -45,6 +42,12 @@ def test_timm(tmp_path, card):
     name = timm_folder(tmp_path, card=card)
     assert_same_as_timm(name)
     assert load(name).classes == CLASSES
+
+
+def test_timm_names_as_a_map_with_a_gap(tmp_path):
+    name, config = timm_folder(tmp_path), tmp_path / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"label_names": {"2": "dog", "0": "owl"}}))
+    assert load(name).classes == ["owl", "output 1", "dog"]
 
 
 @pytest.mark.hub

@@ -1,15 +1,18 @@
 from dataclasses import replace
+from pathlib import Path
 
 import onnxruntime
 import pyarrow.parquet as pq
 import pytest
 import torch
+from torch import nn
 
 import skindeep
 from skindeep.core.options import ModelOptions
 from skindeep.models.load import load_model
 from skindeep.workflows.export import export
-from tests.data.pictures import audit, pictures
+from tests.data.pictures import CLASSES, SIZE, audit, pictures
+from tests.models.loading import load, noise
 from tests.workflows.test_finetune import MODELS, NEW, QUICK, model_file
 
 
@@ -25,6 +28,12 @@ def test_an_export_is_the_run_in_one_file(tmp_path, cli, run, name):
     path = tmp_path / name
     done = cli("export", run.out, "--out", path)
     assert (done.returncode, done.stdout, list(tmp_path.iterdir())) == (0, f"Export: {path}\n", [path])
+
+    assert not [
+        part
+        for part in (run.out.parent, Path(torch.__file__).parent, Path(skindeep.__file__).parent)
+        if bytes(part) in path.read_bytes()
+    ]
 
     for images in (torch.rand(1, 1, 8, 12), torch.rand(7, 1, 8, 12)):
         if path.suffix == ".onnx":
@@ -58,6 +67,39 @@ def test_a_fine_tuned_hub_model_exports_with_its_preprocessing(tmp_path, form, n
     assert (opened.classes, opened.network.batch) == (["left", "middle"], None)
     images = torch.rand(5, *opened.preprocess.shape)
     torch.testing.assert_close(opened(images), result.model(images), atol=1e-4, rtol=1e-4)
+
+
+def test_a_result_exports_and_blue_first_travels(tmp_path):
+    options = {"bgr": True, "mean": (0.1, 0.2, 0.3), "size": SIZE}
+    result = skindeep.train("preact-resnet11", pictures(), out=tmp_path / "run", **QUICK, **options)
+    images = noise(result.model)
+    expected = result.model.network(result.model.normalize(images).flip(1))
+    for source in (result.out, export(result, tmp_path / "a.pt2")):
+        torch.testing.assert_close(load(source)(images), expected, atol=1e-4, rtol=1e-4)
+    with pytest.raises(skindeep.InputError, match="Drop --bgr"):
+        load(tmp_path / "a.pt2", bgr=True)
+
+
+def test_a_module_exports_and_comes_back_as_it_went_in(tmp_path):
+    torch.manual_seed(0)
+    layers = nn.Conv2d(3, 2, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Dropout(), nn.Linear(2, 3), nn.Sigmoid()
+    model = nn.Sequential(*layers).double()
+    with pytest.raises(skindeep.InputError, match="Give size="):
+        export(model, out=tmp_path / "model.pt2")
+    opened = load(export(model, out=tmp_path / "model.pt2", size=8, resize=10, std=0.5, classes=CLASSES))
+    assert model.training and model[0].weight.dtype == torch.float64 and model[0].weight.is_contiguous()
+    assert (opened.classes, opened.multi_label, opened.preprocess.resize) == (CLASSES, True, (10,))
+    expected = model.eval()(noise(opened).double() * 2)[:, 1].float()
+    torch.testing.assert_close(opened.for_finding(CLASSES[1])(noise(opened)).softmax(1)[:, 1], expected)
+
+
+def test_weights_too_large_for_one_onnx_file_lie_beside_it(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("torch.onnx._internal.exporter._onnx_program._LARGE_MODEL_THRESHOLD", 100)
+    model = nn.Sequential(nn.Flatten(), nn.Linear(3 * 8 * 8, 3))
+    opened = load(export(model, tmp_path / "model.onnx", size=8))
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["model.onnx", "model.onnx.data"]
+    assert "Keep model.onnx.data beside model.onnx" in caplog.text
+    torch.testing.assert_close(opened(noise(opened)), model(noise(opened)))
 
 
 def test_bad_requests(tmp_path, run):

@@ -9,6 +9,7 @@ import pickle
 import zipfile
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -82,14 +83,13 @@ def _stand_ins(file: IO[bytes]) -> list[tuple[type, str]]:
 
 
 def _load(file: IO[bytes], path: Path) -> object:
+    with suppress(pickle.UnpicklingError):
+        return torch.load(file, map_location="cpu", weights_only=True)
+    file.seek(0)
     try:
-        try:
+        with torch.serialization.safe_globals(_stand_ins(file)):  # type: ignore[arg-type]
             return torch.load(file, map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError:
-            file.seek(0)
-            with torch.serialization.safe_globals(_stand_ins(file)):  # type: ignore[arg-type]
-                return torch.load(file, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError:
+    except (pickle.UnpicklingError, TypeError, AttributeError):  # a stand-in was asked to do something
         raise InputError(f"{path} is not plain weights. {_NOT_PLAIN}") from None
 
 

@@ -62,9 +62,10 @@ class ExportedGraph(nn.Module):
 def _loaded(path: Path, graph: ExportedGraph, description: str | None) -> Loaded:
     with path.open("rb") as file:
         loaded = Loaded(graph, {"kind": "export", "sha256": hashlib.file_digest(file, "sha256").hexdigest()})
-    if description or graph.dtype == torch.uint8:
-        loaded.architecture["normalizes"] = True
+    if graph.dtype == torch.uint8:
+        loaded.architecture["takes_bytes"] = True
     if description:
+        loaded.architecture["normalizes"] = True
         return restore(loaded, json.loads(description), "export")
     size = tuple(side for side in graph.size if side)
     loaded.preprocess = Preprocess(size if len(size) == 2 else (), graph.channels or 3)

@@ -40,11 +40,14 @@ class _Request:
     options: ModelOptions
     device: torch.device
     to_train: bool
-    sides: hubs.Sides = ()
 
     @property
     def keeps_weights(self) -> bool:
         return not (self.options.weights or self.options.from_scratch)
+
+    @property
+    def gives_normalization(self) -> bool:
+        return self.options.mean is not None or self.options.std is not None
 
 
 def load_model(
@@ -62,18 +65,16 @@ def load_model(
         f"model must be a MODEL string or an nn.Module, not {type(model)}.",
     )
     request = _Request(options, device, to_train)
-    try:
-        return _load(model, request, data_shape, seed)
-    except InputError:
-        # A vision transformer's weights depend on its input size, so it may have to be built for the one given.
-        if (
-            options.size is not None
-            and isinstance(model, str | os.PathLike)
-            and os.fspath(model).split(":")[0] in _HUBS
-        ):
-            with suppress(InputError):
-                return _load(model, replace(request, sides=parse_size(options.size)), data_shape, seed)
-        raise
+    with seeded(seed):
+        name, loaded = _open(model, request)
+        try:
+            return _complete(name, loaded, request, data_shape)
+        except InputError:
+            if options.size is None or isinstance(model, nn.Module) or name.partition(":")[0] not in _HUBS:
+                raise
+            if not (resized := _built_for(name, request, parse_size(options.size))):
+                raise
+        return _complete(name, resized, request, data_shape)
 
 
 def require_head(classifier: Classifier) -> None:
@@ -104,14 +105,22 @@ def require_single_label(classifier: Classifier) -> None:
         )
 
 
-def _load(model: Model, request: _Request, data_shape: DataShape, seed: int) -> Classifier:
-    options = request.options
-    with seeded(seed):
-        if isinstance(model, nn.Module):
-            name, loaded = _from_module(model, request)
-        else:
-            name, loaded = os.fspath(model), _from_name(os.fspath(model), request)
-        loaded = _with_options(name, loaded, request)
+def _open(model: Model, request: _Request) -> tuple[str, Loaded]:
+    if isinstance(model, nn.Module):
+        return _from_module(model, request)
+    return os.fspath(model), _from_name(os.fspath(model), request)
+
+
+def _built_for(name: str, request: _Request, sides: hubs.Sides) -> Loaded | None:
+    """The shapes of a vision transformer's weights depend on its input size. None if a model takes no size."""
+    scheme, _, rest = name.partition(":")
+    with suppress(InputError):
+        return _HUBS[scheme](rest, request.keeps_weights, sides)
+    return None
+
+
+def _complete(name: str, loaded: Loaded, request: _Request, data_shape: DataShape) -> Classifier:
+    options, loaded = request.options, _with_options(name, loaded, request)
     if loaded.network.training:
         loaded.left_in_eval |= {key for key, layer in loaded.network.named_modules() if not layer.training}
     classifier = _first_that_runs(name, loaded, request, data_shape)
@@ -134,8 +143,16 @@ def _with_options(name: str, loaded: Loaded, request: _Request) -> Loaded:
         f"{name} is an export, which can neither be trained nor take --weights. Pass the model that it came from.",
     )
     require(
-        not (loaded.architecture.get("normalizes") and (options.mean is not None or options.std is not None)),
+        not (loaded.architecture.get("normalizes") and request.gives_normalization),
         f"{name} normalizes its input itself. Drop --mean and --std, or they would apply on top of that.",
+    )
+    require(
+        not (loaded.architecture.get("takes_bytes") and request.gives_normalization),
+        f"{name} takes bytes from 0 to 255, and gets them. Drop --mean and --std.",
+    )
+    require(
+        not (loaded.architecture.get("normalizes") and options.bgr),
+        f"{name} takes red first, and reverses the channels itself if its model needs that. Drop --bgr.",
     )
     if options.from_scratch:
         loaded = replace(loaded, history=History(complete=True), trained=False, headless=False, task=None)
@@ -203,7 +220,7 @@ def _from_name(name: str, request: _Request) -> Loaded:
     scheme, _, rest = name.partition(":")
     path, options = Path(name).expanduser(), request.options
     if scheme in _HUBS and rest:
-        return _HUBS[scheme](rest, request.keeps_weights, request.sides)
+        return _HUBS[scheme](rest, request.keeps_weights, ())
     if loaded := architectures.built_in(name):
         require(
             not (path / "run.json").exists(), f"{name} is also a run folder here. Write ./{name} for it, or rename it."
@@ -219,7 +236,7 @@ def _from_name(name: str, request: _Request) -> Loaded:
         require(path.is_file(), f"No such file: {path}")
         if path.suffix.lower() == ".pt2":
             return from_pt2(path, request.device)
-        return from_onnx(path, request.device, options.mean is not None or options.std is not None)
+        return from_onnx(path, request.device, request.gives_normalization)
     require(path.suffix != ".py", f"Name the function that builds the model: {name}:FACTORY")
     require(not path.is_file(), f"{name} is not a model. For weights, name the architecture and add --weights {name}")
     raise unknown("model", name, [*architectures.NAMES, *_FORMS])

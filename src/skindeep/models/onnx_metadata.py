@@ -42,7 +42,7 @@ def with_metadata(loaded: Loaded, metadata: Mapping[str, str], normalization_giv
         resize=size[:1] if crops and len(set(size)) == 1 else (),
         bgr=word("image.bitmappixelformat").startswith("bgr") and preprocess.channels == 3,
     )
-    if not loaded.architecture.get("normalizes"):
+    if not loaded.architecture.get("takes_bytes"):
         unread = [key for key, value in stated.items() if _STATISTICS.search(key) and not _is_neutral(value)]
         if pixel_range := _RANGES.get(word("image.nominalpixelrange")):
             preprocess = replace(preprocess, mean=pixel_range[:1], std=pixel_range[1:])
