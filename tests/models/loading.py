@@ -5,8 +5,8 @@ from skindeep.models.load import load_model
 from tests.data.pictures import SIZE
 
 
-def load(model, to_train=False, shape=(3, *SIZE), **options):
-    return load_model(model, ModelOptions(**options), torch.device("cpu"), lambda: shape, to_train=to_train)
+def load(model, to_train=False, shape=(3, *SIZE), seed=0, **options):
+    return load_model(model, ModelOptions(**options), torch.device("cpu"), lambda: shape, seed, to_train)
 
 
 def noise(classifier, count=3):

@@ -56,6 +56,6 @@ def test_a_factory_that_loads_its_weights_is_trained(tmp_path, line, trained):
 def test_a_run_from_scratch_keeps_only_its_architecture(tmp_path, build):
     result = skindeep.train(build(tmp_path / "source"), pictures(), out=tmp_path / "run", steps=1, lr=0.1, method="erm")
     for source in (result.out, result.model):
-        fresh = load(source, to_train=True, from_scratch=True)
+        fresh = load(source, to_train=True, seed=1, from_scratch=True)
         assert shared(result.model, fresh) == []
         assert (fresh.history.perturbs, fresh.preprocess) == ((), result.model.preprocess)

@@ -41,7 +41,7 @@ class _Unread(list[object]):
     def __setstate__(self, _: object) -> None:
         pass
 
-    def __setitem__(self, *_: object) -> None:  # type: ignore[override]
+    def __setitem__(self, *_: object) -> None:
         type(self).takes_items = True
 
 

@@ -82,6 +82,6 @@ def under_published_names(network: nn.Module) -> State:
         return own
     from transformers.core_model_loading import revert_weight_conversion
 
-    published: State = revert_weight_conversion(network, network.state_dict())  # type: ignore[arg-type, assignment]
+    published: State = revert_weight_conversion(network, network.state_dict())
     # A run must open again, even where the library's two conversions do not undo each other.
     return published if under_own_names(network, published, list(own)).keys() == own.keys() else own
