@@ -191,6 +191,7 @@ def test_m_ada_scores_fictitious_images_after_a_trial_step_on_real_ones():
         ("m-ada:encoder_steps=-1", "encoder_steps must be at least 0"),
         ("par:weight=1e308", "weight may be at most"),
         ("pro-randconv:offset=1e308", "offset may be at most"),
+        pytest.param("erm+" * 3000 + "erm", "At most 32", id="endless"),
         ("group-dro", "needs --group"),
         ("group-dro+gud", "belong to no group"),
         ("m-ada+group-dro", "belong to no group"),

@@ -12,9 +12,12 @@ from skindeep.learn.methods.base import Context, Defaults, Loss, Method, Views
 from skindeep.learn.methods.fictitious import Fictitious
 from skindeep.transforms.consistency import consistency_loss
 
+_MAX_METHODS = 32
+
 
 class Recipe:
     def __init__(self, methods: list[Method]) -> None:
+        require(len(methods) <= _MAX_METHODS, f"At most {_MAX_METHODS} methods may be joined, found {len(methods):,}.")
         self.methods = methods
         self.views = Views(*map(max, zip(*(astuple(method.views()) for method in methods), strict=True)))
         self.perturbs = frozenset().union(*(method.perturbs() for method in methods))
