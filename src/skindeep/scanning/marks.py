@@ -1,0 +1,132 @@
+"""Marks: single statements, such as "is 1024×1024", that hold for one class and not for the others."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from skindeep.display.wording import listing
+from skindeep.scanning.sample import Sample
+from skindeep.scanning.traits import Category, Split, Trait
+
+FALSE_ALARMS = 0.002  # the chance that a cue unrelated to the labels shows a mark
+_EXCLUSIVE_RATIO = 20
+_NAMED = 3
+_VERBS = {"is": (("is", "are"), ("is", "are")), "has": (("has", "have"), ("does", "do"))}
+
+
+@dataclass(frozen=True)
+class Bars:
+    """What a cue must reach to be flagged. Any one of them is enough."""
+
+    lift: float  # balanced accuracy, as a share of the way from chance to 100%
+    gap: float  # the share of a class that has a mark, less that of the median other class
+    exclusive: float  # the share of a class that has a mark which is 20 times rarer in the others
+
+
+# An exact fact, such as a format or a site, never belongs to the object. So little of it is enough.
+FACT_BARS = Bars(lift=0.25, gap=0.4, exclusive=0.2)
+
+
+@dataclass(frozen=True)
+class Mark:
+    owner: int  # the class that it sets apart
+    gap: float
+    strong: bool  # it reaches a bar
+    certain: bool  # chance does not explain it
+    trait: Trait
+    level: object
+    holds: bool  # whether the class lies at the level, or everywhere else
+
+    @property
+    def split(self) -> Split:
+        return self.trait.split(self.level, self.holds)  # type: ignore[arg-type]
+
+
+def _log_ways(total: np.ndarray | int, chosen: np.ndarray | int) -> np.ndarray:
+    return gammaln(total + 1) - gammaln(chosen + 1) - gammaln(total - chosen + 1)
+
+
+def chance_of_at_least(hits: np.ndarray, own: np.ndarray, marked: np.ndarray, total: int) -> np.ndarray:
+    """A close upper bound on Fisher's exact test: the terms of its tail shrink at least as fast as the first does."""
+    term = np.exp(_log_ways(marked, hits) + _log_ways(total - marked, own - hits) - _log_ways(total, own))
+    ratio = (marked - hits) * (own - hits) / ((hits + 1) * (total - marked - own + hits + 1))
+    return np.where(ratio < 1, np.minimum(term / np.maximum(1 - ratio, 1e-12), 1), 1)
+
+
+def find_marks(traits: list[Trait], sample: Sample, bars: Bars) -> list[Mark]:
+    """The best mark of each class on each topic, if it is strong or certain. The most telling come first."""
+    count, sizes = len(sample.class_names), np.bincount(sample.classes)
+    tables = [(trait, *trait.counts(sample.classes, count)) for trait in traits]
+    tables = [table for table in tables if len(table[1]) and count > 1]
+    # With two classes, a mark of one is the opposite mark of the other.
+    tries = sum(trait.chances(len(levels)) for trait, levels, _ in tables) * (2 if count == 2 else 2 * count)
+    best: dict[tuple[int, str], Mark] = {}
+    for trait, levels, counts in tables:
+        least = FACT_BARS if isinstance(trait, Category) else bars
+        for holds in (True, False):
+            shares = (counts if holds else sizes - counts) / sizes
+            gaps = shares - np.partition(shares, (count - 1) // 2, axis=1)[:, (count - 1) // 2, None]
+            elsewhere = (shares.sum(1, keepdims=True) - shares) / (count - 1)
+            strong = (gaps >= least.gap) | ((shares >= least.exclusive) & (shares >= _EXCLUSIVE_RATIO * elsewhere))
+            rows, owners = (gaps + strong).argmax(0), np.arange(count)
+            certain = _chances(trait, levels[rows], holds, sample) * tries <= FALSE_ALARMS
+            for owner in owners[certain | strong[rows, owners]].tolist():
+                row = rows[owner]
+                mark = Mark(
+                    owner,
+                    float(gaps[row, owner]),
+                    bool(strong[row, owner]),
+                    bool(certain[owner]),
+                    trait,
+                    levels[row],
+                    holds,
+                )
+                best[owner, trait.topic] = max(best.get((owner, trait.topic), mark), mark, key=_merit)
+    return sorted(best.values(), key=lambda mark: (*_merit(mark), mark.holds), reverse=True)
+
+
+def _merit(mark: Mark) -> tuple[bool, bool, float]:
+    # What a class is reads better than what it is not, and a value better than a bound.
+    plainness = 0.05 * isinstance(mark.trait, Category) * (1 + 2 * mark.holds)
+    return mark.certain, mark.strong, round(mark.gap + plainness, 2)
+
+
+def _chances(trait: Trait, levels: np.ndarray, holds: bool, sample: Sample) -> np.ndarray:
+    """For each class and its level, on images that are independent of each other."""
+    classes = sample.classes[sample.independent]
+    distinct, rows = np.unique(levels, return_inverse=True)
+    taken = trait.takes(distinct, sample.independent) == holds
+    hits = np.bincount(classes[taken[rows[classes], np.arange(len(classes))]], minlength=len(levels))
+    return chance_of_at_least(hits, np.bincount(classes), taken.sum(1)[rows], len(classes))
+
+
+def sides(mark: Mark, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """The classes that mostly have the mark's statement, and those that mostly lack it."""
+    shares = np.bincount(sample.classes, mark.split.holds) / np.bincount(sample.classes)
+    usual = np.median(np.delete(shares, mark.owner))
+    has = shares > (shares[mark.owner] + usual) / 2
+    return np.flatnonzero(has), np.flatnonzero(~has)
+
+
+def class_list(classes: Iterable[int], sample: Sample) -> str:
+    names = [sample.class_names[number] for number in classes]
+    return listing([f"class {name}" if name.isdecimal() else name for name in names], _NAMED)
+
+
+def sentence(mark: Mark, sample: Sample) -> str:
+    """As in: Every Normal image is 1024×1024, and no Covid image is."""
+    split, (fewer, more) = mark.split, sorted(sides(mark, sample), key=len)
+    verb, complement = split.predicate.split(" ", 1)
+    clauses = []
+    for side in (fewer, more):
+        holds, names = split.holds[np.isin(sample.classes, side)], class_list(side, sample)
+        start, end = (f"{names} ", "") if len(side) == 1 else ("other ", "") if side is more else ("", f" of {names}")
+        if holds.all() or not holds.any():
+            clauses.append((f"{'every' if holds.all() else 'no'} {start}image{end}", 0))
+        else:
+            clauses.append((f"{np.clip(holds.mean(), 0.01, 0.99):.0%} of the {start}images{end}", 1))
+    (first, number), (second, other_number) = clauses
+    full, echo = _VERBS[verb]
+    return f"{first[0].upper()}{first[1:]} {full[number]} {complement}, and {second} {echo[other_number]}."

@@ -1,0 +1,113 @@
+"""What a scan keeps of one image: the facts of its file, a thumbnail, and a few pixels at full size."""
+
+from functools import cache
+from io import BytesIO
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, JpegImagePlugin
+
+from skindeep.core.preprocess import MAX_SIDE, Preprocess
+from skindeep.data.decode import decode, picture, shape_of
+from skindeep.data.sources.base import Item
+
+SIDE = 64
+_CHANNELS = {"1": "gray", "L": "gray", "LA": "gray with alpha", "P": "a palette", "PA": "a palette"}
+_BANDS = {1: "gray", 2: "gray with alpha", 3: "RGB", 4: "RGBA"}
+_SUBSAMPLING = {0: "4:4:4", 1: "4:2:2", 2: "4:2:0"}
+
+
+class FileFacts(NamedTuple):
+    width: int
+    height: int
+    channels: str
+    depth: str
+    format: str = ""  # empty for an image that came decoded
+    quality: int = 101  # of a JPEG; any other format counts as above them all
+    compression: str = ""
+
+
+class View(NamedTuple):
+    facts: FileFacts
+    thumbnail: np.ndarray  # (SIDE, SIDE, 3), uint8
+    detail: np.ndarray  # (SIDE, SIDE), uint8: the middle in gray, not shrunk
+    peak: float | None  # as in `Decoded`
+
+
+def view_of(item: Item, white: float | None) -> View:
+    stored = picture(item)
+    image, peak = _as_shown(item._replace(raw=stored), white)
+    width, height = min(SIDE, image.width), min(SIDE, image.height)
+    # On JPEG's grid, so that its blocks look alike in images of any size.
+    left, top = (image.width - width) // 16 * 8, (image.height - height) // 16 * 8
+    detail = image.crop((left, top, left + width, top + height)).convert("L")
+    detail = detail.resize((SIDE, SIDE), Image.Resampling.BICUBIC)
+    return View(_facts(stored, item), _thumbnail(image), np.asarray(detail), peak)
+
+
+def thumbnail_of(item: Item, white: float | None) -> np.ndarray:
+    return _thumbnail(_as_shown(item._replace(raw=picture(item)), white)[0])
+
+
+def _thumbnail(image: Image.Image) -> np.ndarray:
+    small = image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=1.5)
+    return np.asarray(small if small.mode == "RGB" else small.convert("RGB"))
+
+
+def _as_shown(item: Item, white: float | None) -> tuple[Image.Image, float | None]:
+    image = item.raw
+    assert isinstance(image, Image.Image | np.ndarray)
+    if isinstance(image, Image.Image) and image.mode in ("RGB", "L") and not (white or image.has_transparency_data):
+        return image, None
+    if isinstance(image, np.ndarray) and image.shape[2] > 4:
+        thirds = [bands.mean(2) for bands in np.array_split(image, 3, axis=2)]
+        item = item._replace(raw=np.stack(thirds, 2).astype(image.dtype))
+    size = tuple(min(side, MAX_SIDE) for side in shape_of(image)[1:])
+    decoded = decode(item, Preprocess(size), white)
+    pixels = decoded.pixels if decoded.pixels.dtype == np.uint8 else np.rint(decoded.pixels * 255).astype(np.uint8)
+    return Image.fromarray(pixels), decoded.peak
+
+
+def _facts(image: Image.Image | np.ndarray, item: Item) -> FileFacts:
+    if isinstance(image, np.ndarray):
+        height, width, bands = image.shape
+        depth = "floating-point" if image.dtype.kind == "f" else f"{8 * image.itemsize}-bit"
+        return FileFacts(width, height, _BANDS.get(bands, f"{bands} bands"), depth, _deep_format(item))
+    depth = "1-bit" if image.mode == "1" else "8-bit"
+    facts = FileFacts(*image.size, _CHANNELS.get(image.mode, image.mode), depth, image.format or "")
+    if isinstance(image, JpegImagePlugin.JpegImageFile) and image.quantization:
+        subsampling = _SUBSAMPLING.get(JpegImagePlugin.get_sampling(image))
+        return facts._replace(
+            format="JPEG",
+            quality=_quality(sum(image.quantization[min(image.quantization)])),
+            compression=f"{subsampling} chroma subsampling" if subsampling else "",
+        )
+    scheme = image.info.get("compression")
+    return facts._replace(compression=f"{scheme} compression") if image.format == "TIFF" else facts
+
+
+def _deep_format(item: Item) -> str:
+    """An array has forgotten its file, so the header is read again."""
+    if not isinstance(item.raw, bytes | Path):
+        return ""
+    try:
+        with Image.open(BytesIO(item.raw) if isinstance(item.raw, bytes) else item.raw) as image:
+            return image.format or ""
+    except Image.UnidentifiedImageError:
+        return "DICOM"  # the one format that is read without Pillow
+
+
+@cache
+def _quality(table_sum: int) -> int:
+    """The setting at which libjpeg's table for brightness comes nearest."""
+    return int(np.abs(_table_sums() - table_sum).argmin()) + 1
+
+
+@cache
+def _table_sums() -> np.ndarray:
+    sums = []
+    for quality in range(1, 101):
+        Image.new("L", (1, 1)).save(file := BytesIO(), "JPEG", quality=quality)
+        sums.append(sum(JpegImagePlugin.JpegImageFile(BytesIO(file.getvalue())).quantization[0]))
+    return np.array(sums)
