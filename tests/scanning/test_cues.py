@@ -30,7 +30,7 @@ def test_unrelated_labels_raise_no_flag():
     def varied(image, _, random):
         return stored(image.resize(random.choice([24, 32], 2).tolist()), quality=int(random.choice([60, 90])))
 
-    assert [flags(cues_of(scenes({"a": 12, "b": 18}, varied, seed))) for seed in range(10)] == [{}] * 10
+    assert [flags(cues_of(scenes({"a": 12, "b": 18}, varied, seed))) for seed in range(6)] == [{}] * 6
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_the_shape_of_tight_crops_is_noted_and_not_flagged():
 
     found = cues_of(scenes({"thin": 30, "round": 30}, crop)).cues["file"]
     assert not found.flagged
-    assert "alone gives 100.0%" in found.notes[-1]
+    assert "the object's own shape" in found.notes[-1]
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import chdtrc, gammaln
 
 from skindeep.display.wording import listing
 from skindeep.scanning.sample import Sample
@@ -12,6 +13,7 @@ from skindeep.scanning.traits import Category, Split, Trait
 
 FALSE_ALARMS = 0.002  # the chance that a cue unrelated to the labels shows a mark
 _EXCLUSIVE_RATIO = 20
+_EVEN_SPLIT = 0.35  # further from a half, Pearson's approximation fails
 _NAMED = 3
 _VERBS = {"is": (("is", "are"), ("is", "are")), "has": (("has", "have"), ("does", "do"))}
 
@@ -57,49 +59,54 @@ def chance_of_at_least(hits: np.ndarray, own: np.ndarray, marked: np.ndarray, to
 
 def find_marks(traits: list[Trait], sample: Sample, bars: Bars) -> list[Mark]:
     """The best mark of each class on each topic, if it is strong or certain. The most telling come first."""
-    count, sizes = len(sample.class_names), np.bincount(sample.classes)
-    tables = [(trait, *trait.counts(sample.classes, count)) for trait in traits]
+    count = len(sample.class_names)
+    # Shares are of all images, but only independent ones are evidence. Those are tallied as classes of their own.
+    tallied = sample.classes.copy()
+    tallied[sample.independent] += count
+    tables = [(trait, *trait.counts(tallied, 2 * count)) for trait in traits]
     tables = [table for table in tables if len(table[1]) and count > 1]
     # With two classes, a mark of one is the opposite mark of the other.
     tries = sum(trait.chances(len(levels)) for trait, levels, _ in tables) * (2 if count == 2 else 2 * count)
+    totals, owners = np.bincount(tallied, minlength=2 * count), np.arange(count)
     best: dict[tuple[int, str], Mark] = {}
-    for trait, levels, counts in tables:
-        least = FACT_BARS if isinstance(trait, Category) else bars
-        for holds in (True, False):
-            shares = (counts if holds else sizes - counts) / sizes
-            gaps = shares - np.partition(shares, (count - 1) // 2, axis=1)[:, (count - 1) // 2, None]
-            elsewhere = (shares.sum(1, keepdims=True) - shares) / (count - 1)
-            strong = (gaps >= least.gap) | ((shares >= least.exclusive) & (shares >= _EXCLUSIVE_RATIO * elsewhere))
-            rows, owners = (gaps + strong).argmax(0), np.arange(count)
-            certain = _chances(trait, levels[rows], holds, sample) * tries <= FALSE_ALARMS
-            for owner in owners[certain | strong[rows, owners]].tolist():
-                row = rows[owner]
-                mark = Mark(
-                    owner,
-                    float(gaps[row, owner]),
-                    bool(strong[row, owner]),
-                    bool(certain[owner]),
-                    trait,
-                    levels[row],
-                    holds,
-                )
-                best[owner, trait.topic] = max(best.get((owner, trait.topic), mark), mark, key=_merit)
+    for (trait, levels, counts), holds in product(tables, (True, False)):
+        repeated, independent = np.hsplit(counts if holds else totals - counts, 2)
+        shares = (repeated + independent) / (totals[:count] + totals[count:])
+        gaps, strong = _strengths(shares, FACT_BARS if isinstance(trait, Category) else bars)
+        rows = (gaps + strong).argmax(0)
+        certain = _beyond_chance(independent, rows, totals[count:], FALSE_ALARMS / tries)
+        gaps, strong = gaps[rows, owners].tolist(), strong[rows, owners]
+        for owner in owners[certain | strong].tolist():
+            mark = Mark(
+                owner, gaps[owner], bool(strong[owner]), bool(certain[owner]), trait, levels[rows[owner]], holds
+            )
+            best[owner, trait.topic] = max(best.get((owner, trait.topic), mark), mark, key=_merit)
     return sorted(best.values(), key=lambda mark: (*_merit(mark), mark.holds), reverse=True)
+
+
+def _strengths(shares: np.ndarray, bars: Bars) -> tuple[np.ndarray, np.ndarray]:
+    """For each level and class: its lead over the median other class, and whether it reaches a bar."""
+    others = shares.shape[1] - 1
+    gaps = shares - np.partition(shares, others // 2, axis=1)[:, others // 2, None]
+    elsewhere = (shares.sum(1, keepdims=True) - shares) / others
+    return gaps, (gaps >= bars.gap) | ((shares >= bars.exclusive) & (shares >= _EXCLUSIVE_RATIO * elsewhere))
+
+
+def _beyond_chance(counts: np.ndarray, rows: np.ndarray, sizes: np.ndarray, level: float) -> np.ndarray:
+    """For each class, at its own row of `counts`."""
+    marked, total = counts.sum(1), int(sizes.sum())
+    own = chance_of_at_least(counts[rows, np.arange(len(sizes))], sizes, marked[rows], total)
+    # Where half of the classes have a mark, no one of them is surprising, but the table is. Pearson's test sees that.
+    share = marked / total
+    squares = ((counts - share[:, None] * sizes) ** 2 / sizes).sum(1) / np.maximum(share * (1 - share), 1e-9)
+    whole = np.where(abs(share - 0.5) <= _EVEN_SPLIT, chdtrc(len(sizes) - 1, squares), 1)
+    return (own <= level) | ((whole[rows] <= level) & (own <= 0.01))
 
 
 def _merit(mark: Mark) -> tuple[bool, bool, float]:
     # What a class is reads better than what it is not, and a value better than a bound.
     plainness = 0.05 * isinstance(mark.trait, Category) * (1 + 2 * mark.holds)
     return mark.certain, mark.strong, round(mark.gap + plainness, 2)
-
-
-def _chances(trait: Trait, levels: np.ndarray, holds: bool, sample: Sample) -> np.ndarray:
-    """For each class and its level, on images that are independent of each other."""
-    classes = sample.classes[sample.independent]
-    distinct, rows = np.unique(levels, return_inverse=True)
-    taken = trait.takes(distinct, sample.independent) == holds
-    hits = np.bincount(classes[taken[rows[classes], np.arange(len(classes))]], minlength=len(levels))
-    return chance_of_at_least(hits, np.bincount(classes), taken.sum(1)[rows], len(classes))
 
 
 def sides(mark: Mark, sample: Sample) -> tuple[np.ndarray, np.ndarray]:

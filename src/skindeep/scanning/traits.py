@@ -30,10 +30,6 @@ class Category:
         rows = np.where(kept, np.cumsum(kept), 0)[codes]
         return levels[kept], _table(rows, int(kept.sum()) + 1, classes, count)[1:]
 
-    def takes(self, levels: np.ndarray, images: np.ndarray) -> np.ndarray:
-        """For each level, whether it takes each of these images."""
-        return self.values[images] == levels[:, None]
-
     def split(self, level: str, holds: bool) -> Split:
         return Split(self.predicate.format(level), self.values == level)
 
@@ -58,9 +54,6 @@ class Quantity:
     def counts(self, classes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         levels, codes = np.unique(self.values, return_inverse=True)
         return levels[:-1], _table(codes, len(levels), classes, count).cumsum(0)[:-1]
-
-    def takes(self, levels: np.ndarray, images: np.ndarray) -> np.ndarray:
-        return self.values[images] <= levels[:, None]
 
     def split(self, level: float, holds: bool) -> Split:
         if holds:

@@ -129,7 +129,7 @@ class Cue:
             if recall < self.bars.gap:
                 break
             named, own = self._predicted == number, sample.classes == number
-            gap = recall - named[~own & (sample.folds >= 0)].mean()
+            gap = recall - np.delete(np.bincount(sample.classes, named) / np.bincount(sample.classes), number).max()
             counts = [np.array(mask[images].sum()) for mask in (named & own, own, named)]
             # Predictions from shared folds are not independent, so the test is held to a tenth of the level.
             if (
