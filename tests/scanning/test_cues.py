@@ -97,6 +97,16 @@ def test_each_cue_of_the_pixels_names_its_class(cue, change):
     assert flags(cues_of(scenes(THREE, only(["Viral"], change))))[cue][0] == "Viral"
 
 
+def test_a_mark_on_half_of_a_class_is_told_though_not_flagged():
+    def change(image, label, random):
+        is_framed = label == "a" and random.random() < 0.45
+        return ImageOps.expand(ImageOps.crop(image, 2), 2, "white") if is_framed else image
+
+    found = cues_of(scenes(dict.fromkeys("abcd", 80), change)).cues["border"]
+    assert found.status == "weak"
+    assert "% of the a images have" in found.cause
+
+
 def test_a_faint_tint_on_part_of_a_class_counts_among_gray_images():
     def change(image, label, random):
         tint = 5 * (label == "Covid" and random.random() < 0.4)

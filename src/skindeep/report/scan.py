@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json, read_result
-from skindeep.display import wording
-from skindeep.display.figures import data_uri
-from skindeep.display.wording import MISSING, counted, listing, one_line, percent, span_of, text_table
+from skindeep.display.wording import MISSING, counted, listing, one_line, percent, span, text_table
 from skindeep.report.audit import short_name
 from skindeep.report.findings import Finding
 from skindeep.report.page import write_page
@@ -103,12 +102,21 @@ def _transfer_sentences(scan: Json) -> Iterator[str]:
 def scan_finding(scan: Json) -> Finding:
     rows, lead = _rows(scan), _lead(scan)
     leaks = list(overlap_sentences(scan))
-    details = [f"{_figure(row, scan)} {row.entry['cause'] or ''}".strip() for row in rows if row.entry["cause"]]
+    details = [f"{_figure(row, scan)} {row.entry['cause']}" for row in rows if row.entry["flagged"]]
     details += [*leaks[1:], *_transfer_sentences(scan)]
+    details += [
+        f"{row.heading} is not flagged, but deserves a look. {row.entry['cause']}"
+        for row in rows
+        if row.entry["cause"] and not row.entry["flagged"]
+    ]
     if (undecided := _titles(scan, Status.UNDECIDED)) and _titles(scan, Status.FLAGGED):
         details.append(f"The images are too few to flag or clear {listing(undecided)}.")
     details += [*scan["sample"]["notes"], *(note for row in rows for note in row.entry["notes"]), _BEYOND]
     return Finding(" ".join([lead, *leaks[:1]]), details)
+
+
+def _span(estimate: Json) -> str:
+    return span(Estimate.from_json(estimate).interval)
 
 
 def _overlap_text(shared: Json) -> list[str]:
@@ -121,7 +129,7 @@ def scan_text(scan: Json) -> str:
     for row in rows:
         accuracy, there = row.entry["balanced_accuracy"], [row.elsewhere(other) for other in sets.values()]
         figures = [percent(entry["balanced_accuracy"]["value"]) if entry else MISSING for entry in there]
-        table.append([row.title, percent(accuracy["value"]), span_of(accuracy, False), *figures, row.entry["status"]])
+        table.append([row.title, percent(accuracy["value"]), _span(accuracy), *figures, row.entry["status"]])
     table.append(["chance", percent(scan["chance"]), "", *(percent(other["chance"]) for other in sets.values()), ""])
     overlap = [[name, *_overlap_text(shared)] for name, shared in scan["overlap"].items()]
     parts = [
@@ -145,7 +153,6 @@ def write_scan_report(folder: Path) -> None:
     write_page(
         folder,
         "scan.html",
-        words=wording,
         scan=scan,
         title=short_name(scan["data"]["source"]),
         finding=finding,
@@ -153,6 +160,6 @@ def write_scan_report(folder: Path) -> None:
         rows=_rows(scan),
         classes=_classes(scan),
         overlap_text=_overlap_text,
+        span=_span,
         skipped=[entry | {"set": name} for name, part in sets.items() for entry in part["skipped"]],
-        picture=lambda name: data_uri((folder / name).read_bytes()),
     )

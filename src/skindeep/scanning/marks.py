@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import IntEnum
 from itertools import product
 
 import numpy as np
@@ -31,15 +32,25 @@ class Bars:
 FACT_BARS = Bars(lift=0.25, gap=0.4, exclusive=0.2)
 
 
+class Grade(IntEnum):
+    SLIGHT = 0
+    NOTABLE = 1  # half way to the bar for an exclusive mark: told, and not flagged
+    STRONG = 2
+
+
 @dataclass(frozen=True)
 class Mark:
     owner: int  # the class that it sets apart
     gap: float
-    strong: bool  # it reaches a bar
+    grade: Grade
     certain: bool  # chance does not explain it
     trait: Trait
     level: object
     holds: bool  # whether the class lies at the level, or everywhere else
+
+    @property
+    def flags(self) -> bool:
+        return self.certain and self.grade is Grade.STRONG
 
     @property
     def split(self) -> Split:
@@ -58,7 +69,7 @@ def chance_of_at_least(hits: np.ndarray, own: np.ndarray, marked: np.ndarray, to
 
 
 def find_marks(traits: list[Trait], sample: Sample, bars: Bars) -> list[Mark]:
-    """The best mark of each class on each topic, if it is strong or certain. The most telling come first."""
+    """The best mark of each class on each topic, if it is certain or perfect. The most telling come first."""
     count = len(sample.class_names)
     # Shares are of all images, but only independent ones are evidence. Those are tallied as classes of their own.
     tallied = sample.classes.copy()
@@ -67,29 +78,29 @@ def find_marks(traits: list[Trait], sample: Sample, bars: Bars) -> list[Mark]:
     tables = [table for table in tables if len(table[1]) and count > 1]
     # With two classes, a mark of one is the opposite mark of the other.
     tries = sum(trait.chances(len(levels)) for trait, levels, _ in tables) * (2 if count == 2 else 2 * count)
-    totals, owners = np.bincount(tallied, minlength=2 * count), np.arange(count)
+    totals = np.bincount(tallied, minlength=2 * count)
     best: dict[tuple[int, str], Mark] = {}
     for (trait, levels, counts), holds in product(tables, (True, False)):
         repeated, independent = np.hsplit(counts if holds else totals - counts, 2)
         shares = (repeated + independent) / (totals[:count] + totals[count:])
-        gaps, strong = _strengths(shares, FACT_BARS if isinstance(trait, Category) else bars)
-        rows = (gaps + strong).argmax(0)
+        gaps, grades = _graded(shares, FACT_BARS if isinstance(trait, Category) else bars)
+        rows = (gaps + grades).argmax(0)
         certain = _beyond_chance(independent, rows, totals[count:], FALSE_ALARMS / tries)
-        gaps, strong = gaps[rows, owners].tolist(), strong[rows, owners]
-        for owner in owners[certain | strong].tolist():
-            mark = Mark(
-                owner, gaps[owner], bool(strong[owner]), bool(certain[owner]), trait, levels[rows[owner]], holds
-            )
+        for owner in np.flatnonzero(certain | (gaps.max(0) == 1)).tolist():
+            row = rows[owner]
+            mark = Mark(owner, gaps[row, owner], Grade(grades[row, owner]), certain[owner], trait, levels[row], holds)
             best[owner, trait.topic] = max(best.get((owner, trait.topic), mark), mark, key=_merit)
     return sorted(best.values(), key=lambda mark: (*_merit(mark), mark.holds), reverse=True)
 
 
-def _strengths(shares: np.ndarray, bars: Bars) -> tuple[np.ndarray, np.ndarray]:
-    """For each level and class: its lead over the median other class, and whether it reaches a bar."""
+def _graded(shares: np.ndarray, bars: Bars) -> tuple[np.ndarray, np.ndarray]:
+    """For each level and class: its lead over the median other class, and its `Grade`."""
     others = shares.shape[1] - 1
     gaps = shares - np.partition(shares, others // 2, axis=1)[:, others // 2, None]
     elsewhere = (shares.sum(1, keepdims=True) - shares) / others
-    return gaps, (gaps >= bars.gap) | ((shares >= bars.exclusive) & (shares >= _EXCLUSIVE_RATIO * elsewhere))
+    exclusive = np.where(shares >= _EXCLUSIVE_RATIO * elsewhere, shares, 0)
+    strong = (gaps >= bars.gap) | (exclusive >= bars.exclusive)
+    return gaps, np.where(strong, Grade.STRONG, exclusive >= bars.exclusive / 2)
 
 
 def _beyond_chance(counts: np.ndarray, rows: np.ndarray, sizes: np.ndarray, level: float) -> np.ndarray:
@@ -103,10 +114,10 @@ def _beyond_chance(counts: np.ndarray, rows: np.ndarray, sizes: np.ndarray, leve
     return (own <= level) | ((whole[rows] <= level) & (own <= 0.01))
 
 
-def _merit(mark: Mark) -> tuple[bool, bool, float]:
+def _merit(mark: Mark) -> tuple[bool, Grade, float]:
     # What a class is reads better than what it is not, and a value better than a bound.
     plainness = 0.05 * isinstance(mark.trait, Category) * (1 + 2 * mark.holds)
-    return mark.certain, mark.strong, round(mark.gap + plainness, 2)
+    return mark.certain, mark.grade, round(mark.gap + plainness, 2)
 
 
 def sides(mark: Mark, sample: Sample) -> tuple[np.ndarray, np.ndarray]:

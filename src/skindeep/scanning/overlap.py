@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skindeep.data.cells import name_key
+from skindeep.core.names import name_key
 from skindeep.scanning.copies import CopyIndex
 from skindeep.scanning.reading import Viewer
 from skindeep.scanning.results import Copy, OtherSet

@@ -1,6 +1,7 @@
 """One pass over an image set, which keeps a view of the sampled images and a signature of every one."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
 from itertools import islice
 
 import numpy as np
@@ -10,6 +11,7 @@ from skindeep.core.messages import progress
 from skindeep.core.preprocess import Preprocess
 from skindeep.data.files import Unreadable
 from skindeep.data.imageset import ImageSet
+from skindeep.data.levels import Reach
 from skindeep.data.reader import Reader, is_heavy
 from skindeep.data.sources.base import Item
 from skindeep.scanning.copies import signatures
@@ -36,7 +38,8 @@ class Viewer(Reader):
                 if thumbnails := [t for t in map(self._record, rows, items, results) if t is not None]:
                     found.append(signatures(np.stack(thumbnails)))
                 bar.update(len(batch))
-        self._conclude(max((view.peak for view in self.views.values() if view.peak is not None), default=None))
+        reaches = [view.reach for view in self.views.values() if view.reach]
+        self._conclude(reduce(Reach.widened, reaches) if reaches else None)
         return np.concatenate(found)
 
     def _attempt(self, row: int, item: Item) -> View | np.ndarray | str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skindeep.core.estimate import Estimate
+from skindeep.measure.statistics import Average, Share
 
 _SIGMAS = 4  # cross-validated scores vary more than independent draws do
 
@@ -41,11 +42,8 @@ def score(predicted: np.ndarray, classes: np.ndarray, units: np.ndarray) -> Scor
     # By chance alone, each unit would be right or wrong as a whole.
     _, cells, weights = np.unique(units * len(present) + codes, return_index=True, return_counts=True)
     noise = np.sqrt(chance * (1 - chance) * ((weights / sizes[codes[cells]]) ** 2).sum()) / len(present)
-    v = float(recalls.mean())
-    n = chance * (1 - chance) / noise**2
-    Z = 1.96
-    c = (v + Z * Z / 2 / n) / (1 + Z * Z / n)
-    h = Z * np.sqrt(v * (1 - v) / n + Z * Z / 4 / n / n) / (1 + Z * Z / n)
-    estimate = Estimate(v, float(max(0, min(v, c - h))), float(min(1, max(v, c + h))))
+    members = np.split(np.argsort(codes, kind="stable"), sizes.cumsum()[:-1])
+    average = Average({code: Share.of(right[rows], rows) for code, rows in enumerate(members)})
+    estimate = average.estimate(np.unique(units, return_inverse=True)[1])
     beats_chance = bool(recalls.mean() - chance > _SIGMAS * noise)
     return Score(estimate, dict(zip(present.tolist(), recalls.tolist(), strict=True)), beats_chance)

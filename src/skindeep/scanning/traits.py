@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_RAREST = 3  # a value that fewer images share can mark no class
+RAREST = 3  # a value that fewer images share can mark no class
 _COMMON_VALUES = 32
 
 
@@ -26,7 +26,7 @@ class Category:
     def counts(self, classes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The levels at which the images can be split, and for each the images of each class that it takes."""
         levels, codes, sizes = np.unique(self.values, return_inverse=True, return_counts=True)
-        kept = (sizes >= _RAREST) & (sizes < len(codes)) & (levels != "")
+        kept = (sizes >= RAREST) & (sizes < len(codes)) & (levels != "")
         rows = np.where(kept, np.cumsum(kept), 0)[codes]
         return levels[kept], _table(rows, int(kept.sum()) + 1, classes, count)[1:]
 

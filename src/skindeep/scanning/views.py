@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, JpegImagePlugin
 
-from skindeep.core.preprocess import MAX_SIDE, Preprocess
-from skindeep.data.decode import decode, picture, shape_of
+from skindeep.data.decode import shown
+from skindeep.data.levels import Reach
 from skindeep.data.sources.base import Item
 
 SIDE = 64
@@ -32,41 +32,26 @@ class View(NamedTuple):
     facts: FileFacts
     thumbnail: np.ndarray  # (SIDE, SIDE, 3), uint8
     detail: np.ndarray  # (SIDE, SIDE), uint8: the middle in gray, not shrunk
-    peak: float | None  # as in `Decoded`
+    reach: Reach | None
 
 
 def view_of(item: Item, white: float | None) -> View:
-    stored = picture(item)
-    image, peak = _as_shown(item._replace(raw=stored), white)
+    image, stored, reach = shown(item, white)
     width, height = min(SIDE, image.width), min(SIDE, image.height)
     # On JPEG's grid, so that its blocks look alike in images of any size.
     left, top = (image.width - width) // 16 * 8, (image.height - height) // 16 * 8
     detail = image.crop((left, top, left + width, top + height)).convert("L")
     detail = detail.resize((SIDE, SIDE), Image.Resampling.BICUBIC)
-    return View(_facts(stored, item), _thumbnail(image), np.asarray(detail), peak)
+    return View(_facts(stored, item), _thumbnail(image), np.asarray(detail), reach)
 
 
 def thumbnail_of(item: Item, white: float | None) -> np.ndarray:
-    return _thumbnail(_as_shown(item._replace(raw=picture(item)), white)[0])
+    return _thumbnail(shown(item, white).image)
 
 
 def _thumbnail(image: Image.Image) -> np.ndarray:
     small = image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=1.5)
     return np.asarray(small if small.mode == "RGB" else small.convert("RGB"))
-
-
-def _as_shown(item: Item, white: float | None) -> tuple[Image.Image, float | None]:
-    image = item.raw
-    assert isinstance(image, Image.Image | np.ndarray)
-    if isinstance(image, Image.Image) and image.mode in ("RGB", "L") and not (white or image.has_transparency_data):
-        return image, None
-    if isinstance(image, np.ndarray) and image.shape[2] > 4:
-        thirds = [bands.mean(2) for bands in np.array_split(image, 3, axis=2)]
-        item = item._replace(raw=np.stack(thirds, 2).astype(image.dtype))
-    size = tuple(min(side, MAX_SIDE) for side in shape_of(image)[1:])
-    decoded = decode(item, Preprocess(size), white)
-    pixels = decoded.pixels if decoded.pixels.dtype == np.uint8 else np.rint(decoded.pixels * 255).astype(np.uint8)
-    return Image.fromarray(pixels), decoded.peak
 
 
 def _facts(image: Image.Image | np.ndarray, item: Item) -> FileFacts:

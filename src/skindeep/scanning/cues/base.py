@@ -12,6 +12,7 @@ from skindeep.scanning.learner import KernelMap, Learner, cross_validate, discri
 from skindeep.scanning.marks import (
     FALSE_ALARMS,
     Bars,
+    Grade,
     Mark,
     chance_of_at_least,
     class_list,
@@ -22,9 +23,10 @@ from skindeep.scanning.marks import (
 from skindeep.scanning.results import ClassFinding, CueFinding, Status, Transfer
 from skindeep.scanning.sample import Sample
 from skindeep.scanning.scores import Score, score
-from skindeep.scanning.traits import Trait
+from skindeep.scanning.traits import RAREST, Trait
 
 _WEAK_LIFT = 0.05
+_SUSPECT_FROM = 20  # images of a class
 _SENTENCES = 3
 _CHUNK = 256
 
@@ -85,7 +87,8 @@ class Cue:
 
     @cached_property
     def marks(self) -> list[Mark]:
-        return find_marks(self.traits, self.sample, self.bars)
+        can_show_one = np.bincount(self.sample.classes).max() >= RAREST
+        return find_marks(self.traits, self.sample, self.bars) if can_show_one else []
 
     @cached_property
     def _predicted(self) -> np.ndarray:
@@ -102,7 +105,7 @@ class Cue:
 
     @cached_property
     def finding(self) -> CueFinding:
-        marked = [mark.owner for mark in self.marks if mark.strong and mark.certain]
+        marked = [mark.owner for mark in self.marks if mark.flags]
         flagged = list(dict.fromkeys([*marked, *self._recognized()]))
         status, names, found = self._status(bool(flagged)), self.sample.class_names, self.score
         recalls, typical = found.recalls if found else {}, self._typical()
@@ -147,19 +150,24 @@ class Cue:
             return Status.UNTESTED
         if found.lift_of(found.estimate.high) >= self.bars.lift or self._suspects:
             return Status.UNDECIDED
-        return Status.WEAK if found.beats_chance and found.lift >= _WEAK_LIFT else Status.CLEAR
+        is_weak = self._notable or (found.beats_chance and found.lift >= _WEAK_LIFT)
+        return Status.WEAK if is_weak else Status.CLEAR
+
+    @property
+    def _notable(self) -> list[Mark]:
+        return [mark for mark in self.marks if mark.certain and mark.grade is Grade.NOTABLE]
 
     @property
     def _suspects(self) -> list[Mark]:
         """Marks that set a class wholly apart, on too few subjects to rule out chance."""
         sizes = np.bincount(self.sample.classes)
-        return [m for m in self.marks if not m.certain and m.gap == 1 and sizes[m.owner] >= 20]
+        return [m for m in self.marks if not m.certain and m.gap == 1 and sizes[m.owner] >= _SUSPECT_FROM]
 
     def _cause(self, status: Status, flagged: list[int]) -> str | None:
         if status is not Status.FLAGGED:
-            return sentence(self._suspects[0], self.sample) if self._suspects else None
+            return next((sentence(mark, self.sample) for mark in [*self._suspects, *self._notable]), None)
         certain = [mark for mark in self.marks if mark.certain]
-        telling = [mark for mark in certain if mark.strong]
+        telling = [mark for mark in certain if mark.flags]
         sentences, told = list[str](), set[tuple[int, str]]()
         for mark in telling or [mark for mark in certain if mark.owner in flagged][:1] or certain[:1]:
             if (mark.owner, mark.trait.topic) not in told and len(sentences) < _SENTENCES:

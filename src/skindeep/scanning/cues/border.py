@@ -55,7 +55,7 @@ def _backdrop_traits(backdrops: Backdrops) -> list[Trait]:
 
 class Border(Cue):
     title = "the border"
-    bars = Bars(lift=1 / 3, gap=0.8, exclusive=0.5)
+    bars = Bars(lift=1 / 3, gap=0.8, exclusive=2 / 3)
     advice = (
         "A model can learn the setting in place of the object. Photograph every class in the same settings, or crop "
         "away frames and tags. Test on images from another place, and run skindeep audit to see whether your model "

@@ -84,7 +84,7 @@ class File(Cue):
             return
         shape: list[Trait] = [Quantity(np.array([100 * f.width // f.height for f in sample.facts]), "")]
         found, marks = score_of(shape, sample), find_marks(shape, sample, self.bars)
-        if (found.lift >= self.bars.lift and found.beats_chance) or any(m.strong and m.certain for m in marks):
+        if (found.lift >= self.bars.lift and found.beats_chance) or any(mark.flags for mark in marks):
             yield (
                 f"Sizes vary freely, and the ratio of width to height alone gives {percent(found.estimate.value)}. In "
                 "tight crops that is the object's own shape, so it is not counted. If these are whole pictures, it "
