@@ -55,7 +55,7 @@ def test_a_color_shortcut_is_named_and_cured_where_the_control_keeps_it(hardened
     assert [audit["shifts"]["reversed"]["accuracy"] for audit in (before, control)] == [0, 0]
     assert after["shifts"]["reversed"]["accuracy"] > 0.9 and content["beat_control"]
     assert content["clean_cost"]["value"] == before["clean"]["accuracy"] - after["clean"]["accuracy"]
-    assert after["reliance"]["color"]["trained_on"]
+    assert after["reliance"]["color"]["trained_on"] and content["recommended"] == "after"
 
 
 def test_the_folder_is_a_run_of_the_hardened_model(hardened, files):
@@ -66,8 +66,11 @@ def test_the_folder_is_a_run_of_the_hardened_model(hardened, files):
 
 def test_a_kept_cue_stays_and_the_failure_is_plain_and_the_control_gets_as_many_views(files, tmp_path, cli):
     flags = ["--val", files[1], "--shift", f"reversed={files[2]}", "--steps", 5, "--keep", "color"]
+    flags += ["--require", "beat_control>=1", "--require", "after.per_class.1.recall>=0.5"]
     done = cli("harden", MODEL, files[0], "--out", tmp_path, *flags)
-    assert done.returncode == 0 and done.stdout.startswith("The cure did not beat the control.")
+    assert done.returncode == 3 and done.stdout.startswith("The cure did not beat the control.")
+    assert "FAILED: beat_control>=1" in done.stdout and "Passed: after" in done.stdout
+    assert "Recommended: the model that you started with" in done.stdout
     cure, control = (json.loads((folder / "run.json").read_text()) for folder in (tmp_path, tmp_path / "control"))
     assert cure["views"] == 2 and "color=false" in cure["settings"]["method"]
     assert control["settings"] == cure["settings"] | {"method": "erm", "batch_size": 2 * cure["settings"]["batch_size"]}
@@ -104,6 +107,8 @@ def test_a_stopped_run_resumes_to_the_same_result(hardened, files, tmp_path, mon
     [
         ({"keep": ["colour"]}, "color"),
         ({"keep": ["color,texture"]}, "nothing is left to cure"),
+        ({"require": "beat_contrl>=1"}, "Did you mean 'beat_control'"),
+        ({"require": "clean_cost.high<=2"}, "can never fail"),
         ({"config": {"method": "erm"}}, "chooses the method itself"),
     ],
 )

@@ -130,6 +130,7 @@ def harden(
     shifts: o.Shifts = None,
     keep: Annotated[list[str] | None, Option(metavar="CUE", help="A cue to leave alone: color or texture.")] = None,
     limit: o.Limit = None,
+    rules: o.Rules = None,
     *,
     columns: Columns,
     tuning: TrainingOptions,
@@ -138,7 +139,7 @@ def harden(
     """Audit a model, train out what it leans on, and test the cure against a plain control."""
     from skindeep.workflows.harden import harden
 
-    asked = _given(val=val, shifts=parse_pairs(shifts or [], "--shift"), keep=keep, limit=limit)
+    asked = _given(val=val, shifts=parse_pairs(shifts or [], "--shift"), keep=keep, limit=limit, require=rules)
     _keep_freed_memory()
     finish(harden(model, data, out=out, columns=columns, tuning=tuning, options=options, **asked))
 

@@ -45,6 +45,8 @@ def each_warning_once(never: Sequence[str] = ()) -> Iterator[None]:
 class _LogLines(tqdm):
     """Where stderr is no terminal, a whole line now and then, in place of a bar that is drawn over itself."""
 
+    disable: bool
+
     def display(self, msg: str | None = None, pos: int | None = None) -> bool:
         if msg is None:
             print(self, file=sys.stderr)

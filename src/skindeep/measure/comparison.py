@@ -1,6 +1,6 @@
 """Paired differences between audits of the same images: one metric, on two tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json
 from skindeep.core.rules import Range
 from skindeep.measure.catalog import catalog, signature, stored_scope
-from skindeep.measure.metrics import Metric, merge_at
+from skindeep.measure.metrics import Figure, Metric, merge_at
 from skindeep.measure.observations import MAIN, Observations
 from skindeep.measure.probes import stored_probes
 from skindeep.measure.probes.base import Probe
@@ -93,12 +93,19 @@ def differences(first: NamedAudit, last: NamedAudit) -> tuple[Json, Json]:
     """The differences, and their outline for rules."""
     roots = {figure.path[0] for figure in catalog(stored_scope(last.summary), last.probes)}
     tree: Json = dict.fromkeys(sorted(roots)) | {"probes": {}, "shifts": {}, "groups": {}, "per_class": {}}
-    outline: Json = dict.fromkeys(key for key, content in tree.items() if content is None)
+    metrics = []
     for change in changes(first, last):
-        path, span = change.metric.path, change.metric.unit.span
-        merge_at(tree, path[:-1], {path[-1]: change.estimate().to_json()})
-        merge_at(outline, path[:-1], {path[-1]: Range(span.low - span.high, span.high - span.low).with_interval()})
-    return tree, outline
+        merge_at(tree, change.metric.path[:-1], {change.metric.name: change.estimate().to_json()})
+        metrics.append(change.metric)
+    return tree, tree | difference_outline(metrics)
+
+
+def difference_outline(figures: Iterable[Figure]) -> Json:
+    tree: Json = {}
+    for metric in (figure for figure in figures if isinstance(figure, Metric)):
+        width = metric.unit.span.high - metric.unit.span.low
+        merge_at(tree, metric.path[:-1], {metric.name: Range(-width, width).with_interval()})
+    return tree
 
 
 def mismatches(first: NamedAudit, last: NamedAudit) -> Iterator[str]:

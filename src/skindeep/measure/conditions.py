@@ -14,12 +14,10 @@ SCORES = {"balanced_accuracy": "balanced accuracy", "auroc": "AUROC", "ece": "ca
 
 
 def accuracy_figures(path: Path, condition: str, label: str | None = None) -> Iterator[Metric]:
-    asked = {"condition": condition, "label": label}
-    yield Metric((*path, "accuracy"), partial(scores.accuracy, **asked), bare=True, interval_key="interval")
+    accuracy, drop = (partial(score, condition=condition, label=label) for score in (scores.accuracy, scores.drop))
+    yield Metric((*path, "accuracy"), accuracy, bare=True, interval_key="interval")
     if condition != CLEAN:
-        yield Metric(
-            (*path, "drop"), partial(scores.drop, **asked), POINTS, -1, bare=True, interval_key="drop_interval"
-        )
+        yield Metric((*path, "drop"), drop, POINTS, -1, bare=True, interval_key="drop_interval")
 
 
 def condition_figures(path: Path, condition: str, title: str = "", meaning: str = "") -> Iterator[Metric]:
@@ -36,7 +34,7 @@ def condition_figures(path: Path, condition: str, title: str = "", meaning: str 
 def class_figures(path: Path, label: str) -> Iterator[Figure]:
     yield Fact((*path, "images"), partial(_images, label), COUNT)
     yield from accuracy_figures(path, CLEAN, label)
-    yield Metric((*path, "recall"), partial(scores.accuracy, label=label))
+    yield Metric((*path, "recall"), partial(scores.accuracy, label=label), population=f"the class {label}")
     yield Metric((*path, "precision"), partial(scores.precision, label=label))
     yield Metric((*path, "specificity"), partial(scores.specificity, label=label))
 

@@ -71,13 +71,13 @@ def _accuracy(seen: Observations, rows: np.ndarray) -> Share:
     return Share.of(seen.correct(CLEAN, rows), rows)
 
 
-def _accuracy_in(path: Path, column: str, value: str, labels: Iterable[str]) -> Iterator[Figure]:
+def _accuracy_in(path: Path, column: str, value: str, labels: Iterable[str], population: str = "") -> Iterator[Figure]:
     def rows(seen: Observations) -> np.ndarray:
         return np.concatenate([cells_of(seen, column)[value][label] for label in labels])
 
     yield Fact((*path, "images"), lambda seen: len(rows(seen)), COUNT)
     yield Fact((*path, "too_small"), lambda seen: len(rows(seen)) < LEAST_IMAGES, SHARE)
-    yield Metric((*path, "accuracy"), lambda seen: _accuracy(seen, rows(seen)))
+    yield Metric((*path, "accuracy"), lambda seen: _accuracy(seen, rows(seen)), population=population)
 
 
 def _balanced(column: str, value: str, seen: Observations) -> Average:
@@ -87,14 +87,13 @@ def _balanced(column: str, value: str, seen: Observations) -> Average:
 def group_figures(path: Path, column: str, values: Mapping[str, Sequence[str]], where: str) -> Iterator[Figure]:
     for value, labels in values.items():
         place = (*path, "values", value)
-        yield from _accuracy_in(place, column, value, labels)
+        yield from _accuracy_in(place, column, value, labels, f"the {column} {value}")
         yield Metric((*place, "balanced_accuracy"), partial(_balanced, column, value))
         for label in labels:
             yield from _accuracy_in((*place, "per_class", label), column, value, [label])
     worst = partial(_Worst, column=column)
-    yield Metric(
-        (*path, "worst"), worst, title=f"worst {column}{where}", meaning=f"the weakest pair of {column} and class"
-    )
+    meaning = f"the weakest pair of {column} and class"
+    yield Metric((*path, "worst"), worst, title=f"worst {column}{where}", meaning=meaning, population=meaning)
     yield Fact((*path, "worst", "value_name"), lambda seen: worst(seen).cell[0], "")
     yield Fact((*path, "worst", "label"), lambda seen: worst(seen).cell[1], "")
     yield Fact((*path, "worst", "images"), lambda seen: worst(seen).size, COUNT)

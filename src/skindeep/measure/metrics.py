@@ -48,6 +48,7 @@ class Metric:
     direction: Literal[-1, 0, 1] = 1  # which way is better, if either
     title: str = ""  # with one, it is a row in the reports' tables
     meaning: str = ""
+    population: str = ""  # for the accuracy on a class or a group, its name; a cure must not cost those unnoticed
     # The figures of format 1 are bare numbers, some with [low, high] under a key beside them.
     bare: bool = False
     interval_key: str | None = None

@@ -10,6 +10,7 @@ from skindeep.report.page import write_page
 from skindeep.report.side_by_side import Contrast, SideBySide, merged_warnings
 
 _COLUMNS = ("before", "control", "after")
+_MOST_LOSSES = 5
 _NEXT = "To go further, give it more --steps, or try the broader skindeep train --method skindeep."
 
 
@@ -18,7 +19,15 @@ def write_harden_report(folder: Path) -> None:
     table = _table(content)
     warnings = merged_warnings(content["warnings"], {name: content[name] for name in _COLUMNS})
     context = {"finding": _finding(content), "cure": _cure(content["cure"]), "warnings": warnings}
-    write_page(folder, "harden.html", version=content["version"], table=table, examples={}, **context)
+    write_page(
+        folder,
+        "harden.html",
+        version=content["version"],
+        table=table,
+        examples={},
+        rules=content.get("rules", []),
+        **context,
+    )
 
 
 def harden_text(content: Json) -> str:
@@ -33,8 +42,47 @@ def _table(content: Json) -> SideBySide:
 
 def _finding(content: Json) -> Finding:
     lead = "The cure beat the control." if content["beat_control"] else "The cure did not beat the control."
-    details = [*_evidence(content["evidence"]), *_losses(_table(content)), _cost(content)]
+    worse = content.get("clearly_worse", {}).get("figures", [])
+    if names := list(dict.fromkeys(loss["name"] for loss in worse if loss["than"] == "before")):
+        lead += f" The hardened model is clearly worse than before on {listing(names, 3)}."
+    details = [*_recommendation(content), *_evidence(content["evidence"]), *_losses(_table(content))]
+    details += [*map(_loss, worse[:_MOST_LOSSES]), _cost(content)]
+    if worse[_MOST_LOSSES:]:
+        details.append(
+            f"harden.json lists {len(worse) - _MOST_LOSSES:,} more such losses. Among many, some are chance."
+        )
     return Finding(lead, details if content["beat_control"] else [*details, _NEXT])
+
+
+def _recommendation(content: Json) -> list[str]:
+    reasons = {
+        "after": "the hardened model. It beat the control, and is not clearly worse than the one you started with",
+        "control": "the control, in control/. It is clearly better than the model that you started with",
+        "before": "the model that you started with. Neither fine-tuning is a proven gain",
+    }
+    return (
+        [f"Recommended: {reasons[content['recommended']]}, on the evidence below."] if "recommended" in content else []
+    )
+
+
+def _loss(loss: Json) -> str:
+    where = f" in the shift {loss['shift']}" if loss["shift"] else ""
+    other = "before" if loss["than"] == "before" else "for the control"
+    return (
+        f"On {loss['name']}{where}, accuracy is {percent(loss['now'])}, against {percent(loss['earlier'])} {other}: "
+        f"{change(Estimate.from_json(loss['difference']))}."
+    )
+
+
+def export_warning(folder: Path) -> str | None:
+    """For the folder of a cure that lost."""
+    content = read_result(folder, "harden")
+    better = content.get("recommended", "after" if content["beat_control"] else "control")
+    choices = {
+        "control": f"Its control did as well or better: export {folder / 'control'}.",
+        "before": f"Keep the model that it started from, {content['before']['model']['name']}.",
+    }
+    return None if better == "after" else f"The cure in {folder} was no proven gain. {choices[better]}"
 
 
 def _evidence(evidence: Json) -> list[str]:

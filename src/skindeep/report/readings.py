@@ -9,7 +9,7 @@ from skindeep.display.blocks import Cell, figure_cell
 from skindeep.display.wording import NO_EVIDENCE, counted
 from skindeep.measure.catalog import catalog, stored_scope
 from skindeep.measure.conditions import SCORES
-from skindeep.measure.metrics import Metric, look_up
+from skindeep.measure.metrics import Metric, Path, look_up
 from skindeep.measure.observations import MAIN
 from skindeep.measure.probes import stored_probes
 
@@ -49,7 +49,9 @@ class Readings:
     @classmethod
     def of(cls, audit: Json) -> "Readings":
         found = list(_titled(audit))
-        conditions = {reading.metric.path[:-1]: {} for reading in found if reading.metric.name == "accuracy"}
+        conditions: dict[Path, dict[str, Reading]] = {
+            reading.metric.path[:-1]: {} for reading in found if reading.metric.name == "accuracy"
+        }
         others = []
         for reading in found:
             parent, name = reading.metric.path[:-1], reading.metric.name

@@ -121,7 +121,9 @@ def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLik
         is_trainable = any(weight.requires_grad for weight in classifier.parameters())
         adapted = _adapted(classifier, plan)
         predictor = Predictor(adapted, plan.precision, plan.batch_size, plan.threshold)
-        check_rules(plan.rules, _outline(planned(adapted, plan.sets, plan.columns)[1], plan))
+        _, scope = planned(adapted, plan.sets, plan.columns)
+        if plan.rules:
+            check_rules(plan.rules, audit_outline(scope, plan))
 
         surveys: dict[str, Survey] = {}
         for name, images in plan.sets.items():
@@ -159,9 +161,9 @@ def _adapted(classifier: Classifier, plan: AuditPlan) -> Classifier:
     return classifier
 
 
-def _outline(scope: Scope, plan: AuditPlan) -> Json:
+def audit_outline(scope: Scope, plan: AuditPlan) -> Json:
     counts = {"images": COUNT, "classes": COUNT, "subjects": COUNT}
-    tree = outline(scope, plan.probes) if plan.rules else {"shifts": {}}
+    tree = outline(scope, plan.probes)
     shifts = {name: entry | counts for name, entry in tree["shifts"].items()}
     return tree | {"format": FORMATS["audit"], "data": counts, "shifts": shifts}
 

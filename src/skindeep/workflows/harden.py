@@ -4,27 +4,27 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from skindeep.core.errors import require, unknown
-from skindeep.core.estimate import Estimate
-from skindeep.core.folders import FORMATS, Json, PathLike, as_json, claim, write_json
+from skindeep.core import errors
+from skindeep.core.errors import unknown
+from skindeep.core.folders import Json, PathLike, as_json, claim, write_json
 from skindeep.core.hardware import pick_device
 from skindeep.core.messages import each_warning_once, warn
 from skindeep.core.options import Columns, ModelOptions, TrainingOptions, as_keywords
-from skindeep.core.version import __version__
+from skindeep.core.rules import check_rules, parse_rules
 from skindeep.data.imageset import Data, ImageSet, open_data
 from skindeep.data.reader import overlap_warning, shared_subjects_warning
 from skindeep.learn.prescription import CUES, STEPS, Prescription, fine_tuning, prescribe
 from skindeep.learn.ranks import Ranks
-from skindeep.measure.comparison import NamedAudit, differences
+from skindeep.measure.comparison import NamedAudit
 from skindeep.measure.observations import MAIN
 from skindeep.measure.planning import planned
 from skindeep.measure.probes import HARDENING_PROBES, parse_probes
-from skindeep.measure.verdict import judge
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import Model, load_model, require_head
 from skindeep.report.harden import harden_text, write_harden_report
 from skindeep.workflows.audit import AuditPlan, open_shifts, run_audit
 from skindeep.workflows.compare import open_audit
+from skindeep.workflows.harden_record import harden_content, harden_outline
 from skindeep.workflows.train import Plan, TrainResult, fit, read_options, run_plan
 
 _HELD_OUT_SHARE = 0.1
@@ -40,15 +40,17 @@ def harden(
     shifts: Mapping[str, Data] | None = None,
     keep: Iterable[str] = (),
     limit: int | None = None,
+    require: Iterable[str] = (),
     columns: Columns,
     tuning: TrainingOptions,
     options: ModelOptions,
 ) -> TrainResult:
     """Harden a copy of `model`; the result holds it as `.model`. Keywords mirror the command's flags."""
-    require(int(os.environ.get("WORLD_SIZE", 1)) == 1, "harden runs in one process. Start it without torchrun.")
+    errors.require(int(os.environ.get("WORLD_SIZE", 1)) == 1, "harden runs in one process. Start it without torchrun.")
     settings, options = read_options(tuning, options)
-    require("method" not in settings, "harden chooses the method itself. To choose it, use train.")
-    require(not options.from_scratch, "harden fine-tunes a trained model, so from_scratch does not apply.")
+    errors.require("method" not in settings, "harden chooses the method itself. To choose it, use train.")
+    errors.require(not options.from_scratch, "harden fine-tunes a trained model, so from_scratch does not apply.")
+    rules = parse_rules(require)
     kept, target, seed = _cues(keep), pick_device(tuning.device), settings.get("seed", 0)
 
     with claim(out, "harden") as output, each_warning_once():
@@ -61,7 +63,8 @@ def harden(
         start = load_model(model, options, target, training.first_shape, seed, to_train=True)
         require_head(start)
         start, _ = planned(start.replacing(trained=True), {MAIN: training}, Columns())
-        start, _ = planned(start, sets, columns)
+        start, scope = planned(start, sets, columns)
+        check_rules(rules, harden_outline(scope, exam))
         if output:
             named = [("", training), ("", held_out), *((name, images) for name, images in sets.items() if name)]
             sources = [(name, images.name, len(images)) for name, images in named]
@@ -89,7 +92,9 @@ def harden(
 
         for name, seen in before.sets.items():
             warnings += overlap_warning(cured._digests, seen.digests, name or held_out.name)
-        content = as_json(_content(audits, cure, kept, cured.to_dict(), warnings))
+        run = cured.to_dict()
+        content = harden_content(audits, _describe(cure, kept, run), [*run["warnings"], *warnings])
+        content = as_json(content | {"rules": [rule.check(content) for rule in rules]})
         if output:
             write_json(output.path / "harden.json", content)
             write_harden_report(output.path)
@@ -99,7 +104,9 @@ def harden(
 def _require_two_classes(images: ImageSet) -> None:
     labels = iter(images.labels or (item.label for item in images))
     first = next(labels)
-    require(any(label != first for label in labels), f"harden needs two classes, and {images.name} has only {first!r}.")
+    errors.require(
+        any(label != first for label in labels), f"harden needs two classes, and {images.name} has only {first!r}."
+    )
 
 
 def _control(treated: Plan, run: Json) -> Plan:
@@ -113,7 +120,9 @@ def _cues(keep: Iterable[str]) -> list[str]:
     for cue in cues:
         if cue not in CUES:
             raise unknown("cue for --keep:", cue, CUES)
-    require(len(cues) < len(CUES), "With both color and texture kept, nothing is left to cure. Keep at most one.")
+    errors.require(
+        len(cues) < len(CUES), "With both color and texture kept, nothing is left to cure. Keep at most one."
+    )
     return cues
 
 
@@ -125,7 +134,7 @@ def _split(data: ImageSet, val: ImageSet | None, columns: Columns, seed: int) ->
             val,
             shared_subjects_warning(data.subjects(subject), val.subjects(subject), val.name) if subject else [],
         )
-    require(len(data) >= 2 / _HELD_OUT_SHARE, f"{data.name} has too few images to hold some out. Give --val.")
+    errors.require(len(data) >= 2 / _HELD_OUT_SHARE, f"{data.name} has too few images to hold some out. Give --val.")
     held_out, training = data.split(round(_HELD_OUT_SHARE * len(data)), seed, subject)
     warning = (
         "Without --val, the audits use a tenth of DATA that the fine-tuning does not see. "
@@ -134,23 +143,6 @@ def _split(data: ImageSet, val: ImageSet | None, columns: Columns, seed: int) ->
     return training, held_out, [warn(warning)]
 
 
-def _content(audits: list[NamedAudit], cure: Prescription, kept: list[str], run: Json, warnings: list[str]) -> Json:
-    before, control, after = audits
-    evidence, against_before = judge(control, after), differences(before, after)[0]
-    return {
-        "format": FORMATS["harden"],
-        "version": __version__,
-        "beat_control": evidence.gain.sign > 0,
-        "evidence": {"kind": evidence.kind, "names": evidence.names, "difference": evidence.gain.to_json()},
-        "clean_cost": Estimate.from_json(against_before["clean"]["accuracy"]).negated().to_json(),
-        "cure": {
-            "method": cure.method,
-            "reasons": cure.reasons,
-            "kept": kept,
-            "steps": run["settings"]["steps"],
-            "views": run["views"],
-        },
-        "differences": {"after_vs_control": differences(control, after)[0], "after_vs_before": against_before},
-        "warnings": list(dict.fromkeys([*before.summary["warnings"], *run["warnings"], *warnings])),
-        **{audited.name: audited.summary for audited in audits},
-    }
+def _describe(cure: Prescription, kept: list[str], run: Json) -> Json:
+    about = {"method": cure.method, "reasons": cure.reasons, "kept": kept}
+    return about | {"steps": run["settings"]["steps"], "views": run["views"]}

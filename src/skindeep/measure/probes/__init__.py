@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from skindeep.core.errors import require
 from skindeep.core.folders import Json
@@ -43,9 +44,8 @@ def parse_probes(specs: Iterable[str] | str | None) -> dict[str, Probe]:
 
 def open_probes(asked: Probes | None) -> dict[str, Probe]:
     probes: dict[str, Probe] = {}
-    items = (
-        DEFAULT_PROBES if asked is None else [asked] if isinstance(asked, str | Mapping) or callable(asked) else asked
-    )
+    alone = isinstance(asked, str | Mapping) or callable(asked)
+    items: Any = DEFAULT_PROBES if asked is None else [asked] if alone else asked
     for name, probe in (pair for item in items for pair in _opened(item)):
         require(name not in probes or probes[name] == probe, f"Two probes are called {name!r}. Rename one.")
         probes[name] = probe
