@@ -114,6 +114,13 @@ def test_a_model_that_ends_in_sigmoids_is_refused_without_a_finding():
             refused()
 
 
+def test_a_softmax_without_its_background_class_is_not_multi_label():
+    classifier = load(model := Wrapped(ink_finder(), lambda scores: scores.softmax(1)[:, 1:]))
+    kept = model(images := noise(classifier))
+    assert not classifier.multi_label
+    torch.testing.assert_close(classifier(images).softmax(1), kept / kept.sum(1, keepdim=True))
+
+
 def test_layers_left_in_evaluation_mode_are_remembered():
     model = nn.Sequential(nn.BatchNorm2d(3), nn.BatchNorm2d(3).eval(), ink_finder().train())
     assert load(load(model, to_train=True), to_train=True).left_in_eval == {"1"}

@@ -44,6 +44,15 @@ def test_timm(tmp_path, card):
     assert load(name).classes == CLASSES
 
 
+def test_a_gray_timm_model_whose_card_keeps_three_means(tmp_path):
+    name, config = timm_folder(tmp_path, in_chans=1), tmp_path / "config.json"
+    stored = json.loads(config.read_text())
+    stored["pretrained_cfg"] |= {"input_size": [1, 32, 32], "mean": [0.25, 0.5, 0.75], "std": [0.5] * 3}
+    config.write_text(json.dumps(stored))
+    classifier = load(name)
+    assert (classifier.preprocess.channels, classifier.preprocess.mean, len(classifier.warnings)) == (1, (0.5,), 1)
+
+
 def test_timm_names_as_a_map_with_a_gap(tmp_path):
     name, config = timm_folder(tmp_path), tmp_path / "config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"label_names": {"2": "dog", "0": "owl"}}))

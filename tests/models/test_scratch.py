@@ -52,6 +52,13 @@ def test_a_factory_that_loads_its_weights_is_trained(tmp_path, line, trained):
         assert as_built.fingerprint() == fresh.fingerprint()
 
 
+def test_a_network_built_on_import_is_not_taken_for_trained(tmp_path):
+    (tmp_path / "net.py").write_text(
+        "from torch import nn\nnet = nn.Sequential(nn.Flatten(), nn.Linear(288, 3))\nbuild = lambda: net"
+    )
+    assert not load(f"{tmp_path}/net.py:build", to_train=True).trained
+
+
 @pytest.mark.parametrize("build", [timm_folder, transformers_folder])
 def test_a_run_from_scratch_keeps_only_its_architecture(tmp_path, build):
     result = skindeep.train(build(tmp_path / "source"), pictures(), out=tmp_path / "run", steps=1, lr=0.1, method="erm")

@@ -65,6 +65,7 @@ def test_a_fine_tuned_hub_model_exports_with_its_preprocessing(tmp_path, form, n
     opened = load_model(export(result.out, tmp_path / name), ModelOptions(), torch.device("cpu"), tuple)
     assert opened.preprocess == replace(result.model.preprocess, mean=(0.0,), std=(1.0,))
     assert (opened.classes, opened.network.batch) == (["left", "middle"], None)
+    assert b"site-packages" not in (tmp_path / name).read_bytes()
     images = torch.rand(5, *opened.preprocess.shape)
     torch.testing.assert_close(opened(images), result.model(images), atol=1e-4, rtol=1e-4)
 

@@ -19,6 +19,7 @@ class Behavior:
     width: int = 0  # scores for each image
     gives_probabilities: bool = False
     is_softmax: bool = False  # its probabilities, or those whose logarithms it gives, sum to 1
+    ends_in_sigmoids: bool = False  # several, which can be told only where the head is in sight
     independent: bool = True  # an answer is neither random nor swayed by the rest of the batch
     heads: tuple[str, ...] = ()  # the layer that gives the scores, or the two of a distilled model
 
@@ -39,13 +40,16 @@ def observe(
     heads, extreme = _find_heads(network, layers, lambda: run(pair), scores)
     bounded, several = _in_unit_range(scores), scores.shape[1] > 1
     is_softmax = several and bool((((scores if bounded else scores.exp()).sum(1) - 1).abs() < 1e-3).all())
+    # Unlike a part of a softmax, sigmoids can all be near 1 at once.
+    all_at_once = several and extreme is not None and bool((extreme > 0.99).all(1).any())
     if bounded and not is_softmax:
         # Logits may lie in [0, 1] by chance, but leave it when the head, or else the input, goes to extremes.
         if extreme is None:
             far = torch.cat([pair, pair - pair.mean(), torch.ones_like(pair[:1])]) * 1e3
             extreme = run(torch.cat([far, -far]))
         bounded = not ((extreme < 0) | (extreme > 1)).any()
-    return Behavior(layout, output, scores.shape[1], bounded, is_softmax, independent, heads), doubts
+    sigmoids = bounded and all_at_once and not is_softmax
+    return Behavior(layout, output, scores.shape[1], bounded, is_softmax, sigmoids, independent, heads), doubts
 
 
 def _in_unit_range(scores: Tensor) -> bool:

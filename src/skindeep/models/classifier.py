@@ -194,13 +194,9 @@ class Classifier(nn.Module):
         if self.behavior.gives_probabilities:
             if scores.shape[1] == 1:
                 return _log(torch.cat([1 - scores, scores], 1))
-            return _log(scores) - _log(1 - scores) if self.multi_label else self._of_several(scores)
+            return _log(scores) - _log(1 - scores) if self.multi_label else _log(scores)
         logits = torch.cat([torch.zeros_like(scores), scores], 1) if scores.shape[1] == 1 else scores
         return logits if torch.compiler.is_exporting() else _with_finite_masks(logits)
-
-    def _of_several(self, probabilities: Tensor) -> Tensor:
-        # A run that ends in sigmoids was trained with them as its logits.
-        return _log(probabilities) if self.behavior.is_softmax else probabilities
 
     def fingerprint(self) -> str:
         facts = (self.preprocess.describe(), self.classes, self.architecture, self.code)
@@ -233,9 +229,9 @@ def settled(name: str, loaded: Loaded, preprocess: Preprocess, device: torch.dev
         trial = classifier.normalize(torch.rand(3, *preprocess.shape, device=device))
         count = len(loaded.classes) if loaded.classes else None
         behavior, doubts = observe(loaded.network, trial, loaded.output, count, loaded.is_export)
-    # Only where the head is in sight do bounded scores prove that each is a probability of its own.
-    ends_in_sigmoids = behavior.gives_probabilities and behavior.width > 1 and behavior.heads
-    task = loaded.task or ("single-label" if behavior.is_softmax else "multi-label" if ends_in_sigmoids else None)
+    task = loaded.task or (
+        "single-label" if behavior.is_softmax else "multi-label" if behavior.ends_in_sigmoids else None
+    )
     return classifier.replacing(behavior=behavior, task=task, warnings=(*loaded.warnings, *map(warn, doubts)))
 
 

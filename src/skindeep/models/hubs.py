@@ -43,6 +43,7 @@ def from_timm(name: str, pretrained: bool, sides: Sides = ()) -> Loaded:
     headless = _ensure_timm_head(network)
 
     channels, *size = config["input_size"]
+    channels = max(channels, len(config["mean"]))  # a gray model's card may keep three means; a trial settles it
     scaled = tuple(int(side / config["crop_pct"]) for side in size)
     require(
         config["crop_mode"] == "squash" or (config["crop_mode"] == "center" and size[0] == size[1]),

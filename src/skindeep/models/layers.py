@@ -14,13 +14,6 @@ from skindeep.core.errors import InputError
 Layer = nn.Linear | nn.Conv2d
 
 
-def find_head(network: nn.Module, outputs: int | None = None) -> tuple[str, Layer]:
-    for name, layer in reversed(list(network.named_modules())):
-        if name and isinstance(layer, Layer) and outputs in (None, len(layer.weight)):
-            return name, layer
-    raise InputError("Cannot find the model's last linear layer.")
-
-
 def is_distilled_pair(names: Collection[str]) -> bool:
     """DeiT and its kin average two heads, one of which learned from a teacher."""
     return len(names) == 2 and sum("dist" in name for name in names) == 1

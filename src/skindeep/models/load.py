@@ -186,7 +186,8 @@ def _first_that_runs(name: str, loaded: Loaded, request: _Request, data_shape: D
         except InputError as error:
             failures.append(error)
             continue
-        if loaded.preprocess and len(loaded.preprocess.mean) > preprocess.channels and options.mean is None:
+        is_averaged = loaded.preprocess and len(loaded.preprocess.mean) > preprocess.channels
+        if is_averaged and (options.mean is None or options.std is None):
             warning = warn(
                 f"{name} takes one channel here, so it gets the average of its usual mean and std. "
                 "If it was trained with others, give --mean and --std."

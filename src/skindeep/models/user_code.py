@@ -27,7 +27,9 @@ def from_file(path: Path, factory: str, to_train: bool = False, from_scratch: bo
         )
         if to_train or from_scratch:
             with seeded(other_seed := derive_seed(torch.initial_seed(), "rebuilt")):
-                undrawn = undrawn_weights(network, build())
+                if (rebuilt := build()) is network:  # the file built it on import
+                    rebuilt = function_in(path, factory)()
+                undrawn = undrawn_weights(network, rebuilt)
                 # A factory that sets the seed itself draws the same weights each time.
                 trained = is_mostly(network, undrawn) and torch.initial_seed() == other_seed
             if from_scratch:
