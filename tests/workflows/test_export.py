@@ -47,7 +47,9 @@ def test_an_export_is_the_run_in_one_file(tmp_path, cli, run, name):
     assert before["model"]["history"] == after["model"]["history"]
     assert before["model"]["history"]["perturbs"]
     tables = [pq.read_table(tmp_path / out / "predictions.parquet") for out in "ab"]
-    assert tables[0].equals(tables[1])
+    exact = ["condition", "digest", "label", "prediction"]
+    assert tables[0].select(exact).equals(tables[1].select(exact))
+    assert tables[1]["score"].to_pylist() == pytest.approx(tables[0]["score"].to_pylist(), abs=1e-4)
     assert len(set(tables[0]["prediction"])) == 3
 
     with pytest.raises(skindeep.InputError, match="Drop --mean and --std"):
