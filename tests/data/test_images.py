@@ -187,3 +187,9 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
 """
     done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True, check=True)
     assert done.stdout.count("the limit is 170,000,000 pixels") == 2
+
+
+def test_a_placeholder_of_one_pixel_is_named_as_the_cause(tmp_path):
+    (write_folder(tmp_path) / "cat/000.png").write_bytes(encode(np.zeros((1, 1), np.uint8)))
+    with pytest.raises(InputError, match="first image is 1x1"):
+        audit(ink_finder(), tmp_path, classes=CLASSES)

@@ -90,7 +90,7 @@ def blocked_tiff(values, planar, tile=None):
 @pytest.mark.parametrize("planar", [False, True])
 @pytest.mark.parametrize("dtype", ["u1", "u2", "i2", "f2", "f4", "f8"])
 def test_color_tiffs_in_planes_tiles_and_floats(dtype, planar, tile):
-    values = (TWELVE_BITS // 16).astype(dtype)
+    values = np.random.default_rng(0).integers(0, 256, (17, 20, 3)).astype(dtype)
     np.testing.assert_array_equal(np.asarray(read_file(blocked_tiff(values, planar, tile), "x")), values)
 
 

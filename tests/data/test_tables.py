@@ -259,6 +259,8 @@ def test_arrays_share_labels_unless_they_have_their_own(tmp_path):
 def test_a_limit_takes_the_same_images_in_any_order_and_container(tmp_path):
     folder = write_folder(tmp_path / "folder", pictures()[::-1])
     sets = [folder, *(table(tmp_path / form, form, label=NAMES) for form in FORMS)]
+    numbered = open_data(table(tmp_path / "numbered", "images.parquet", label=np.repeat(range(3), 4)))
+    assert numbered.limited(5, 0).rows.tolist() == open_data(sets[-1]).limited(5, 0).rows.tolist()
     samples = [[contents(open_data(data).limited(6, seed)) for data in sets] for seed in (0, 1)]
     assert all(sample == same_seed[0] for same_seed in samples for sample in same_seed)
     assert samples[0][0] != samples[1][0]
@@ -312,3 +314,17 @@ def test_deep_folders_and_links_to_their_own_folder(tmp_path):
     finally:  # pytest's own removal would overflow the stack
         (chain[1] / "004.png").unlink()
         os.removedirs(chain[1])
+
+
+@pytest.mark.parametrize("cell", ["16 0", "0 1 1", "[0 1 1]", "('a', 'b')", "a\nb"])
+def test_lists_in_other_spellings_are_no_class(tmp_path, cell):
+    with pytest.raises(InputError, match="several labels"):
+        open_data(table(tmp_path, "list.csv", label=[cell] * 12))
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"), [("", "an empty cell"), ("NA", "an empty cell"), ("hot dog", "may or may not")]
+)
+def test_a_doubtful_list_is_never_taken_for_no(tmp_path, cell, cause):
+    with pytest.raises(InputError, match=f"Line 4 .*{cause}"):
+        open_data(table(tmp_path, "list.csv", label=["dog", "no dog", cell] * 4), "dog")

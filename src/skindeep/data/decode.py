@@ -119,7 +119,7 @@ def decode(item: Item, preprocess: Preprocess, white: float | None) -> Decoded:
     _, height, width = shape_of(image)
     require(
         not preprocess.native or (height, width) == preprocess.size,
-        f"{item.name} is {height}x{width} and other images are {preprocess.size[0]}x{preprocess.size[1]}, "
+        f"{item.name} is {height}x{width}, but the data's first image is {preprocess.size[0]}x{preprocess.size[1]}, "
         "and the model does not say which size it takes. Give --size.",
     )
     if isinstance(image, Image.Image):

@@ -108,5 +108,5 @@ def _read_heif(file: BinaryIO, name: str) -> Image.Image:
         raise needs_extra("HEIC", "heic") from None
     file.seek(0)
     heif = open_heif(file)
-    check_size(*heif.size, name)
+    check_size(heif.size[0], heif.size[1], name)
     return heif.to_pillow()  # libheif has turned it upright

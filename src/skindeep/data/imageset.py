@@ -1,11 +1,8 @@
 """A DATA string, or a Dataset, opened as a choice of rows from a source."""
 
-import glob
 import os
 import re
-from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -22,13 +19,12 @@ from skindeep.data.files import Unreadable, looks_like_image
 from skindeep.data.levels import assumed_window, is_signed, spread
 from skindeep.data.sampling import sample_by_content, sample_by_position, sample_by_subject
 from skindeep.data.sources.arrays import Arrays
-from skindeep.data.sources.base import Choices, Files, Item, Label, Source, Window
+from skindeep.data.sources.base import Choices, Item, Label, Source, Window
 from skindeep.data.sources.datasets import read_torchvision
 from skindeep.data.sources.folders import read_folder
 from skindeep.data.sources.manifest import Manifest, read_manifest
-from skindeep.data.sources.masks import ListedMasks, MaskFolder, Masks, StoredMasks
-from skindeep.data.sources.metadata import METADATA_FILES
-from skindeep.data.sources.parquet import Parquet, picture_columns
+from skindeep.data.sources.masks import Masks, mask_files, open_masks
+from skindeep.data.sources.parquet import Parquet, picture_columns, shards_at
 from skindeep.data.sources.python import read_object
 from skindeep.data.sources.sheets import TEXT_SUFFIXES
 
@@ -155,7 +151,7 @@ def _open_spec(spec: str, finding: str | None) -> ImageSet:
     require(white is None or white > 0, "#max= must be above zero.")
     if black is None and white is None and source.cheap_to_read:
         source.window = _assumed_window(source, rows)
-    masks = _open_masks(source, location, own["mask"], rows) if "mask" in own else None
+    masks = open_masks(source, location, own["mask"], rows) if "mask" in own else None
     return ImageSet(spec, source, rows, None if source.window else white or source.white, masks)
 
 
@@ -163,24 +159,6 @@ def _assumed_window(source: Source, rows: np.ndarray) -> Window | None:
     if not is_signed(next(source.stream(rows[:1])).raw):
         return None
     return assumed_window(item.raw for item in source.stream(spread(source.count)))
-
-
-def _folder_of(location: str) -> Path:
-    path = Path(location).expanduser()
-    return path if path.is_dir() else path.parent
-
-
-def _open_masks(source: Source, location: str, name: str, rows: np.ndarray) -> Masks:
-    if name in source.picture_columns:
-        return StoredMasks(source, name)
-    if column := source.find_column(name):
-        roots = [source.locator.root] if isinstance(source, Manifest) else []
-        masks: Masks = ListedMasks(source, column, [_folder_of(location), *roots])
-    else:
-        masks = MaskFolder(name, _folder_of(location))
-    if isinstance(source, Files | Manifest):  # nothing is read, so a missing mask can be found before any work
-        deque(masks.attach(source.stream(rows), rows), 0)
-    return masks
 
 
 def _parse_span(text: str) -> slice:
@@ -217,13 +195,15 @@ def _open_source(location: str, choices: Choices) -> Source:
     suffix = path.suffix.lower() if path.is_file() else ""
     if suffix in TEXT_SUFFIXES or (suffix == ".parquet" and not picture_columns(path)):
         return read_manifest(path, choices)
-    if shards := _parquet_shards(location, path):
+    if location.startswith("hf:"):
+        return Parquet(_download_shards(*_name_and_split(location)), choices)
+    if shards := shards_at(path):
         return Parquet(shards, choices)
     if suffix in (".npz", ".npy", ".mat"):
         return Arrays(path, choices)
     if path.is_dir():
         with blame_input(f"Cannot list {path}"):
-            return read_folder(path, choices, _mask_files(choices.mask, path).__contains__)
+            return read_folder(path, choices, mask_files(choices.mask, path).__contains__)
     is_table = choices.image or choices.label
     require(
         not (is_table and location.startswith("torchvision:")), f"#image= and #label= are for tables, not {location}."
@@ -236,34 +216,10 @@ def _open_source(location: str, choices: Choices) -> Source:
     raise InputError(f"{location} {found}. DATA is {_FORMS}.")
 
 
-def _mask_files(name: str | None, root: Path) -> set[str]:
-    with suppress(InputError):  # it may name a column
-        return set() if name is None else MaskFolder(name, root).files
-    return set()
-
-
 def _name_and_split(location: str) -> tuple[str, str]:
     scheme, *parts = location.split(":")
     require(len(parts) == 2, f"Write {scheme}:NAME:SPLIT, found {location!r}.")
     return parts[0], parts[1]
-
-
-def _parquet_shards(location: str, path: Path) -> list[Path]:
-    if location.startswith("hf:"):
-        return _download_shards(*_name_and_split(location))
-    if path.is_dir():
-        if any((path / name).is_file() for name in METADATA_FILES):
-            found = [shard for shard in path.glob("*.parquet") if picture_columns(shard)]
-        else:
-            found = list(path.glob("*.parquet"))
-        found += [] if (path / "data").resolve() == path.resolve() else path.glob("data/*.parquet")
-        # A table of notes beside the class folders is not the data.
-        folders = (entry for entry in path.iterdir() if entry.is_dir() and not entry.samefile(path))
-        if any(folder.name[0] not in "._" and folder.name != "data" for folder in folders):
-            found = []
-    else:
-        found = [path] if path.exists() else [Path(name) for name in glob.glob(str(path))]  # noqa: PTH207
-    return sorted(file for file in found if file.suffix.lower() == ".parquet" and not file.name.startswith("."))
 
 
 def _download_shards(name: str, split: str) -> list[Path]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from skindeep.core.errors import InputError, require, some, unknown
 from skindeep.core.names import name_key
-from skindeep.data.cells import as_flag, as_text, clean_name, is_numeral
+from skindeep.data.cells import as_flag, as_text, clean_name, is_missing, is_numeral
 
 Label = str | int  # a class name, or an index where the source has no names
 Place = Callable[[int], str]  # says where the cell at a position is, as in "Line 3 of test.csv"
@@ -21,6 +21,8 @@ def answers_to(finding: str) -> list[str]:
 
 def _parse_list(cell: object) -> object:
     """A list that was saved as text, by Python, NumPy or JSON, is a list again."""
+    if isinstance(cell, str) and re.fullmatch(r"\d+( \d+)+", cell):
+        cell = f"[{cell}]"
     if not isinstance(cell, str) or not (found := _BRACKETED.fullmatch(cell.strip())):
         return cell
     inner = found[1] or found[2] or found[3] or ""
@@ -62,7 +64,8 @@ def with_names(cells: list[object], order: Sequence[str] | None) -> list[object]
 def _distinct(cells: Sequence[object]) -> tuple[list[object], list[int], list[int]]:
     """The different cells, the first position of each, and which of them each position holds."""
     numbers: dict[object, int] = {}
-    firsts, codes = [], []
+    firsts: list[int] = []
+    codes = []
     for position, cell in enumerate(cells):
         key = cell if isinstance(cell, str | int) else (repr(cell),)
         if key not in numbers:
@@ -109,7 +112,7 @@ def _one_class(cell: object, order: Sequence[str] | None, is_vector: bool, where
         f"{where} has the label {text}, which marks an unlabelled image. Label it, or leave it out.",
     )
     if isinstance(cell, str):
-        if "|" in text:
+        if "|" in text or "\n" in text:
             raise _several(where, text)
         return text
     if not isinstance(cell, int | float) or not float(cell).is_integer():
@@ -152,6 +155,11 @@ def _listed(cells: Sequence[object], order: Sequence[str] | None) -> list[list[s
     return [[part.strip() for text in row for part in (*text.split("|"), *separators.split(text))] for row in texts]
 
 
+def _has_word(name: str, key: str) -> bool:
+    words = list(map(name_key, name.split()))
+    return key in words and words[0] not in ("no", "non", "not", "without")
+
+
 def require_finding(cells: Sequence[object], order: Sequence[str] | None, finding: str, others: Sequence[str]) -> None:
     """A misspelled finding would make every answer no. `others` are further names that may have been meant."""
     distinct = _distinct(cells)[0]
@@ -181,11 +189,20 @@ def list_answers(cells: Sequence[object], order: Sequence[str] | None, finding: 
         answers = flag_answers([vector[keys.index(key)] for vector in vectors], finding, lambda n: place(firsts[n]))
     else:
         answers = []
+        are_separated = order is not None or any(
+            isinstance(cell, list) or re.search("[|;,]", str(cell)) for cell in distinct
+        )
         for names, first in zip(_listed(distinct, order), firsts, strict=True):
+            is_blank = bool(names) and all(is_missing(name) and name.lower() != "none" for name in names)
             require(
-                "-1" not in names and (not names or any(names)),
-                f"{place(first)} has {'-1' if any(names) else 'an empty cell'} for its labels, which may mean none or "
+                "-1" not in names and not is_blank,
+                f"{place(first)} has {'an empty cell' if is_blank else '-1'} for its labels, which may mean none or "
                 "unknown. Write a word such as 'No Finding' for none, or leave the image out.",
             )
             answers.append(key in map(name_key, names))
+            require(
+                answers[-1] or are_separated or not any(_has_word(name, key) for name in names),
+                f"{place(first)} has the label {''.join(names[:1])!r}, which may or may not mean {finding!r}. "
+                "Separate labels with |, or add a column of 0 and 1 with the finding's name.",
+            )
     return [answers[code] for code in codes]

@@ -62,15 +62,15 @@ def _key(content: bytes) -> int:
 
 
 def content_keys(items: Iterable[Item], total: int, seed: int) -> tuple[np.ndarray, list[Label]]:
-    """A random number for each image that depends on the seed, its content and its label alone; and the labels."""
+    """A random number for each image that depends on the seed and its content alone; and the labels."""
     keys, labels = np.empty(total, np.uint64), []
     with progress("Choosing a sample", total) as bar:
         for position, item in enumerate(items):
-            keys[position] = _key(ascii((seed, str(item.label))).encode() + _glimpse(item.raw))
+            keys[position] = _key(f"{seed} ".encode() + _glimpse(item.raw))
             labels.append(item.label)
             bar.update()
     # Each further copy of a file draws anew, or all would be taken together.
-    order, copies = np.argsort(keys, kind="stable"), Counter[int]()
+    order, copies = np.lexsort((_class_numbers(labels), keys)), Counter[int]()
     for position in order[1:][keys[order[1:]] == keys[order[:-1]]].tolist():
         key = int(keys[position])
         copies[key] += 1
@@ -80,7 +80,10 @@ def content_keys(items: Iterable[Item], total: int, seed: int) -> tuple[np.ndarr
 
 def sample_by_content(items: Iterable[Item], total: int, count: int, seed: int) -> np.ndarray:
     keys, labels = content_keys(items, total, seed)
-    return _first_of(np.argsort(keys, kind="stable"), labels, count, np.random.default_rng(seed))
+    order = np.argsort(keys, kind="stable")
+    # Numbered as they turn up, so that renaming a class changes nothing.
+    numbers = {label: number for number, label in enumerate(dict.fromkeys(labels[row] for row in order.tolist()))}
+    return _first_of(order, [numbers[label] for label in labels], count, np.random.default_rng(seed))
 
 
 def sample_by_subject(subjects: np.ndarray, labels: Sequence[Label] | None, count: int, seed: int) -> np.ndarray:

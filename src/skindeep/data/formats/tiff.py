@@ -1,12 +1,11 @@
 """TIFF of more than 8 bits. Pillow reads few of its layouts, so here it only parses the tags and decompresses."""
 
 import io
-import struct
-from itertools import product
+from itertools import accumulate
 from typing import BinaryIO
 
 import numpy as np
-from PIL import Image
+from PIL import Image, TiffTags
 from PIL import TiffImagePlugin as tiff
 
 from skindeep.data.formats.base import Unreadable, check_size
@@ -36,15 +35,20 @@ def sample_type(tags: Tags) -> np.dtype:
     return np.dtype(f"{'<' if tags.prefix == b'II' else '>'}{kind}{tags[tiff.BITSPERSAMPLE][0] // 8}")
 
 
-def _decompressed(block: bytes, compression: int, rows: int, row_bytes: int) -> np.ndarray:
+def _decompressed(blocks: list[bytes], compression: int, block_rows: int, rows: int, row_bytes: int) -> np.ndarray:
+    """The blocks, one below the other, as rows of bytes."""
     if compression == _UNCOMPRESSED:
-        return np.frombuffer(block, np.uint8, rows * row_bytes).reshape(rows, row_bytes)
-    # The block, wrapped as a gray image whose pixels are its bytes.
-    block += bytes(len(block) % 2)
-    fields = {256: row_bytes, 257: rows, 258: 8, 259: compression, 262: _GRAY, 273: 8, 278: rows, 279: len(block)}
-    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in fields.items())
-    wrapped = b"II*\0" + struct.pack("<I", 8 + len(block)) + block + struct.pack("<H", len(fields)) + entries + bytes(4)
-    image = tiff.TiffImageFile(io.BytesIO(wrapped))
+        content = b"".join(block[: block_rows * row_bytes] for block in blocks)
+        return np.frombuffer(content, np.uint8, rows * row_bytes).reshape(rows, row_bytes)
+    # Wrapped as a gray image whose pixels are those bytes. Pillow counts the offsets from the end of the tags.
+    tags, lengths = Tags(), list(map(len, blocks))
+    tags.update({tiff.IMAGEWIDTH: row_bytes, tiff.IMAGELENGTH: rows, tiff.ROWSPERSTRIP: block_rows})
+    tags.update({tiff.BITSPERSAMPLE: 8, tiff.PHOTOMETRIC_INTERPRETATION: _GRAY, tiff.COMPRESSION: compression})
+    header = b"II*\0\x08\0\0\0"
+    for tag, numbers in ((tiff.STRIPOFFSETS, accumulate(lengths[:-1], initial=0)), (tiff.STRIPBYTECOUNTS, lengths)):
+        tags.tagtype[tag] = TiffTags.LONG
+        tags[tag] = tuple(numbers)
+    image = tiff.TiffImageFile(io.BytesIO(b"".join([header, tags.tobytes(len(header)), *blocks])))
     allocate(image)
     return np.asarray(image)
 
@@ -77,18 +81,24 @@ def read_deep_tiff(file: BinaryIO, tags: Tags, name: str) -> np.ndarray:
     else:
         rows, columns = min(height, tags.get(tiff.ROWSPERSTRIP, height)), width
         offsets, lengths = tags[tiff.STRIPOFFSETS], tags[tiff.STRIPBYTECOUNTS]
-    if len(offsets) < bands // together * -(-height // rows) * -(-width // columns):
+    down, across = -(-height // rows), -(-width // columns)
+    if min(len(offsets), len(lengths)) < bands // together * down * across:
         raise Unreadable("a TIFF that lacks some of its strips or planes")
 
+    def block(number: int) -> bytes:
+        file.seek(offsets[number])
+        return file.read(min(lengths[number], 2 * rows * row_bytes + 1024))  # lengths may be damaged
+
     predictor = 1 if compression == _UNCOMPRESSED else tags.get(tiff.PREDICTOR, 1)
+    row_bytes, count = columns * together * dtype.itemsize, down * across
     values = np.empty((height, width, bands), dtype.newbyteorder("="))
-    corners = product(range(0, bands, together), range(0, height, rows), range(0, width, columns))
-    for (band, top, left), offset, length in zip(corners, offsets, lengths, strict=False):
-        part = values[top : top + rows, left : left + columns, band : band + together]
-        file.seek(offset)
-        shape = rows if tiled else len(part), columns * together * dtype.itemsize
-        block = _decompressed(file.read(length), compression, *shape)
-        part[...] = _samples(block, dtype, together, predictor)[: part.shape[0], : part.shape[1]]
+    for plane in range(bands // together):
+        blocks = [block(plane * count + number) for number in range(count)]
+        stacked = _decompressed(blocks, compression, rows, count * rows if tiled else height, row_bytes)
+        samples = _samples(stacked, dtype, together, predictor)
+        if tiled:
+            samples = samples.reshape(down, across, rows, columns, -1).swapaxes(1, 2).reshape(down * rows, -1, together)
+        values[..., plane * together : (plane + 1) * together] = samples[:height, :width]
     return _upright(_color_and_alpha(values, tags), tags.get(_ORIENTATION, 1))
 
 

@@ -3,10 +3,13 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from skindeep.core.folders import Json
 from skindeep.data.cells import clean_name
+
+_ROWS_AT_ONCE = 100_000
 
 
 def _names(feature: Json | list[Json]) -> list[str] | None:
@@ -29,13 +32,15 @@ def holds_images(kind: pa.DataType) -> bool:
     return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
 
 
-def plain_cells(column: pa.ChunkedArray) -> list[object]:
-    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)) or not len(column):
-        return column.to_pylist()
-    # Equal texts then share one object.
-    coded = column.dictionary_encode(null_encoding="encode")
-    texts = coded.chunks[-1].dictionary.to_pylist()
-    return [texts[code] for chunk in coded.chunks for code in chunk.indices.to_numpy().tolist()]
+def plain_cells(column: pa.ChunkedArray, rows: np.ndarray) -> list[object]:
+    cells: list[object] = []
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        wanted = rows[start : start + _ROWS_AT_ONCE]
+        # `take` copies all that it is given into one array.
+        part = column[wanted.min() : wanted.max() + 1].take(wanted - wanted.min()).to_pylist()
+        texts: dict[str, str] = {}  # equal texts share one object
+        cells += [texts.setdefault(cell, cell) if isinstance(cell, str) else cell for cell in part]
+    return cells
 
 
 def encoded_image(cell: object, folder: Path) -> tuple[str | None, bytes | Path]:

@@ -65,7 +65,7 @@ class _HubPictures(InMemory):
 
     def cells(self, column: str, rows: np.ndarray) -> list[object]:
         values = self._stored.select_columns([column])[:][column]
-        return with_names(plain_cells(values.take(rows)), self.class_names(column))
+        return with_names(plain_cells(values, rows), self.class_names(column))
 
     def raw(self, row: int) -> Raw:
         if self._is_transformed:

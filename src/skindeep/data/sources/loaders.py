@@ -73,7 +73,7 @@ class Collated:
         return self.collated(self._loader.dataset[row])
 
     def __iter__(self) -> Iterator[object]:
-        return map(self.collated, iter(self._loader.dataset))  # type: ignore[call-overload]
+        return map(self.collated, iter(self._loader.dataset))
 
     def collated(self, item: Any) -> object:
         collate, before = self._loader.collate_fn, _label_of(item)

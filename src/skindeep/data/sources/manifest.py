@@ -11,6 +11,7 @@ import pyarrow as pa
 from skindeep.core.errors import InputError, require
 from skindeep.data.cells import as_text
 from skindeep.data.labels import ONE_AT_A_TIME, answers_to, with_names
+from skindeep.data.sources.arrow import plain_cells
 from skindeep.data.sources.base import Choices, Item, check_rows
 from skindeep.data.sources.locate import Locator, is_file, tidy_path
 from skindeep.data.sources.sheets import Sheet, read_sheet
@@ -36,12 +37,12 @@ class Manifest(Table):
             self.locator = Locator(root / Path(tidy_path(choices.root)).expanduser(), searches=True)
             require(self.locator.root.is_dir(), f"#root= names no folder: {self.locator.root} does not exist.")
         blocks = [block for prefix, sheet in sheets.items() for block in _paths(prefix, sheet)]
-        self._files = pa.chunked_array(blocks, pa.large_string()).combine_chunks()
+        self._files = pa.chunked_array(blocks, pa.large_string())
 
     def extend(self, sheet: Sheet) -> None:
         self._sheets, self.count = [*self._sheets, sheet], self.count + len(sheet)
         self._starts = np.append(self._starts, self.count)
-        self._files = pa.concat_arrays([self._files, *_paths("", sheet)])
+        self._files = pa.chunked_array([*self._files.chunks, *_paths("", sheet)], pa.large_string())
 
     def reorder(self, order: np.ndarray) -> None:
         self._files, self._sheet_rows = self._files.take(order), order
@@ -86,7 +87,9 @@ class Manifest(Table):
     def choose(self, rows: np.ndarray, span: slice, finding: str | None) -> np.ndarray:
         firsts = self._first_rows(rows)
         kept = rows[firsts == rows][span]
-        involved = np.isin(firsts, kept)
+        if not len(kept):
+            return kept
+        involved = (firsts >= kept[0]) & (firsts <= kept[-1])
         rows, firsts = rows[involved], firsts[involved]
         super().choose(rows, slice(None), finding)
         if self.labels is not None and "-1" in self.labels:
@@ -94,19 +97,23 @@ class Manifest(Table):
             raise InputError(f"{where} has the label -1, which marks an unlabelled image. Label it, or leave it out.")
         if len(kept) < len(rows):
             self._merge_repeats(rows[firsts != rows], firsts[firsts != rows], finding)
-        if len(kept):
-            self._require_files(kept)
+        self._require_files(kept)
         return kept
 
     def _first_rows(self, rows: np.ndarray) -> np.ndarray:
         """For each row, the first that names the same file."""
-        files = self._files if len(rows) == self.count else self._files.take(rows)
-        coded = files.dictionary_encode()
-        codes = coded.indices.to_numpy()
-        if (blank := coded.dictionary.index("").as_py()) >= 0:
-            where = self.place(int(rows[np.argmax(codes == blank)]))
-            raise InputError(f"{where} has no {self.image_column}. Fill it in, or delete the line.")
-        return rows if len(coded.dictionary) == len(rows) else rows[np.unique(codes, return_index=True)[1]][codes]
+        parts = (plain_cells(self._files, part) for part in np.array_split(rows, 1 + len(rows) // _ROWS_AT_ONCE))
+        hashes = np.fromiter((hash(name) for part in parts for name in part), np.int64, len(rows))
+        # Only names whose hash occurs twice are held and compared.
+        ordered = np.sort(hashes)
+        suspects = np.flatnonzero(np.isin(hashes, [hash(""), *ordered[1:][ordered[1:] == ordered[:-1]]]))
+        firsts, seen = rows.copy(), dict[object, int]()
+        for position, name in zip(suspects.tolist(), plain_cells(self._files, rows[suspects]), strict=True):
+            row = int(rows[position])
+            if not name:
+                raise InputError(f"{self.place(row)} has no {self.image_column}. Fill it in, or delete the line.")
+            firsts[position] = seen.setdefault(name, row)
+        return firsts
 
     def _merge_repeats(self, rows: np.ndarray, firsts: np.ndarray, finding: str | None) -> None:
         """A table with one row for each finding of an image lists the image several times."""

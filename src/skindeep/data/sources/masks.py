@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -11,8 +12,9 @@ import numpy as np
 
 from skindeep.core.errors import InputError, require, some
 from skindeep.data.cells import as_texts
-from skindeep.data.sources.base import Item, Raw, Source
+from skindeep.data.sources.base import Files, Item, Raw, Source
 from skindeep.data.sources.locate import Locator, is_file, stem_of, tidy_path
+from skindeep.data.sources.manifest import Manifest
 
 _MASK_SUFFIX = re.compile(r"[-_. ](mask|seg|segmentation|gt)$", re.IGNORECASE)
 
@@ -63,7 +65,7 @@ class MaskFolder:
         in_classes = [] if path.is_absolute() else [child / path for child in sorted(base.glob("[!.]*/"))]
         folders = [folder for folder in (base / path, path, base.absolute().parent / path) if folder.is_dir()][:1]
         in_classes = [folder for folder in in_classes if folder.is_dir() and path.name not in ("", "..")]
-        prefixed = [(folder, []) for folder in folders if folder == base / path or not in_classes]
+        prefixed = [(folder, list[str]()) for folder in folders if folder == base / path or not in_classes]
         prefixed = prefixed or [(folder, [folder.relative_to(base).parts[0]]) for folder in in_classes]
         require(prefixed, f"#mask={typed} names neither a column nor a folder: {base / path} does not exist.")
 
@@ -99,3 +101,27 @@ class MaskFolder:
 
     def attach(self, items: Iterator[Item], rows: np.ndarray) -> Iterator[Item]:
         return (_with_mask(item, self._find(item.name), f"of that name in {self._where}") for item in items)
+
+
+def _folder_of(location: str) -> Path:
+    path = Path(location).expanduser()
+    return path if path.is_dir() else path.parent
+
+
+def open_masks(source: Source, location: str, name: str, rows: np.ndarray) -> Masks:
+    if name in source.picture_columns:
+        return StoredMasks(source, name)
+    if column := source.find_column(name):
+        roots = [source.locator.root] if isinstance(source, Manifest) else []
+        masks: Masks = ListedMasks(source, column, [_folder_of(location), *roots])
+    else:
+        masks = MaskFolder(name, _folder_of(location))
+    if isinstance(source, Files | Manifest):  # nothing is read, so a missing mask can be found before any work
+        deque(masks.attach(source.stream(rows), rows), 0)
+    return masks
+
+
+def mask_files(name: str | None, root: Path) -> set[str]:
+    with suppress(InputError):  # it may name a column
+        return set() if name is None else MaskFolder(name, root).files
+    return set()

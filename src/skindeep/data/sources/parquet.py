@@ -1,5 +1,6 @@
 """Parquet files in the Hugging Face image layout."""
 
+import glob
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from skindeep.core.errors import blame_input, require
 from skindeep.data.labels import with_names
 from skindeep.data.sources.arrow import class_names_in, encoded_image, holds_images, plain_cells
 from skindeep.data.sources.base import Choices, Item, Raw, Source, check_rows, pick_column
+from skindeep.data.sources.metadata import METADATA_FILES
 from skindeep.data.sources.splits import refuse_mixed_shards
 from skindeep.data.sources.table import Table
 
@@ -18,6 +20,22 @@ from skindeep.data.sources.table import Table
 def picture_columns(shard: Path) -> list[str]:
     with blame_input(f"Cannot read {shard} as Parquet"):
         return [field.name for field in pq.read_schema(shard) if holds_images(field.type)]
+
+
+def shards_at(path: Path) -> list[Path]:
+    if path.is_dir():
+        if any((path / name).is_file() for name in METADATA_FILES):
+            found = [shard for shard in path.glob("*.parquet") if picture_columns(shard)]
+        else:
+            found = list(path.glob("*.parquet"))
+        found += [] if (path / "data").resolve() == path.resolve() else path.glob("data/*.parquet")
+        # A table of notes beside the class folders is not the data.
+        folders = (entry for entry in path.iterdir() if entry.is_dir() and not entry.samefile(path))
+        if any(folder.name[0] not in "._" and folder.name != "data" for folder in folders):
+            found = []
+    else:
+        found = [path] if path.exists() else [Path(name) for name in glob.glob(str(path))]  # noqa: PTH207
+    return sorted(file for file in found if file.suffix.lower() == ".parquet" and not file.name.startswith("."))
 
 
 class Parquet(Table):
@@ -49,7 +67,7 @@ class Parquet(Table):
             if len(wanted := _between(rows, start, end)):
                 with blame_input(f"Cannot read the column {column!r} of {shard}"):
                     values = pq.read_table(shard, columns=[column])[0]
-                cells += with_names(plain_cells(values.take(wanted - start)), names.get(column))
+                cells += with_names(plain_cells(values, wanted - start), names.get(column))
         return cells
 
     def stream(self, rows: np.ndarray) -> Iterator[Item]:

@@ -47,7 +47,7 @@ class Sheet:
         values = self.columns.get(column)
         if values is None:
             return [None] * len(rows)
-        return [values[row] for row in rows.tolist()] if isinstance(values, list) else plain_cells(values.take(rows))
+        return [values[row] for row in rows.tolist()] if isinstance(values, list) else plain_cells(values, rows)
 
     def place(self, row: int) -> str:
         return f"Row {row} of {self.path}" if self.lines is None else f"Line {self.lines[row]} of {self.path}"
