@@ -21,6 +21,7 @@ from skindeep.models.description import describe
 from skindeep.models.exported import METADATA_KEY
 from skindeep.models.load import Model, load_model, require_head
 from skindeep.models.preprocessing import parse_size
+from skindeep.report.harden import export_warning
 
 _CPU = torch.device("cpu")
 
@@ -35,6 +36,7 @@ def export(model: Model | Result, out: PathLike, *, options: ModelOptions) -> Pa
     require(path.suffix in (".onnx", ".pt2"), f"--out must end in .onnx or .pt2, found {path}.")
     _require_absent(path)
     source = _source(model)
+    _warn_of_a_lost_cure(model.out if isinstance(model, Result) else source)
 
     def shape() -> tuple[int, ...]:
         require(options.size is not None, "The model does not state the size of its images. Give size=N or (H, W).")
@@ -65,6 +67,13 @@ def _source(model: Model | Result) -> Model:
         read_result(folder, "run")
         return folder.absolute()
     return model
+
+
+def _warn_of_a_lost_cure(source: Model | None) -> None:
+    if isinstance(source, str | os.PathLike):
+        folder = Path(source).expanduser()
+        if (folder / "harden.json").is_file() and (message := export_warning(folder)):
+            warn(message)
 
 
 def _require_absent(path: Path) -> None:
