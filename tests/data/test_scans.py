@@ -46,6 +46,7 @@ def test_twelve_bits_with_alpha(tmp_path, channels, color_type):
     wanted = colors / 4095 * alpha / 65535 + 1 - alpha / 65535
     np.testing.assert_allclose(shown_as(content, 4095, channels), wanted.squeeze(), atol=1e-6)
     assert "#max=4095" in read(write_folder(tmp_path, pictures(1), lambda _: content))[1].warnings[0]
+    assert open_data(tmp_path).first_shape() == (channels, *SIZE)
 
 
 @pytest.mark.parametrize(("channels", "color_type"), [(1, 0), (3, 2)])

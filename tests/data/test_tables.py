@@ -328,3 +328,11 @@ def test_lists_in_other_spellings_are_no_class(tmp_path, cell):
 def test_a_doubtful_list_is_never_taken_for_no(tmp_path, cell, cause):
     with pytest.raises(InputError, match=f"Line 4 .*{cause}"):
         open_data(table(tmp_path, "list.csv", label=["dog", "no dog", cell] * 4), "dog")
+
+
+def test_a_finding_from_a_column_of_another_name(tmp_path):
+    path = table(tmp_path, "list.csv", sick=[1, 0] * 6, Mass=[0] * 12, tags=["Edema", "a|b"] * 6)
+    for column in ("sick", "tags"):
+        assert open_data(f"{path}#label={column}", "Edema").labels == ["Edema", "no Edema"] * 6
+    with pytest.raises(InputError, match="name two columns"):
+        open_data(f"{path}#label=sick", "Mass")

@@ -106,9 +106,11 @@ class ImageSet:
         """The (channels, height, width) of the first readable image."""
         for item in self:
             try:
-                return shape_of(picture(item))
+                channels, *size = shape_of(picture(item))
             except Unreadable:
                 continue
+            has_alpha = channels in (2, 4) and isinstance(item.raw, bytes | Path)  # an array's may be bands
+            return channels - has_alpha, *size
         raise InputError(f"{self.name} holds no readable image.")
 
 

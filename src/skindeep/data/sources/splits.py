@@ -38,9 +38,9 @@ def _words_in(name: str) -> tuple[str, ...]:
     return tuple(_SHARD.findall(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
 
 
-def _split_of(shard: Path) -> tuple[str, ...]:
+def _split_of(shard: Path) -> frozenset[str]:
     hub = _HUB_SHARD.match(shard.stem)
-    return *_words_in(shard.parent.name), *((hub[1].lower(),) if hub else _words_in(shard.stem))
+    return frozenset((*_words_in(shard.parent.name), *((hub[1].lower(),) if hub else _words_in(shard.stem))))
 
 
 def refuse_mixed_shards(shards: list[Path]) -> None:
