@@ -46,7 +46,7 @@ def test_unrelated_labels_raise_no_flag():
 def test_a_class_that_is_stored_otherwise_is_named(change, cause):
     found = cues_of(scenes(THREE, only(["Covid"], change, lambda image: stored(image, quality=90)))).cues["file"]
     assert found.flagged_classes == ["Covid"]
-    assert f"Every Covid image {cause}, and no other image" in found.cause
+    assert f"Every Covid image {cause}, and no other image" in " ".join([found.cause, *found.further_causes])
     assert found.balanced_accuracy.value == pytest.approx(2 / 3)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json, read_result
 from skindeep.display.wording import MISSING, counted, listing, one_line, percent, span, text_table
 from skindeep.report.audit import short_name
@@ -116,7 +115,8 @@ def scan_finding(scan: Json) -> Finding:
 
 
 def _span(estimate: Json) -> str:
-    return span(Estimate.from_json(estimate).interval)
+    """A cue that never varies is exactly at chance, with no interval to show."""
+    return "" if estimate["low"] == estimate["high"] else span([estimate["low"], estimate["high"]])
 
 
 def _overlap_text(shared: Json) -> list[str]:
@@ -136,7 +136,11 @@ def scan_text(scan: Json) -> str:
         "\n".join(map(one_line, [finding.lead, *finding.details])),
         text_table(table),
         text_table([["also in the data", "images", "subjects"], *overlap]) if overlap else "",
-        "\n".join(one_line(f"{row.heading}: {row.entry['advice']}") for row in rows if row.entry["advice"]),
+        *(
+            one_line(" ".join([f"{row.heading}:", *row.entry["further_causes"], row.entry["advice"]]))
+            for row in rows
+            if row.entry["flagged"]
+        ),
     ]
     return "\n\n".join(filter(None, parts))
 

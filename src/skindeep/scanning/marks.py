@@ -69,7 +69,7 @@ def chance_of_at_least(hits: np.ndarray, own: np.ndarray, marked: np.ndarray, to
 
 
 def find_marks(traits: list[Trait], sample: Sample, bars: Bars) -> list[Mark]:
-    """The best mark of each class on each topic, if it is certain or perfect. The most telling come first."""
+    """The best mark of each class, topic and grade, if it is certain or perfect. The most telling come first."""
     count = len(sample.class_names)
     # Shares are of all images, but only independent ones are evidence. Those are tallied as classes of their own.
     tallied = sample.classes.copy()
@@ -79,7 +79,7 @@ def find_marks(traits: list[Trait], sample: Sample, bars: Bars) -> list[Mark]:
     # With two classes, a mark of one is the opposite mark of the other.
     tries = sum(trait.chances(len(levels)) for trait, levels, _ in tables) * (2 if count == 2 else 2 * count)
     totals = np.bincount(tallied, minlength=2 * count)
-    best: dict[tuple[int, str], Mark] = {}
+    best: dict[tuple[int, str, Grade], Mark] = {}
     for (trait, levels, counts), holds in product(tables, (True, False)):
         repeated, independent = np.hsplit(counts if holds else totals - counts, 2)
         shares = (repeated + independent) / (totals[:count] + totals[count:])
@@ -89,7 +89,8 @@ def find_marks(traits: list[Trait], sample: Sample, bars: Bars) -> list[Mark]:
         for owner in np.flatnonzero(certain | (gaps.max(0) == 1)).tolist():
             row = rows[owner]
             mark = Mark(owner, gaps[row, owner], Grade(grades[row, owner]), certain[owner], trait, levels[row], holds)
-            best[owner, trait.topic] = max(best.get((owner, trait.topic), mark), mark, key=_merit)
+            key = owner, trait.topic, mark.grade
+            best[key] = max(best.get(key, mark), mark, key=_merit)
     return sorted(best.values(), key=lambda mark: (*_merit(mark), mark.holds), reverse=True)
 
 

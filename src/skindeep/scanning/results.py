@@ -31,7 +31,8 @@ class CueFinding:
     threshold: float | None  # the balanced accuracy from which it is flagged
     per_class: dict[str, ClassFinding]
     flagged_classes: list[str] = field(default_factory=list)  # the clearest first
-    cause: str | None = None
+    cause: str | None = None  # one sentence; a cue without a flag has one if it came close
+    further_causes: list[str] = field(default_factory=list)
     advice: str | None = None
     notes: list[str] = field(default_factory=list)
 
@@ -49,6 +50,7 @@ class CueFinding:
             "carries_object": self.carries_object,
             "flagged_classes": self.flagged_classes,
             "cause": self.cause,
+            "further_causes": self.further_causes,
             "advice": self.advice,
             "notes": self.notes,
             "per_class": {name: vars(entry).copy() for name, entry in self.per_class.items()},

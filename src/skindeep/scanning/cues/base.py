@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from skindeep.scanning.traits import RAREST, Trait
 
 _WEAK_LIFT = 0.05
 _SUSPECT_FROM = 20  # images of a class
-_SENTENCES = 3
+_FURTHER_CAUSES = 3
 _CHUNK = 256
 
 
@@ -109,6 +110,8 @@ class Cue:
         flagged = list(dict.fromkeys([*marked, *self._recognized()]))
         status, names, found = self._status(bool(flagged)), self.sample.class_names, self.score
         recalls, typical = found.recalls if found else {}, self._typical()
+        near_misses = (sentence(mark, self.sample) for mark in [*self._suspects, *self._notable])
+        sentences = self._explanation() if status is Status.FLAGGED else near_misses
         return CueFinding(
             self.title,
             self.carries_object,
@@ -117,7 +120,8 @@ class Cue:
             found.at_lift(self.bars.lift) if found else None,
             {name: ClassFinding(recalls.get(n), n in flagged, typical.get(n)) for n, name in enumerate(names)},
             [names[number] for number in flagged],
-            self._cause(status, flagged),
+            next(sentences, None),
+            list(islice(sentences, _FURTHER_CAUSES if status is Status.FLAGGED else 0)),
             self.advice if status is Status.FLAGGED else None,
             list(self.notes()),
         )
@@ -133,12 +137,10 @@ class Cue:
                 break
             named, own = self._predicted == number, sample.classes == number
             gap = recall - np.delete(np.bincount(sample.classes, named) / np.bincount(sample.classes), number).max()
-            counts = [np.array(mask[images].sum()) for mask in (named & own, own, named)]
+            hits, size, answers = (mask[images].sum() for mask in (named & own, own, named))
+            chance = chance_of_at_least(hits, size, answers, len(images)) * len(sample.tested)
             # Predictions from shared folds are not independent, so the test is held to a tenth of the level.
-            if (
-                gap >= self.bars.gap
-                and chance_of_at_least(*counts, len(images)) * len(sample.tested) <= FALSE_ALARMS / 10
-            ):
+            if gap >= self.bars.gap and chance <= FALSE_ALARMS / 10:
                 found.append(number)
         return found
 
@@ -155,7 +157,7 @@ class Cue:
 
     @property
     def _notable(self) -> list[Mark]:
-        return [mark for mark in self.marks if mark.certain and mark.grade is Grade.NOTABLE]
+        return [mark for mark in self.marks if mark.certain and mark.grade is Grade.NOTABLE and not self.carries_object]
 
     @property
     def _suspects(self) -> list[Mark]:
@@ -163,23 +165,22 @@ class Cue:
         sizes = np.bincount(self.sample.classes)
         return [m for m in self.marks if not m.certain and m.gap == 1 and sizes[m.owner] >= _SUSPECT_FROM]
 
-    def _cause(self, status: Status, flagged: list[int]) -> str | None:
-        if status is not Status.FLAGGED:
-            return next((sentence(mark, self.sample) for mark in [*self._suspects, *self._notable]), None)
+    def _explanation(self) -> Iterator[str]:
+        """Of a flag: a sentence for each mark that adds a class or a topic."""
         certain = [mark for mark in self.marks if mark.certain]
-        telling = [mark for mark in certain if mark.flags]
-        sentences, told = list[str](), set[tuple[int, str]]()
-        for mark in telling or [mark for mark in certain if mark.owner in flagged][:1] or certain[:1]:
-            if (mark.owner, mark.trait.topic) not in told and len(sentences) < _SENTENCES:
-                sentences.append(sentence(mark, self.sample))
+        telling, told = [mark for mark in certain if mark.flags], set[tuple[int, str]]()
+        # Failing those, the best on the cue's first topic, which is its plainest.
+        hints = sorted(certain, key=lambda mark: (mark.trait.topic == self.traits[0].topic, mark.gap))
+        for mark in telling or hints[-1:]:
+            if (mark.owner, mark.trait.topic) not in told:
+                yield sentence(mark, self.sample)
                 fewer, more = sorted(sides(mark, self.sample), key=len)
                 covered = [*fewer, *more] if len(fewer) == len(more) else fewer
                 told |= {(number, mark.trait.topic) for number in [mark.owner, *covered]}
         if not telling and self.score:
-            best = sorted(self.score.recalls.items(), key=lambda item: -item[1])[:_SENTENCES]
+            best = sorted(self.score.recalls.items(), key=lambda item: -item[1])[:3]
             shares = [f"{recall:.0%} of {class_list([number], self.sample)}" for number, recall in best]
-            sentences.append(f"A small learner that sees nothing else names {listing(shares)}.")
-        return " ".join(sentences)
+            yield f"A small learner that sees nothing else recognizes {listing(shares)}."
 
     def _typical(self) -> dict[int, str]:
         if (descriptions := self.descriptions()) is None:

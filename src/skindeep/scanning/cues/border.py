@@ -50,7 +50,7 @@ def _frame(thumbnails: np.ndarray) -> np.ndarray:
 
 
 def _backdrop_traits(backdrops: Backdrops) -> list[Trait]:
-    return color_traits(backdrops.colors @ OPPONENTS, "has a {side} backdrop")
+    return color_traits(backdrops.colors @ OPPONENTS, "has a {side} backdrop", "backdrop")
 
 
 class Border(Cue):
@@ -61,7 +61,7 @@ class Border(Cue):
         "away frames and tags. Test on images from another place, and run skindeep audit to see whether your model "
         "takes the cue."
     )
-    caption = "examples, faded where they were not measured"
+    caption = "examples, each inside its enlarged border"
 
     @cached_property
     def _backdrops(self) -> Backdrops:
@@ -94,7 +94,13 @@ class Border(Cue):
         traits.append(
             Quantity(np.concatenate(grains), "has a {side} backdrop (grain {bound})", ("smoother", "rougher"))
         )
-        traits.append(Quantity(np.concatenate(frames), "has {side} frame (a step of {bound})", ("no clear", "a")))
+        traits.append(
+            Quantity(
+                np.concatenate(frames),
+                "has a {side} line along two opposite edges (a step of {bound})",
+                ("fainter", "sharper"),
+            )
+        )
         for values, name in zip(found[:4], _CORNERS, strict=True):
             traits += color_traits(values[:, :3], f"has a {{side}} {name} corner")
             traits.append(
@@ -115,7 +121,12 @@ class Border(Cue):
             )
 
     def isolate(self, images: np.ndarray) -> np.ndarray:
-        pictures = self._cleared(self.sample.thumbnails[images], Backdrops(*(part[images] for part in self._backdrops)))
-        inside = np.zeros((SIDE, SIDE, 1), bool)
-        inside[_RIM:-_RIM, _CORNER:-_CORNER] = inside[_CORNER:-_CORNER, _RIM:-_RIM] = True
-        return np.where(inside, 213 + self.sample.thumbnails[images] // 6, pictures)
+        thumbnails = self.sample.thumbnails[images]
+        cleared = self._cleared(thumbnails, Backdrops(*(part[images] for part in self._backdrops)))
+        quarter = SIDE // 4
+        lines = np.interp(
+            np.arange(SIDE), [0, quarter, SIDE - quarter, SIDE], [0, _CORNER, SIDE - _CORNER, SIDE]
+        ).astype(int)
+        pictures = cleared[:, lines[:, None], lines]
+        pictures[:, quarter:-quarter, quarter:-quarter] = thumbnails[:, ::2, ::2]
+        return pictures

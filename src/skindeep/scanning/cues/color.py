@@ -15,7 +15,7 @@ OPPONENTS = np.array([[0.299, 0.587, 0.114], [1, -1, 0], [0.5, 0.5, -1]], np.flo
 _TINT = 0.5  # the mean saturation, in levels, from which an image is not gray
 
 
-def color_traits(means: np.ndarray, predicate: str) -> list[Trait]:
+def color_traits(means: np.ndarray, predicate: str, topic: str = "") -> list[Trait]:
     """Of (images, 3) opponent colors. The predicate has {side} for an adjective."""
     scales = [
         ("brightness", "darker", "lighter"),
@@ -23,7 +23,7 @@ def color_traits(means: np.ndarray, predicate: str) -> list[Trait]:
         ("yellow less blue", "bluer", "yellower"),
     ]
     return [
-        Quantity(values, f"{predicate} ({scale} {{bound}})", (low, high))
+        Quantity(values, f"{predicate} ({scale} {{bound}})", (low, high), topic)
         for values, (scale, low, high) in zip(means.round().T, scales, strict=True)
     ]
 
