@@ -1,4 +1,4 @@
-"""Measure how much an image classifier leans on color and texture, train it out, and prove the gain.
+"""Find the shortcuts that an image classifier takes, train them out, and prove the gain.
 
 The names in `__all__` are the public interface. Submodules are internal and may change.
 """
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from skindeep.workflows.compare import compare
     from skindeep.workflows.export import export
     from skindeep.workflows.harden import harden
+    from skindeep.workflows.scan import scan
     from skindeep.workflows.train import train
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "consistency_loss",
     "export",
     "harden",
+    "scan",
     "train",
 ]
 
@@ -52,6 +54,7 @@ _HOMES = {
     "compare": "workflows.compare",
     "export": "workflows.export",
     "harden": "workflows.harden",
+    "scan": "workflows.scan",
     "train": "workflows.train",
 }
 

@@ -226,3 +226,26 @@ def test_filters_on_sparse_images_are_a_warning():
 def test_non_finite_outputs_are_refused():
     with pytest.raises(skindeep.InputError, match="non-finite"):
         audit(nn.Sequential(known.linear(), nn.Threshold(-8, float("nan"))))
+
+
+def test_tiny_images_are_named_as_a_cause_and_are_not_called_sparse():
+    model = nn.Sequential(nn.Flatten(), nn.Linear(3, 2), nn.Threshold(99, 0))
+    data = [(torch.full((3, 1, 1), row / 20), row % 2) for row in range(20)]
+    (warning,) = audit(model, data, probes=["radial"])["warnings"]
+    assert warning.startswith("The images have only 1×1 pixels")
+
+
+def test_a_finding_of_a_multi_label_model_is_a_question_of_yes_or_no(tmp_path):
+    pixels, _ = known.arrays()
+    present = known.logits(pixels / 255) > 0
+    present[::9, 1] ^= True
+    np.savez(
+        tmp_path / "a.npz", images=pixels.transpose(0, 2, 3, 1), **dict(zip(known.CLASSES, present.T * 1, strict=True))
+    )
+    model, data = nn.Sequential(known.linear(), nn.Sigmoid()), tmp_path / "a.npz"
+    result = skindeep.audit(model, data, probes=[], classes=known.CLASSES, finding="dog", shifts={"again": data})
+    found = result.to_dict()
+    assert list(found["per_class"]) == ["no dog", "dog"] and "harden" not in str(result)
+    assert found["clean"]["accuracy"] == found["shifts"]["again"]["accuracy"] == pytest.approx(8 / 9)
+    with pytest.raises(skindeep.InputError, match="--finding"):
+        audit(model)

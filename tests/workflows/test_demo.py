@@ -21,7 +21,8 @@ def test_demo_runs_says_that_its_data_is_generated_and_repeats(cli, tmp_path, mo
     assert demo.NOTICE in first.stdout
     assert (tmp_path / first.stdout.split("Report: ")[1].strip()).is_file()
     reports = list(tmp_path.rglob("report.html"))
-    assert [report.read_text().count("data is generated") for report in reports] == [1, 1, 1]
+    assert [report.read_text().count("data is generated") for report in reports] == [1] * 4
+    assert first.stderr.index("Scanning") < first.stderr.index("Training")
     assert first.stderr.count("sparse") == 1
     assert (tmp_path / "demo/compare/report.html").read_text().count('alt="Examples"') == 3
     before = (tmp_path / "demo/compare/compare.json").read_text()

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from skindeep.cli import options as o
 from skindeep.cli.output import finish
+from skindeep.cli.scan import scan
 from skindeep.core.messages import printable
 from skindeep.core.options import Columns, Computing, ModelOptions, TrainingOptions
 from skindeep.core.specs import parse_pairs
@@ -40,20 +41,23 @@ def skindeep(
         bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Measure how much an image classifier leans on color and texture, train it out, and prove the gain."""
+    """Find the shortcuts that an image classifier takes, train them out, and prove the gain."""
 
 
 @app.command()
 def demo(
     out: o.Out = Path("skindeep-demo"), seed: o.Seed = None, device: o.Device = None, precision: o.Precision = None
 ) -> None:
-    """Train a plain and a RandConv model on generated digits, audit both, and compare them."""
+    """Scan generated digits, train a plain and a RandConv model on them, audit both, and compare."""
     from skindeep.workflows.demo import NOTICE, demo
 
     _keep_freed_memory()
     result = demo(out, **_given(seed=seed, device=device, precision=precision))
     print(NOTICE, end="\n\n")
     finish(result)
+
+
+app.command()(scan)
 
 
 @app.command()

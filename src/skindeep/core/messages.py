@@ -60,7 +60,7 @@ class _LogLines(tqdm):
 
 
 def progress(title: str, total: int | None, unit: str = "image", done: int = 0, hidden: bool = False) -> tqdm:
-    bar = partial(_LogLines, delay=10, mininterval=30, maxinterval=60, ncols=0)
+    bar = partial(_LogLines, delay=10, mininterval=30, maxinterval=60, ncols=0, smoothing=0)
     if sys.stderr.isatty():
         bar = partial(tqdm, delay=1, mininterval=0.2)
     return bar(desc=printable(title), total=total, initial=done, unit=unit, disable=hidden)

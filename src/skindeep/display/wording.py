@@ -36,9 +36,9 @@ def change(difference: Estimate) -> str:
     return f"{points(difference.value, signed=True)} points (95% interval {span(difference.interval, signed=True)})"
 
 
-def listing(names: Sequence[str], most: int = 5) -> str:
+def listing(names: Sequence[str], most: int = 5, word: str = "and") -> str:
     names = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else names
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+    return f"{', '.join(names[:-1])} {word} {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 def counted(count: int, noun: str) -> str:

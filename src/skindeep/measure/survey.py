@@ -24,7 +24,7 @@ from skindeep.measure.sample import Reservoir, Sample, Trial
 from skindeep.models.classifier import Classifier
 from skindeep.transforms.gray import is_gray
 
-_LOOKED_AT = 64
+_LOOKED_AT, _LEAST_SIDE = 64, 4
 
 
 @dataclass(frozen=True)
@@ -130,6 +130,8 @@ def _replay(spec: str, alter: Alter, sample: Sample, digests: np.ndarray) -> Tri
 
 def _is_sparse(images: Tensor) -> bool:
     """Whether most of a typical image is one flat background, as in MNIST or a sketch."""
+    if min(images.shape[2:]) < _LEAST_SIDE:
+        return False
     values = images.flatten(2)
     flat = (values - values.median(2, keepdim=True).values).abs() < 2 / 255
     return bool(torch.median(flat.float().mean((1, 2))) > 0.6)

@@ -11,6 +11,7 @@ from skindeep.report.advice import advice
 from skindeep.report.findings import audit_finding
 from skindeep.report.page import joined, write_page
 from skindeep.report.readings import Readings, history_notes, reading_notes, set_entries
+from skindeep.report.shortcuts import scan_sections
 
 
 def write_audit_report(folder: Path) -> None:
@@ -21,6 +22,7 @@ def write_audit_report(folder: Path) -> None:
     sections = [
         score_sections.accuracy_section(readings, _notes(audit, readings)),
         *score_sections.group_sections(audit),
+        *scan_sections(audit),
         *(section for spec, probe in probes for section in probe.sections(spec, audit)),
         score_sections.class_section(audit),
         *score_sections.confusion_sections(audit),

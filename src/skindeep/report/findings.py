@@ -9,7 +9,7 @@ from skindeep.display.wording import SENSITIVITY, counted, listing, percent, poi
 from skindeep.measure.conditions import SCORES
 from skindeep.measure.errors import attraction_sentences
 from skindeep.measure.probes import stored_probes
-from skindeep.report.readings import Readings, leading_score, set_entries
+from skindeep.report.readings import Readings, is_uneven, leading_score, set_entries
 from skindeep.report.shortcuts import shortcut_sentences
 
 
@@ -30,10 +30,14 @@ def audit_finding(audit: Json) -> Finding:
     if not all(probe.takes_ordinary_data for probe in probes.values()):
         lead, *details = *own, *shortcuts, *_largest_drop(readings)
     else:
-        clean = _clean(audit, score)
-        first = [clean] if score != "accuracy" or not shortcuts else []
-        lead = " ".join([*first, *shortcuts[:1]])
-        details = [*shortcuts[1:], *([] if first else [clean]), *_two_classes(audit), *_largest_drop(readings), *own]
+        images, clean = counted(audit["data"]["images"], "image"), audit["clean"]
+        plain = f"Clean accuracy is {percent(clean['accuracy'])} on {images}"
+        if score != "accuracy" and is_uneven(audit):
+            lead = " ".join([f"Balanced accuracy is {percent(clean[score]['value'])}.", *shortcuts[:1]])
+            details = [*shortcuts[1:], f"{plain}, but that favors the common classes."]
+        else:
+            lead, *details = *shortcuts, f"{plain}."
+        details += [*_two_classes(audit), *_largest_drop(readings), *own]
     if shifts := readings.named(score, "shift"):
         (clean_score,), worst = readings.named(score, "clean"), min(shifts, key=lambda r: r.estimate.value or 0)
         where = f"the {'worst ' if len(shifts) > 1 else ''}shift, {worst.metric.title}"
@@ -47,14 +51,6 @@ def audit_finding(audit: Json) -> Finding:
         for column, group in entry.get("groups", {}).items():
             details.append(group_sentence(column, group, f" on the shift {name}" if name else ""))
     return Finding(lead, details)
-
-
-def _clean(audit: Json, score: str) -> str:
-    clean, images = audit["clean"], audit["data"]["images"]
-    plain = f"Clean accuracy is {percent(clean['accuracy'])} on {counted(images, 'image')}"
-    if score == "accuracy":
-        return f"{plain}."
-    return f"Balanced accuracy is {percent(clean[score]['value'])}. ({plain}, but the classes are uneven.)"
 
 
 def _two_classes(audit: Json) -> Iterator[str]:

@@ -84,12 +84,16 @@ def set_entries(audit: Json) -> dict[str, Json]:
     return {MAIN: main} | audit["shifts"]
 
 
+def is_uneven(entry: Json) -> bool:
+    """Then plain accuracy flatters a model that ignores the rare classes."""
+    counts = [own["images"] for own in entry["per_class"].values()]
+    return max(counts) >= _UNEVEN * min(counts) and max(counts) - min(counts) > 2
+
+
 def leading_score(audits: Sequence[Json]) -> str:
-    """Where classes are uneven, plain accuracy flatters a model that ignores the rare ones."""
     sets = [entry for audit in audits for entry in set_entries(audit).values()]
-    sizes = ([own["images"] for own in entry["per_class"].values()] for entry in sets)
-    is_uneven = any(max(counts) >= _UNEVEN * min(counts) and max(counts) - min(counts) > 2 for counts in sizes)
-    return "balanced_accuracy" if is_uneven and all("balanced_accuracy" in entry for entry in sets) else "accuracy"
+    is_stored = all("balanced_accuracy" in entry for entry in sets)
+    return "balanced_accuracy" if is_stored and any(map(is_uneven, sets)) else "accuracy"
 
 
 def history_notes(marks: Sequence[bool | None], whose: str = "The model's") -> list[str]:

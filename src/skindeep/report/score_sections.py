@@ -157,7 +157,7 @@ def calibration_sections(audit: Json) -> Iterator[Section]:
             confidence, accuracy, images = np.array(bins).T
             axes.plot(confidence, accuracy, color=color_of(number), linewidth=1, alpha=0.5)
             axes.scatter(confidence, accuracy, 6 + 200 * images / images.sum(), color_of(number), clip_on=False)
-        axes.set(xlabel="Top probability", ylabel="Share that is right", xlim=(0, 1), ylim=(0, 1))
+        axes.set(xlabel="Top probability", ylabel="Share that is right", xlim=(0, 1.03), ylim=(0, 1.04))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(PercentFormatter(1))
         axes.grid()

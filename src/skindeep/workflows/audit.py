@@ -32,6 +32,9 @@ from skindeep.measure.survey import Survey, adopt_names, survey
 from skindeep.models.classifier import Classifier, borrowed
 from skindeep.models.load import Model, load_model, require_head, require_single_label
 from skindeep.report.audit import audit_text, write_audit_report
+from skindeep.scanning.survey import scan_cues
+
+_LEAST_SIDE = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +59,10 @@ class AuditPlan:
     finding: str | None = None
     gives_advice: bool = False
     flags: Sequence[str] | None = None  # that describe the model and the data; None if a shell could not give them
+
+    @property
+    def scans(self) -> bool:
+        return any(probe.tests_cues for probe in self.probes.values())
 
 
 @as_keywords(without={"from_scratch"})
@@ -181,9 +188,10 @@ def _describe_data(part: Survey) -> Json:
 
 
 def _content(classifier: Classifier, surveys: Mapping[str, Survey], plan: AuditPlan) -> Json:
+    images = plan.sets[MAIN]
     main, sets = surveys[MAIN], {name: part.seen for name, part in surveys.items()}
     contents = {name: contents_of(seen) for name, seen in sets.items()}
-    scope = Scope(classifier.preprocess.shape, classifier.history, contents, plan.sets[MAIN].has_masks)
+    scope = Scope(classifier.preprocess.shape, classifier.history, contents, images.has_masks)
     figures = summarize(sets, scope, plan.probes)
     for name, entry in figures["shifts"].items():
         entry |= _describe_data(surveys[name])
@@ -198,6 +206,7 @@ def _content(classifier: Classifier, surveys: Mapping[str, Survey], plan: AuditP
         "data": _describe_data(main) | {"sparse": main.is_sparse, "gray": main.has_gray, "masks": scope.has_masks},
         "warnings": [],
         **figures,
+        "scan": scan_cues(images, plan.columns, plan.seed, main.reader).to_json() if plan.scans else None,
         "samples": main.gallery.entries,
         **{key: getattr(plan, key) for key in ("threshold", "finding", "seed", "precision")},
         "device": plan.device.type,
@@ -209,7 +218,14 @@ def _content(classifier: Classifier, surveys: Mapping[str, Survey], plan: AuditP
 
 def _doubts(classifier: Classifier, sets: Mapping[str, Observations], plan: AuditPlan, content: Json) -> Iterator[str]:
     if all(probe.takes_ordinary_data for probe in plan.probes.values()):
-        yield from chance_warning(sets[MAIN])
+        for warning in chance_warning(sets[MAIN]):
+            _, height, width = classifier.preprocess.shape
+            is_tiny = classifier.preprocess.native and min(height, width) < _LEAST_SIDE
+            yield (
+                f"The images have only {height}×{width} pixels, which may be the cause. {warning}"
+                if is_tiny
+                else warning
+            )
     if not classifier.independent:
         yield (
             "The model's answer for an image is random or depends on the rest of the batch. "

@@ -17,8 +17,10 @@ from skindeep.data.generated import generate_digits
 from skindeep.data.imageset import ImageSet, open_data
 from skindeep.display.figures import image_bytes
 from skindeep.report.compare import write_compare_report
+from skindeep.report.scan import scan_finding
 from skindeep.workflows.audit import audit
 from skindeep.workflows.compare import compare
+from skindeep.workflows.scan import scan
 from skindeep.workflows.train import train
 
 NOTICE = (
@@ -32,7 +34,7 @@ _SETTINGS = {"steps": 300, "lr": 1e-3, "schedule": "cosine", "warmup": 20}
 
 
 def demo(out: PathLike, *, seed: int = 0, device: str | torch.device | None = None, precision: str = "auto") -> Result:
-    """Train a plain and a RandConv model, audit both, and compare them. The same call resumes, or repeats, it."""
+    """Scan the data, train a plain and a RandConv model, audit both, and compare. The same call resumes it."""
     require(seed >= 0, f"--seed must be at least 0, found {seed}.")
     target = pick_device(device)
     precision = pick_precision(precision, target, training=True)
@@ -47,6 +49,9 @@ def demo(out: PathLike, *, seed: int = 0, device: str | torch.device | None = No
         test = _digits(folder, "test", "white-on-black", _TEST_IMAGES, seed)
         test.source.warnings = [NOTICE]  # which puts it atop every report
         shifts = {style: _digits(folder, style, style, _TEST_IMAGES, seed) for style in ("colored", "textured")}
+        _say("Scanning the training data.")
+        scanned = scan(training, out=folder / "scan", val=test, seed=seed)
+        _say(f"{scan_finding(scanned.to_dict()).lead}\nIts report: {output.path / 'scan' / 'report.html'}")
         audits = []
         for name, method in _METHODS.items():
             run = folder / "runs" / name
