@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.speed import audits, scaling, training, transforms
+from benchmarks.speed import audits, memory, scaling, training, transforms
 from benchmarks.speed.table import Row, render
 from benchmarks.speed.timing import Bench
 from skindeep.core.hardware import keep_freed_memory, pick_device
@@ -20,6 +20,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "audit": audits.three_conditions,
     "default-audit": audits.default_audit,
     "scaling": scaling.ten_times,
+    "memory": memory.many_classes,
 }
 ON_A_GPU = ("digits", "audit")
 

@@ -39,3 +39,13 @@ def photos(root: Path, count: int) -> Path:
     with ThreadPoolExecutor() as pool:
         list(pool.map(write, range(count)))
     return folder
+
+
+def thumbnails(root: Path, count: int, classes: int, side: int) -> Path:
+    """Small JPEGs of colored blotches, in folders named by number."""
+    random, folder = np.random.default_rng(0), root / f"thumbnails-{count}-{classes}"
+    for index in range(count):
+        (folder / str(index % classes)).mkdir(parents=True, exist_ok=True)
+        blotches = Image.fromarray(random.integers(256, size=(6, 6, 3), dtype=np.uint8))
+        blotches.resize((side, side)).save(folder / str(index % classes) / f"{index}.jpg")
+    return folder

@@ -14,6 +14,7 @@ import torch
 from torch import nn
 
 from benchmarks.speed import inputs
+from benchmarks.speed.memory import peak_mebibytes
 from benchmarks.speed.table import Row
 from benchmarks.speed.timing import Bench, Timing
 from skindeep.core.hardware import keep_freed_memory
@@ -28,8 +29,7 @@ def _measure(folder: Path, device: torch.device) -> tuple[float, float]:
     network = nn.Sequential(nn.Conv2d(3, 8, 8, 8), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 10))
     started = time.perf_counter()
     audit(network, folder, probes=["radial", "random"], size=224, device=device)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return time.perf_counter() - started, peak / (1 << 20 if sys.platform == "darwin" else 1 << 10)
+    return time.perf_counter() - started, peak_mebibytes()
 
 
 def ten_times(bench: Bench) -> Iterator[Row]:

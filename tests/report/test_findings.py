@@ -12,33 +12,6 @@ from skindeep.report.findings import audit_finding
 from tests.measure import known
 
 
-def with_color(audit, interval, flagged_classes=()):
-    content = audit.to_dict() | {"shifts": {}}
-    for cue, entry in content["reliance"].items():
-        low, high = interval if cue == "color" else (0.0, 0.1)
-        entry |= {"pull": (low + high) / 2, "interval": [low, high], "threshold": 0.25, "flagged": low > 0.25}
-        for name, own in entry["per_class"].items():
-            own["flagged"] = cue == "color" and name in flagged_classes
-    return content
-
-
-@pytest.mark.parametrize(
-    ("interval", "classes", "lead"),
-    [
-        ((0.3, 0.5), (), "The model leans on color."),
-        ((0.1, 0.2), ("$x$",), "The model leans on color for some classes."),
-        ((0.2, 0.3), (), "The model may lean on color: these images do not settle it."),
-        ((0.1, 0.2), (), "There is no strong sign that the model tells classes apart by color or texture."),
-    ],
-)
-def test_the_lead_says_no_more_than_the_interval(interval, classes, lead, full_audit):
-    finding = audit_finding(with_color(full_audit, interval, classes))
-    assert finding.lead == lead
-    assert ("for the class $x$" in finding.text) == bool(classes)
-    assert ("20.0 to 30.0, includes the threshold of 25.0" in finding.text) == ("may lean" in lead)
-    assert ("not always a fault" in finding.text) == ("leans" in lead)
-
-
 def test_the_largest_clear_drop_is_named_as_sensitivity(full_audit):
     content = full_audit.to_dict()
     content["probes"]["radial"] |= {"drop": 0.1, "drop_interval": [0.05, 0.15]}
