@@ -29,9 +29,9 @@ def edited(result, kind, folder, edit):
 
 def test_audit_report_shows_the_stored_figures(full_audit, open_report):
     page, content = open_report(full_audit.out), full_audit.to_dict()
-    assert (
-        page.inner_text(".lead") == "The model leans on color. On the shift, <s>, accuracy falls from 100.0% to 33.3%."
-    )
+    lead = page.inner_text(".lead")
+    assert lead.startswith("The model leans on color") and "The data offers a shortcut: the border" in lead
+    assert lead.endswith("On the shift, <s>, accuracy falls from 100.0% to 33.3%.")
     clean, shift, radial, *_ = rows_of(page, ".accuracy")
     assert clean == "clean 60 images 100.0% 94.0 to 100.0"  # Wilson's lower end is 60 / (60 + 1.96²)
     assert shift.startswith("shift <s> 60 images 33.3%")
