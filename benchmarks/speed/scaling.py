@@ -2,9 +2,7 @@
 
 import logging
 import multiprocessing
-import resource
 import statistics
-import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor

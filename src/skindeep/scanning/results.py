@@ -124,3 +124,11 @@ class OtherSet:
             "copies": [vars(copy).copy() for copy in self.copies],
             "shared_subjects": self.shared_subjects,
         }
+
+
+def without_untested(content: Json) -> Json:
+    """A cue that could not be tested must not pass a rule for being unflagged."""
+    return content | {
+        kind: {name: None if entry["status"] == Status.UNTESTED else entry for name, entry in content[kind].items()}
+        for kind in ("cues", "groups")
+    }

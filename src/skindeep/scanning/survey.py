@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from skindeep.core.folders import Json
 from skindeep.core.hardware import derive_seed
 from skindeep.core.messages import each_warning_once
 from skindeep.core.options import Columns
+from skindeep.core.rules import SHARE
 from skindeep.data.imageset import ImageSet
 from skindeep.data.reader import Reader
 from skindeep.display.wording import counted, listing
@@ -57,6 +59,12 @@ class Survey:
                 f"{counted(sample.look_alikes, 'image')} are near-copies that make up over a third of a class. They "
                 "count as separate images, so the intervals are too narrow."
             )
+
+
+def cue_outline(groups: Iterable[str]) -> Json:
+    """The figures of a `CueScan` that a rule may name."""
+    cue = {"balanced_accuracy": SHARE.with_interval(), "flagged": SHARE}
+    return {"chance": SHARE, "cues": dict.fromkeys(CUES, cue), "groups": dict.fromkeys(groups, cue)}
 
 
 def scan_cues(images: ImageSet, columns: Columns, seed: int, read: Reader | None = None) -> CueScan:

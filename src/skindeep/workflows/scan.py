@@ -16,15 +16,16 @@ from skindeep.core.rules import COUNT, SHARE, check_rules, parse_rules
 from skindeep.core.specs import convert
 from skindeep.core.version import __version__
 from skindeep.data.imageset import Data, ImageSet, open_data
+from skindeep.measure.planning import columns_in
 from skindeep.report.scan import VAL, overlap_sentences, scan_text, write_scan_report
 from skindeep.scanning.copies import CopyIndex
 from skindeep.scanning.cues import CUES
 from skindeep.scanning.gallery import Gallery
 from skindeep.scanning.overlap import compare_sets, find_copies
 from skindeep.scanning.reading import Viewer
-from skindeep.scanning.results import Status
+from skindeep.scanning.results import without_untested
 from skindeep.scanning.sample import Sample, choose_rows, take_sample
-from skindeep.scanning.survey import Survey
+from skindeep.scanning.survey import Survey, cue_outline
 from skindeep.workflows.audit import open_shifts
 
 
@@ -85,7 +86,7 @@ def scan(
         warnings, fingerprints = [*main.viewer.warnings], [main.fingerprint()]
         for name, other in others.items():
             assert index is not None
-            part = _read(other, _columns_of(other, columns), limit, seed, name, whole=True)
+            part = _read(other, columns_in(other, columns), limit, seed, name, whole=True)
             copies = find_copies(index, main.viewer, part.viewer)
             found = compare_sets(survey, images.source.order, part.sample, copies, shared[name])
             gallery.add_copies(name, copies, images, other)
@@ -96,7 +97,7 @@ def scan(
         content = {"format": FORMATS["scan"], "version": __version__, "data": main.to_json(), **content}
         warnings += map(warn, [*content["sample"]["notes"], *overlap_sentences(content)])
         content |= {"warnings": warnings, "subject": columns.subject, "seed": seed, "samples": gallery.to_json()}
-        content = as_json(content | {"rules": [rule.check(_without_untested(content)) for rule in rules]})
+        content = as_json(content | {"rules": [rule.check(without_untested(content)) for rule in rules]})
         if output:
             output.expect(images=fingerprints)
             gallery.write(output.path)
@@ -114,11 +115,6 @@ def _read(images: ImageSet, columns: Columns, limit: int | None, seed: int, titl
     return _ReadSet(images, limited, viewer, take_sample(viewer, columns, seed), classes)
 
 
-def _columns_of(images: ImageSet, columns: Columns) -> Columns:
-    subject = columns.subject if columns.subject and images.has_column(columns.subject) else None
-    return Columns([name for name in columns.groups if images.has_column(name)], subject)
-
-
 def _shared_subjects(data: ImageSet, other: ImageSet, column: str | None) -> list[str] | None:
     if column is None or not other.has_column(column):
         return None
@@ -134,25 +130,14 @@ def _doubts(name: str, main: _ReadSet, other: _ReadSet, columns: Columns) -> Ite
 
 def _outline(others: Iterable[str], columns: Columns) -> Json:
     """The figures that a rule may name."""
-    cue = {"balanced_accuracy": SHARE.with_interval(), "flagged": SHARE}
     elsewhere = {"balanced_accuracy": SHARE.with_interval(), "works": SHARE}
     counts = {"images": COUNT, "classes": COUNT}
     return {
         "data": counts,
-        "chance": SHARE,
-        "cues": dict.fromkeys(CUES, cue),
-        "groups": dict.fromkeys(columns.groups, cue),
+        **cue_outline(columns.groups),
         "overlap": {name: {"images": COUNT} | ({"subjects": COUNT} if columns.subject else {}) for name in others},
         "sets": dict.fromkeys(
             others,
             counts | {"cues": dict.fromkeys(CUES, elsewhere), "groups": dict.fromkeys(columns.groups, elsewhere)},
         ),
-    }
-
-
-def _without_untested(content: Json) -> Json:
-    """A cue that could not be tested must not pass a rule for being unflagged."""
-    return content | {
-        kind: {name: None if entry["status"] == Status.UNTESTED else entry for name, entry in content[kind].items()}
-        for kind in ("cues", "groups")
     }
