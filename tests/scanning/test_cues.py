@@ -50,6 +50,19 @@ def test_a_class_that_is_stored_otherwise_is_named(change, cause):
     assert found.balanced_accuracy.value == pytest.approx(2 / 3)
 
 
+def test_deep_files_keep_their_format(tmp_path):
+    for row, (image, label) in enumerate(scenes({"png": 12, "tiff": 12})):
+        (tmp_path / label).mkdir(exist_ok=True)
+        Image.fromarray(np.asarray(image.convert("L")).astype(np.uint16) * 257).save(
+            tmp_path / label / f"{row}.{label}"
+        )
+    found = cues_of(tmp_path).cues["file"]
+    assert found.flagged
+    assert [entry.typical for entry in found.per_class.values()] == [
+        f"32×32 16-bit gray {kind} (100%)" for kind in ("PNG", "TIFF")
+    ]
+
+
 def test_a_standard_size_is_named_beside_varied_ones():
     def change(image, label, random):
         return image.resize((64, 64) if label == "Normal" else random.integers(30, 100, 2).tolist())

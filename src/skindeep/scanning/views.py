@@ -9,12 +9,16 @@ import numpy as np
 from PIL import Image, JpegImagePlugin
 
 from skindeep.data.decode import shown
+from skindeep.data.files import open_file
+from skindeep.data.formats.base import HEAD_BYTES
+from skindeep.data.formats.dicom import is_dicom
 from skindeep.data.levels import Reach
 from skindeep.data.sources.base import Item
 
 SIDE = 64
 _CHANNELS = {"1": "gray", "L": "gray", "LA": "gray with alpha", "P": "a palette", "PA": "a palette"}
 _BANDS = {1: "gray", 2: "gray with alpha", 3: "RGB", 4: "RGBA"}
+_DEEP_FORMATS = {b"\x89PNG": "PNG", b"II": "TIFF", b"MM": "TIFF", b"P": "PPM"}
 _SUBSAMPLING = {0: "4:4:4", 1: "4:2:2", 2: "4:2:0"}
 
 
@@ -76,11 +80,11 @@ def _deep_format(item: Item) -> str:
     """An array has forgotten its file, so the header is read again."""
     if not isinstance(item.raw, bytes | Path):
         return ""
-    try:
-        with Image.open(BytesIO(item.raw) if isinstance(item.raw, bytes) else item.raw) as image:
-            return image.format or ""
-    except Image.UnidentifiedImageError:
-        return "DICOM"  # the one format that is read without Pillow
+    with open_file(item.raw) as file:
+        head = file.read(HEAD_BYTES)
+    if is_dicom(head):
+        return "DICOM"
+    return next((name for start, name in _DEEP_FORMATS.items() if head.startswith(start)), "another deep format")
 
 
 @cache
