@@ -10,8 +10,7 @@ from PIL import Image, JpegImagePlugin
 
 from skindeep.data.decode import shown
 from skindeep.data.files import open_file
-from skindeep.data.formats.base import HEAD_BYTES
-from skindeep.data.formats.dicom import is_dicom
+from skindeep.data.formats.dicom import HEAD_BYTES, is_dicom
 from skindeep.data.levels import Reach
 from skindeep.data.sources.base import Item
 
