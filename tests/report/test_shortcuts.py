@@ -45,7 +45,9 @@ def test_the_lead_says_no_more_than_was_measured(color, lead):
 def test_a_cue_that_the_data_offers_and_the_model_takes_comes_first():
     cues = [cue("color", 0.6, True, scanned_as=["color"]), cue("the border", 0.3, True, scanned_as=["border"])]
     lead, border, color, *_ = lines(cues, color=True, border=False)
-    assert lead == "The model leans on the border and color. The data offers a shortcut: the border tells classes apart."
+    assert (
+        lead == "The model leans on the border and color. The data offers a shortcut: the border tells classes apart."
+    )
     assert border.startswith("<the border> In the data, the border alone gives 90.0%") and border.endswith("[border]")
     assert color.endswith("[color] That may be the object itself.")
 
@@ -55,10 +57,12 @@ def test_a_class_stored_at_another_size_is_never_an_all_clear(tmp_path):
     for label, side in (("covid", 24), ("normal", 32)):
         (tmp_path / label).mkdir()
         for row in range(30):
-            Image.fromarray(random.integers(256, size=(side, side, 3), dtype=np.uint8)).save(tmp_path / label / f"{row}.png")
+            Image.fromarray(random.integers(256, size=(side, side, 3), dtype=np.uint8)).save(
+                tmp_path / label / f"{row}.png"
+            )
     blind = nn.Sequential(nn.Flatten(), nn.Linear(3 * 8 * 8, 2), nn.Threshold(99, 0))
     options = {"probes": ["reliance"], "size": 8, "classes": ["covid", "normal"]}
-    result = skindeep.audit(blind, tmp_path, **options)
+    result = skindeep.audit(blind, tmp_path, require="scan.cues.file.flagged<=0", **options)
     lead = str(result).splitlines()[0]
     assert lead.startswith("The data offers a shortcut: the file") and "no strong sign" not in lead
-    assert "32×32" in str(result)
+    assert not result.passed and "32×32" in str(result)

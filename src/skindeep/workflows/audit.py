@@ -32,7 +32,8 @@ from skindeep.measure.survey import Survey, adopt_names, survey
 from skindeep.models.classifier import Classifier, borrowed
 from skindeep.models.load import Model, load_model, require_head, require_single_label
 from skindeep.report.audit import audit_text, write_audit_report
-from skindeep.scanning.survey import scan_cues
+from skindeep.scanning.results import without_untested
+from skindeep.scanning.survey import cue_outline, scan_cues
 
 _LEAST_SIDE = 8
 
@@ -141,7 +142,8 @@ def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLik
         content = _content(adapted, surveys, plan)
         content["model"]["preprocessing"] = classifier.preprocess.describe()  # that of a wrapper has no mean or std
         content["request"] = {"advice": plan.gives_advice, "trainable": is_trainable, "flags": plan.flags}
-        content = as_json(content | {"rules": [rule.check(content) for rule in plan.rules]})
+        judged = content | {"scan": content["scan"] and without_untested(content["scan"])}
+        content = as_json(content | {"rules": [rule.check(judged) for rule in plan.rules]})
         if output:
             output.expect(images=[fingerprint(seen.digests, seen.labels) for seen in sets.values()])
             _write(output.path, content, surveys)
@@ -172,7 +174,8 @@ def audit_outline(scope: Scope, plan: AuditPlan) -> Json:
     counts = {"images": COUNT, "classes": COUNT, "subjects": COUNT}
     tree = outline(scope, plan.probes)
     shifts = {name: entry | counts for name, entry in tree["shifts"].items()}
-    return tree | {"format": FORMATS["audit"], "data": counts, "shifts": shifts}
+    scan = cue_outline(plan.columns.groups) if plan.scans else None
+    return tree | {"format": FORMATS["audit"], "data": counts, "shifts": shifts, "scan": scan}
 
 
 def _describe_data(part: Survey) -> Json:
