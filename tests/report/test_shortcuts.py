@@ -65,4 +65,4 @@ def test_a_class_stored_at_another_size_is_never_an_all_clear(tmp_path):
     result = skindeep.audit(blind, tmp_path, require="scan.cues.file.flagged<=0", **options)
     lead = str(result).splitlines()[0]
     assert lead.startswith("The data offers a shortcut: the file") and "no strong sign" not in lead
-    assert not result.passed and "32×32" in str(result)
+    assert not result.passed and "image is 24×24" in str(result)
