@@ -1,0 +1,115 @@
+"""The order of the trials, and how many images each gets."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skindeep.core.folders import Json
+from skindeep.measure.bench import Bench
+from skindeep.measure.probes.reliance.border import ring_to_swap
+from skindeep.measure.probes.reliance.cues import (
+    BACKGROUND,
+    BORDER,
+    GRAIN,
+    KINDS,
+    LEAST_CHANGED,
+    PATCH,
+    SMALLEST_GRAINY_SIDE,
+    Kind,
+)
+from skindeep.measure.probes.reliance.figures import is_flagged
+from skindeep.measure.probes.reliance.pairs import Pairs, Swap, share_changed
+from skindeep.measure.probes.reliance.patch import find_patch, surroundings
+from skindeep.measure.probes.reliance.picture import boxed, with_map
+from skindeep.measure.probes.reliance.tint import try_tints
+from skindeep.measure.sample import Trial
+from skindeep.transforms.grain import swap_grain
+from skindeep.transforms.regions import Box, swap_background, swap_border, swap_region
+from skindeep.transforms.swap import swap_color, swap_texture
+
+SWAPS = {"color": swap_color, "texture": swap_texture}
+# Pairs for the searches, and for a patch that cannot be a mark, which is measured only to be shown.
+_MAPPED, _RINGED, _GLANCED_AT = 16, 32, 100
+
+
+def background_trials(pairs: Pairs, spec: str) -> tuple[Trial, ...]:
+    sample, masks = pairs.sample, pairs.sample.masks
+    if masks is None:
+        return ()
+
+    def render(own: np.ndarray, donors: np.ndarray) -> Tensor:
+        objects = (masks[positions].to(sample.device) for positions in (own, donors))
+        return swap_background(sample.images(own), sample.images(donors), *objects)
+
+    return pairs.rendered(f"{spec}/{BACKGROUND.key}", render)
+
+
+@dataclass(frozen=True)
+class Examination:
+    bench: Bench
+    spec: str
+    pairs: Pairs
+    most: int  # pairs for each cue but color and texture, which get all
+    notes: Json = field(default_factory=lambda: {"changed": {}, "patch": {}})
+
+    def run(self) -> Json:
+        for key, swap in SWAPS.items():
+            self._record(KINDS[key], self.pairs.trials(f"{self.spec}/{key}", swap))
+        if not len(self.pairs):
+            return self.notes
+        if self.notes["changed"]["color"] < LEAST_CHANGED and self.pairs.sample.pixels.shape[1] == 3:
+            self.notes["hue"] = try_tints(self.bench, f"{self.spec}/tint", self._mapped, self.most)
+        # A mark is reported once, as a patch, and not again as a part of the border or as sharpness.
+        mark = self._patch()
+        self._border(mark)
+        some = self.pairs[: self.most]
+        if min(some.size) >= SMALLEST_GRAINY_SIDE:
+            self._record(GRAIN, some.trials(f"{self.spec}/{GRAIN.key}", _sparing(mark, swap_grain)))
+        self._record(BACKGROUND, background_trials(some, self.spec))
+        return self.notes
+
+    @property
+    def _mapped(self) -> int:
+        return min(_MAPPED, max(1, len(self.pairs) // 8))
+
+    def _record(self, kind: Kind, trials: Iterable[Trial]) -> None:
+        for trial in trials:
+            self.bench.record(trial)
+            if kind.if_unchanged and trial.shown:
+                self.notes["changed"][kind.key] = share_changed(self.pairs.sample, trial, kind.blur)
+
+    def _patch(self) -> Box | None:
+        """Returns its box if it is flagged."""
+        size, seen, condition = self.pairs.size, self.bench.seen, f"{self.spec}/{PATCH.key}"
+        patch = find_patch(self.bench, self.pairs[: self._mapped], self.pairs)
+        fresh = self.pairs[self._mapped :][: self.most if patch.may_be_mark else _GLANCED_AT]
+        self._record(PATCH, fresh.trials(condition, partial(swap_region, region=patch.box.mask(*size))))
+        overall_and_classes = (None, *seen.classes)
+        if patch.may_be_mark and any(PATCH.is_above_threshold(seen, self.spec, label) for label in overall_and_classes):
+            around = partial(swap_region, region=surroundings(patch.box, *size))
+            self._record(PATCH, fresh.trials(f"{condition}/surroundings", around, shown=False))
+
+        image, save = self.pairs.sample.images(self.pairs.positions[:1])[0].cpu(), self.bench.gallery.save
+        self.notes["patch"] = {
+            "box": [edge / side for edge, side in zip(patch.box, size * 2, strict=True)],
+            "map": patch.map.round(3).tolist(),
+            "may_be_mark": patch.may_be_mark,
+            "pictures": [save(boxed(picture, patch.box)) for picture in (image, with_map(image, patch.map))],
+        }
+        return patch.box if any(is_flagged(seen, self.spec, PATCH, label) for label in overall_and_classes) else None
+
+    def _border(self, mark: Box | None) -> None:
+        searched = min(_RINGED, len(self.pairs) // 3)
+        spared = torch.zeros(self.pairs.size, dtype=torch.bool) if mark is None else mark.mask(*self.pairs.size)
+        swap = _sparing(mark, partial(swap_border, ring=ring_to_swap(self.bench, self.pairs[:searched], spared)))
+        self._record(BORDER, self.pairs[searched:][: self.most].trials(f"{self.spec}/{BORDER.key}", swap))
+
+
+def _sparing(box: Box | None, swap: Swap) -> Swap:
+    if box is None:
+        return swap
+    return lambda images, donors: swap_region(swap(images, donors), images, box.mask(*images.shape[2:]))

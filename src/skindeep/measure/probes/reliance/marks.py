@@ -1,0 +1,87 @@
+"""Where the images themselves differ by class. Only there can a patch pull, so this guides the search at no pass."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from skindeep.data.reader import to_float
+from skindeep.measure.probes.reliance.pairs import Pairs
+from skindeep.transforms.regions import Box
+
+_LONGEST_SIDE, _MOST_IMAGES, _CHUNK = 128, 500, 16
+_BY_CHANCE = 1e-5  # for one pixel
+_OUTLINE = 0.25  # a spot ends where it has fallen to this share of its peak
+
+
+class Spot(NamedTuple):
+    box: Box
+    strength: float  # the share of the variance at its peak that the class explains
+    rival: float  # the same for the highest point near it
+
+
+@dataclass(frozen=True)
+class Differences:
+    """For color, fine detail and contrast: maps of the share of each pixel's variance that the class explains."""
+
+    maps: np.ndarray
+    chance: float  # the most that chance is likely to explain
+    size: tuple[int, int]  # of the images
+    shrink: int  # from the images to the maps
+
+    @classmethod
+    def among(cls, pairs: Pairs) -> "Differences":
+        from scipy.special import betaincinv
+
+        positions, shrink = pairs.positions[:_MOST_IMAGES], -(-max(pairs.size) // _LONGEST_SIDE)
+        truth = pairs.sample.truth[positions]
+        count, classes = len(truth), len(np.unique(truth))
+        between, total, squares = (torch.zeros(()) for _ in range(3))
+        for label in np.unique(truth):
+            own, of_class = positions[truth == label], torch.zeros(())
+            for start in range(0, len(own), _CHUNK):
+                views = _views(
+                    F.avg_pool2d(to_float(pairs.sample.pixels[own[start : start + _CHUNK]]), shrink, ceil_mode=True)
+                )
+                of_class, squares = of_class + views.sum(0), squares + views.square().sum(0)
+            between, total = between + of_class.square() / len(own), total + of_class
+        # A gray level of variance is added, so that rounding in a flat area explains nothing.
+        explained, variance = ((sums - total.square() / count).sum(1) for sums in (between, squares))
+        shares = F.avg_pool2d(explained / (variance + count * 255**-2), 3, 1, 1, count_include_pad=False)
+        chance = betaincinv(max(1, classes - 1) / 2, max(1, count - classes) / 2, 1 - _BY_CHANCE)
+        return cls(shares.numpy(), float(chance), pairs.size, shrink)
+
+    def spots(self, within: Box) -> Iterator[Spot]:
+        """In each map, the connected area around its highest point within a box. It may reach far past that."""
+        from scipy import ndimage
+
+        top, left = within.top // self.shrink, within.left // self.shrink
+        for shares in self.maps:
+            part = shares[top : -(-within.bottom // self.shrink), left : -(-within.right // self.shrink)]
+            row, column = np.add(np.unravel_index(part.argmax(), part.shape), (top, left))
+            peak, floor = float(part.max()), float(np.median(shares))
+            if peak <= self.chance:
+                continue
+            high = shares >= min(peak, floor + _OUTLINE * (peak - floor))
+            # Near pieces are joined, as the letters of a word are.
+            pieces, _ = ndimage.label(ndimage.maximum_filter(high, 1 + 2 * max(1, min(shares.shape) // 40)))
+            places = np.argwhere(high & (pieces == pieces[row, column]))
+            corners = np.concatenate([places.min(0), places.max(0) + 1]) * self.shrink
+            yield Spot(Box(*corners.tolist()).grown(0, *self.size), peak - floor, _rival(shares, places) - floor)
+
+
+def _rival(shares: np.ndarray, places: np.ndarray) -> float:
+    box, side = Box(*places.min(0), *(places.max(0) + 1)), min(shares.shape)
+    others = shares.copy()
+    others[box.grown(3, *shares.shape).slices] = 0  # the views and the maps are blurred by this much
+    return float(others[box.grown(3 + side // 4, *shares.shape).slices].max())
+
+
+def _views(images: Tensor) -> Tensor:
+    """(N, 3, C, H, W). A faint mark shows in the detail, and one whose pattern varies in the contrast."""
+    detail = images - F.avg_pool2d(images, 5, 1, 2, count_include_pad=False)
+    return torch.stack([images - 0.5, detail, F.avg_pool2d(detail.abs(), 3, 1, 1, count_include_pad=False)], 1)

@@ -1,0 +1,90 @@
+"""The search for the one fixed patch that pulls most. The model gives a coarse map, and the data a sharp outline."""
+
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from skindeep.measure.bench import Bench
+from skindeep.measure.probes.reliance.marks import Differences, Spot
+from skindeep.measure.probes.reliance.pairs import Pairs, soft_pull
+from skindeep.transforms.regions import Box, swap_region
+
+CELLS = 6  # along each side of the map. A window is two by two, so no small mark is cut by all of them.
+_LARGEST_MARK, _LARGEST_BOX = 1 / 7, 1 / 6  # of the image
+_MARGIN = 1 / 20  # of the side, for the parts of a mark that all classes share
+_ALONE = 4  # times the strength of anything near
+_SURROUNDINGS = 1.5  # times the box's area
+
+
+class Patch(NamedTuple):
+    box: Box
+    map: np.ndarray  # for each cell, the mean pull of the windows that hold it
+    may_be_mark: bool  # or else the images show it to be a part of the object, or of a frame
+
+
+def find_patch(bench: Bench, searched: Pairs, pairs: Pairs) -> Patch:
+    """Asks the model about `searched` alone, so that the other pairs can measure the patch without bias."""
+    height, width = pairs.size
+
+    def pull_in(box: Box) -> float:
+        return soft_pull(bench, searched, partial(swap_region, region=box.mask(height, width)))
+
+    windows = {cell: _window(*cell, height, width) for cell in product(range(CELLS - 1), repeat=2)}
+    pulls = {box: pull_in(box) for box in dict.fromkeys(windows.values())}
+    best, pull_map = max(pulls, key=pulls.__getitem__), _map([pulls[box] for box in windows.values()])
+
+    differences = Differences.among(pairs)
+    near = list(differences.spots(best))
+    spots = [*near, *differences.spots(Box(0, 0, height, width))]
+    # Digits and faces differ by class in fixed places too, but in several, and in the middle.
+    alone = [spot for spot in spots if _ALONE * spot.rival < spot.strength or not _is_central(spot.box, height, width)]
+    marks = _joined(alone, _LARGEST_MARK * height * width)
+    if not marks:
+        return Patch(best, pull_map, not near and not _is_central(best, height, width))
+    strengths = {_with_margin(mark.box, height, width): mark.strength for mark in marks}
+    own = {box: max(0.0, pull_in(box)) if len(strengths) > 1 else 0.0 for box in strengths}
+    # A mark on a rare class may be on none of the few searched images, so a clear one counts even without pull.
+    benefit = 0.2 * max(pulls[best], *own.values(), 1e-9)
+    return Patch(max(own, key=lambda box: (own[box] + benefit) * strengths[box]), pull_map, True)
+
+
+def surroundings(box: Box, height: int, width: int) -> Tensor:
+    wider = (box.grown(margin, height, width) for margin in range(1, max(height, width)))
+    outer = next((other for other in wider if other.area >= (1 + _SURROUNDINGS) * box.area), Box(0, 0, height, width))
+    return outer.mask(height, width) & ~box.mask(height, width)
+
+
+def _window(row: int, column: int, height: int, width: int) -> Box:
+    top, left = row * height // CELLS, column * width // CELLS
+    return Box(top, left, max(top + 1, (row + 2) * height // CELLS), max(left + 1, (column + 2) * width // CELLS))
+
+
+def _is_central(box: Box, height: int, width: int) -> bool:
+    return max(abs((box.top + box.bottom) / height - 1), abs((box.left + box.right) / width - 1)) < 2 / 3
+
+
+def _map(pulls: list[float]) -> np.ndarray:
+    padded = np.pad(np.reshape(pulls, (CELLS - 1, CELLS - 1)), 1, "edge")
+    return (padded[1:, 1:] + padded[1:, :-1] + padded[:-1, 1:] + padded[:-1, :-1]) / 4
+
+
+def _joined(spots: list[Spot], largest: float) -> list[Spot]:
+    """The small spots. Those that overlap become one, as long as that stays small."""
+    marks: list[Spot] = []
+    for spot in sorted(spots, key=lambda spot: -spot.strength):
+        for index, mark in enumerate(marks):
+            low, high = np.minimum(mark.box, spot.box).tolist(), np.maximum(mark.box, spot.box).tolist()
+            if high[0] < low[2] and high[1] < low[3] and (both := Box(*low[:2], *high[2:])).area <= largest:
+                marks[index] = mark._replace(box=both)
+                break
+        else:
+            marks += [spot] if spot.box.area <= largest else []
+    return marks
+
+
+def _with_margin(box: Box, height: int, width: int) -> Box:
+    wider = (box.grown(margin, height, width) for margin in range(round(_MARGIN * min(height, width)), 0, -1))
+    return next((other for other in wider if other.area <= _LARGEST_BOX * height * width), box)

@@ -1,0 +1,96 @@
+"""Region swaps: give an image one part of a donor, and keep the rest."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from skindeep.transforms.color import luminance
+
+# Backdrops are found on a grid of this side, from colors in this many steps for each channel.
+_GRID, _LEVELS = 32, 10
+# Depths, as in `depth`: a backdrop is learned from the rim, the object from the core, and the middle is never swapped.
+_RIM, _CORE, _MIDDLE = 1 / 16, 1 / 3, 1 / 4
+
+
+class Box(NamedTuple):
+    """In pixels, without its bottom row and right column."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    @property
+    def area(self) -> int:
+        return (self.bottom - self.top) * (self.right - self.left)
+
+    def grown(self, margin: int, height: int, width: int) -> "Box":
+        top, left = max(0, self.top - margin), max(0, self.left - margin)
+        return Box(top, left, min(height, self.bottom + margin), min(width, self.right + margin))
+
+    def mask(self, height: int, width: int) -> Tensor:
+        inside = torch.zeros(height, width, dtype=torch.bool)
+        inside[self.slices] = True
+        return inside
+
+
+def depth(height: int, width: int) -> Tensor:
+    """How far each pixel lies from the nearest edge, as a share of the side: from 0 to 1/2."""
+    rows, columns = (0.5 - ((torch.arange(side) + 0.5) / side - 0.5).abs() for side in (height, width))
+    return torch.minimum(rows[:, None], columns)
+
+
+def swap_region(batch: Tensor, donors: Tensor, region: Tensor) -> Tensor:
+    return torch.where(region.to(batch.device), donors, batch)
+
+
+def backdrop_of(batch: Tensor) -> Tensor:
+    """True outside the middle wherever a color is about twice as common along the rim as in the core.
+
+    So an object that reaches the edge is no part of it, and a picture that the object fills has none.
+    """
+    small = F.interpolate(batch, (_GRID, _GRID), mode="bilinear", antialias=True)
+    small = small if small.shape[1] == 3 else luminance(small)
+    steps = (small.flatten(2) * _LEVELS).long().clamp(0, _LEVELS - 1)
+    channels, depths = steps.shape[1], depth(_GRID, _GRID).flatten().to(batch.device)
+    colors = (steps * _LEVELS ** torch.arange(channels, device=batch.device)[:, None]).sum(1)
+    levels = torch.arange(_LEVELS, device=batch.device)
+    # A color also counts for the steps beside it. Whole numbers add up alike in any order, and so in any batch.
+    likeness = (5 - 3 * (levels[:, None] - levels).abs()).clamp(min=0).float()
+
+    def share_in(part: Tensor) -> Tensor:
+        counts = small.new_zeros(len(batch), _LEVELS**channels)
+        counts = counts.scatter_add_(1, colors, part.to(small.dtype).expand_as(colors)).view(-1, *[_LEVELS] * channels)
+        for _ in range(channels):
+            counts = counts.movedim(1, -1) @ likeness
+        return counts.flatten(1).gather(1, colors) / (part.sum() * 5**channels)
+
+    rim, core = share_in(depths < _RIM), share_in(depths > _CORE)
+    belief = F.interpolate((rim / (rim + core + 0.02)).view(-1, 1, _GRID, _GRID), batch.shape[2:], mode="bilinear")
+    return (belief > 0.65) & (depth(*batch.shape[2:]) < _MIDDLE).to(batch.device)
+
+
+def swap_border(batch: Tensor, donors: Tensor, ring: float = 0.0) -> Tensor:
+    """Swap where both images show their backdrop, and all that lies within `ring` of the edge."""
+    outer = (depth(*batch.shape[2:]) < ring).to(batch.device)
+    return swap_region(batch, donors, backdrop_of(batch) & backdrop_of(donors) | outer)
+
+
+def swap_background(batch: Tensor, donors: Tensor, objects: Tensor, donors_objects: Tensor) -> Tensor:
+    """Keep the object, and take the rest from the donor. The masks are (N, 1, H, W), and true on the object.
+
+    The donor's object is painted over with its mirrored background, or else with that background's mean color.
+    """
+    margin = max(1, min(batch.shape[2:]) // 56)  # resizing smears an object past its mask
+    clear = F.max_pool2d(donors_objects.to(batch.dtype), 2 * margin + 1, 1, margin) == 0
+    area = clear.sum((2, 3), keepdim=True)
+    scenery = ((donors * clear).sum((2, 3), keepdim=True) / area.clamp(min=1)).expand_as(donors)
+    for axes in ((2, 3), (2,), (3,), ()):
+        scenery = torch.where(clear.flip(axes), donors.flip(axes), scenery)
+    return torch.where(objects | (area == 0), batch, scenery)

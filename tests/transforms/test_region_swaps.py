@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+import torch
+from scipy.fft import dctn
+
+from skindeep.transforms.grain import swap_grain
+from skindeep.transforms.regions import Box, backdrop_of, depth, swap_background, swap_border
+
+
+def random_images(*shape, seed=0):
+    return torch.rand(*shape, generator=torch.Generator().manual_seed(seed))
+
+
+def test_grain_has_the_donors_strengths_and_its_own_signs_and_coarse_parts():
+    own, donor = random_images(2, 1, 1, 19, 32)
+    swapped = swap_grain(own, donor)
+    before, given, after = (
+        dctn(image[0, 0, :16].numpy().reshape(2, 8, 4, 8).swapaxes(1, 2), axes=(2, 3), norm="ortho").reshape(8, 64)
+        for image in (own, donor, swapped)
+    )
+    fine = np.add.outer(range(8), range(8)).flatten() > 1
+    assert np.sort(abs(after[:, fine]), 0) == pytest.approx(np.sort(abs(given[:, fine]), 0), abs=1e-4)
+    assert after[:, ~fine] == pytest.approx(before[:, ~fine], abs=1e-4)
+    assert (after * before >= 0).all() and torch.equal(swapped[..., 16:, :], own[..., 16:, :])
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_the_border_swap_moves_the_backdrop_and_not_an_object_that_reaches_the_edge(channels):
+    thing = Box(16, 16, 64, 48).mask(64, 64)
+    own, donor = (torch.where(thing, a, b).expand(1, channels, -1, -1) for a, b in ((0.9, 0.1), (0.7, 0.3)))
+    swapped = swap_border(own, donor)
+    backdrop = ~Box(14, 14, 64, 50).mask(64, 64)
+    assert torch.equal(swapped[..., thing], own[..., thing])
+    assert torch.equal(swapped[..., backdrop], donor[..., backdrop])
+
+
+def test_a_picture_that_is_alike_all_over_has_no_backdrop():
+    assert not backdrop_of(random_images(4, 3, 64, 64)).any()
+
+
+def test_a_new_background_holds_nothing_of_either_object_and_a_donor_without_one_gives_none():
+    objects = Box(2, 2, 10, 10).mask(24, 24).expand(2, 1, -1, -1)
+    donors_objects = torch.stack([depth(24, 24) > 0.2, depth(24, 24) > 0])[:, None]
+    own, donors = (torch.where(mask, a, b) for mask, a, b in ((objects, 1.0, 0.1), (donors_objects, 0.8, 0.3)))
+    swapped = swap_background(own, donors, objects, donors_objects)
+    assert torch.allclose(swapped[0], torch.where(objects[0], 1, 0.3)) and torch.equal(swapped[1], own[1])
