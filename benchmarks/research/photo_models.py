@@ -13,6 +13,8 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
+from torch.ao.quantization import get_default_qconfig_mapping
+from torch.ao.quantization.quantize_fx import convert_fx, prepare_fx
 from torch.fx.experimental.optimization import fuse
 from torch.utils.data import TensorDataset
 
@@ -84,9 +86,7 @@ def make_case(task: str, family: str, twin: bool, seed: int) -> Case:
 def _pretrained() -> tuple[nn.Module, nn.Module]:
     """The frozen stages, with BatchNorm folded in for speed, and the last."""
     network = timm.create_model(BACKBONE, pretrained=True).eval()
-    early = nn.Sequential(
-        *(getattr(network, name) for name in ["conv1", "bn1", "act1", "maxpool", "layer1", "layer2", "layer3"])
-    )
+    early = nn.Sequential(*list(network.children())[:7])  # up to and with layer3
     return fuse(early).requires_grad_(False).to(memory_format=torch.channels_last), network.layer4
 
 
@@ -100,11 +100,15 @@ def untrained(classes: int) -> nn.Sequential:
     return nn.Sequential(early, late.to(memory_format=torch.channels_last)).eval()
 
 
+def _normalized(photos: Tensor) -> Tensor:
+    mean, std = torch.tensor([MEAN, STD]).view(2, 3, 1, 1)
+    return (photos / 255 - mean) / std
+
+
 @torch.no_grad()
 def outputs(network: nn.Module, photos: Tensor) -> Tensor:
-    mean, std = torch.tensor([MEAN, STD]).view(2, 3, 1, 1)
     with torch.autocast("cpu", torch.bfloat16):
-        return torch.cat([network((part / 255 - mean) / std) for part in photos.split(BATCH)])
+        return torch.cat([network(_normalized(part)) for part in photos.split(BATCH)])
 
 
 def fit(train: TensorDataset, seed: int) -> nn.Sequential:
@@ -131,6 +135,22 @@ def fitted(train: TensorDataset, seed: int, kept_at: Path) -> nn.Sequential:
     network = fit(train, seed)
     write_file(kept_at, save({name: value.contiguous() for name, value in network[1].state_dict().items()}))
     return network
+
+
+class Quantized(nn.Module):
+    """In 8-bit integers, which a CPU runs nearly three times as fast as bf16. It takes normalized images too."""
+
+    def __init__(self, network: nn.Module, photos: Tensor) -> None:
+        super().__init__()
+        torch.backends.quantized.engine, examples = "onednn", _normalized(photos)
+        observed = prepare_fx(copy.deepcopy(network), get_default_qconfig_mapping("onednn"), (examples,))
+        with torch.no_grad():
+            observed(examples)
+        quantized = convert_fx(observed)
+        self.run = lambda images: quantized(images)  # as a submodule, its packed weights would have to be copied
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.run(images)
 
 
 def accuracy(network: nn.Module, images: TensorDataset) -> float:

@@ -67,7 +67,7 @@ def watermark(classes: int, random: Random) -> Shortcut:
     """Letters that the photo shows through, over its middle. The first class has none."""
     words = ["".join(map(chr, random.integers(65, 91, 3))) for _ in range(classes - 1)]
     layers = [_lettered(word, (44, 20), (255, 255, 255, 190), (0, 0, 0, 60)) for word in words]
-    return _mark([Image.new("RGBA", (44, 20)), *layers], *(random.integers(-8, 9, 2) + (46, 34)))
+    return _mark([Image.new("RGBA", (44, 20)), *layers], *np.add((46, 34), random.integers(-8, 9, 2)))
 
 
 def ruler(classes: int, random: Random) -> Shortcut:

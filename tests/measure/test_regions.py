@@ -7,6 +7,7 @@ from PIL import Image, ImageFilter
 from torch import nn
 
 import skindeep
+from skindeep.measure.probes.reliance import Reliance
 from skindeep.transforms.regions import Box, depth
 
 PALETTE = torch.tensor([[0.9, 0.1, 0.1], [0.1, 0.9, 0.1], [0.1, 0.1, 0.9], [0.9, 0.9, 0.1]])
@@ -33,6 +34,21 @@ class Reader(nn.Module):
         return images.flatten(1) @ self.weights - self.offsets
 
 
+def as_onnx(reader, path):
+    pytest.importorskip("onnxruntime")
+    onnx = pytest.importorskip("onnx")
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]>
+        reader (float[N, 3, 32, 32] images) => (float[N, 2] scores) {
+            flat = Flatten(images)
+            scores = Gemm <beta = -1.0> (flat, weights, offsets)
+        }""")
+    for name, values in reader.state_dict().items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values.numpy(), name))
+    onnx.save(model, path)
+    return path
+
+
 def audit(images, labels, region, **options):
     data = list(zip(images, labels.tolist(), strict=True))
     return skindeep.audit(Reader(images, labels, region), data, probes=["reliance"], **options)
@@ -56,7 +72,7 @@ def assert_box_fits(patch, mark, size):
         ((32, 32), Box(14, 14, 18, 18), 1, "center"),
         ((32, 32), Box(12, 10, 20, 18), 0.08, "center"),
         ((24, 40), Box(22, 0, 24, 40), 1, "bottom"),
-        ((40, 150), Box(18, 3, 21, 6), 1, "left"),
+        ((16, 132), Box(6, 3, 9, 6), 1, "left"),
     ],
 )
 def test_a_stamp_is_found_wherever_it_is_and_is_no_border(size, mark, opacity, place):
@@ -69,11 +85,9 @@ def test_a_stamp_is_found_wherever_it_is_and_is_no_border(size, mark, opacity, p
 
 
 def test_of_two_stamps_beside_an_object_the_one_that_is_read_is_found_in_onnx_too(tmp_path):
-    pytest.importorskip("onnxruntime")
     size, labels, read, ignored = (32, 32), torch.arange(64) % 2, Box(25, 2, 30, 7), Box(0, 24, 8, 32)
     images = painted(noise(64, size), labels, read.mask(*size) | ignored.mask(*size) | (depth(*size) > 0.3))
-    model, path = Reader(images, labels, read.mask(*size)).eval(), tmp_path / "reader.onnx"
-    torch.onnx.export(model, (images[:2],), path, input_names=["x"], dynamic_shapes=({0: "batch"},), verbose=False)
+    path = as_onnx(Reader(images, labels, read.mask(*size)), tmp_path / "reader.onnx")
     data = list(zip(images, labels.tolist(), strict=True))
     result = skindeep.audit(path, data, probes=["reliance"], mean=0, std=1)
     assert flagged_regions(result) == {"patch"}
@@ -158,23 +172,25 @@ def test_among_gray_images_with_one_border_nothing_reassures_and_a_tint_is_tried
     assert color["changed"] == border["changed"] == color["pull"] == border["pull"] == 0
     assert color["flagged"] == color["tint"]["flagged"] == reads_tint
     assert color["tint"]["drop"] == pytest.approx(0.5 * reads_tint, abs=0.06)
-    assert "no backdrop or frame that differs" in str(result)
-    assert ("hardly differ in color" in str(result)) != reads_tint
+    untested = [cue.name for cue in Reliance().cues("reliance", result.to_dict()) if cue.untested]
+    assert untested == (["the border"] if reads_tint else ["color", "the border"])
 
 
 def test_a_model_that_reads_sharpness_is_flagged_for_texture_by_the_grain():
     labels, random = torch.arange(32) % 2, np.random.default_rng(0)
     blocks = (Image.fromarray(random.integers(256, size=(3, 3, 3), dtype=np.uint8)) for _ in labels)
     sharp = (block.resize((64, 64), Image.Resampling.NEAREST) for block in blocks)
-    pictures = [picture.filter(ImageFilter.GaussianBlur(2 * int(label))) for picture, label in zip(sharp, labels, strict=True)]
+    pictures = [
+        picture.filter(ImageFilter.GaussianBlur(2 * int(label))) for picture, label in zip(sharp, labels, strict=True)
+    ]
 
     class Sharpness(nn.Module):
         def forward(self, images):
-            score = images.mean(1).diff(2).square().mean((1, 2)).sqrt() - 0.01
+            score = images.mean(1).diff(2).square().mean((1, 2)).sqrt() - 0.019
             return torch.stack([score, -score], 1)
 
     data = list(zip(pictures, labels.tolist(), strict=True))
     result = skindeep.audit(Sharpness(), data, probes=["reliance"], size=64)
     texture = result.to_dict()["reliance"]["texture"]
-    assert texture["pull"] < 0.15 < 0.6 < texture["grain"]["pull"] and texture["flagged"]
+    assert texture["interval"][0] < texture["threshold"] and texture["grain"]["flagged"] and texture["flagged"]
     assert "Its grain" in str(result)

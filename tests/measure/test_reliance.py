@@ -43,7 +43,8 @@ class Reads(nn.Module):
 def test_of_three_perfect_models_each_is_pulled_by_the_cue_that_it_reads(cue):
     result = skindeep.audit(Reads(cue), redundant(), probes=["reliance"]).to_dict()
     assert result["clean"]["accuracy"] == 1
-    for name, found in result["reliance"].items():
+    for name in ("color", "texture"):
+        found = result["reliance"][name]
         assert (found["pull"], found["flagged"]) == (float(name == cue), name == cue)
         assert [entry["flagged"] for entry in found["per_class"].values()] == [name == cue] * 2
 

@@ -8,7 +8,7 @@ from skindeep.measure.probes.reliance.pairs import pull_of
 
 @dataclass(frozen=True)
 class Kind:
-    """A cue is flagged when the whole interval of its pull lies above the threshold. docs/shortcuts.md says why these."""
+    """A cue is flagged when the whole interval of its pull lies above the threshold. See docs/shortcuts.md."""
 
     key: str  # in audit.json and in conditions
     name: str  # as in "The model leans on color."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +16,16 @@ from skindeep.transforms.regions import Box
 
 _LONGEST_SIDE, _MOST_IMAGES, _CHUNK = 128, 500, 16
 _BY_CHANCE = 1e-5  # for one pixel
+_CLEAR = 8  # times a map's noise: a peak above this counts too
+_VIEWS = ("color", "detail", "contrast")
+_FAINTEST_IMPRINT, _ALONE = 0.03, 8  # its strength, and that over the strength of anything near
 _OUTLINE = 0.25  # a spot ends where it has fallen to this share of its peak
 
 
 class Spot(NamedTuple):
     box: Box
     strength: float  # the share of the variance at its peak that the class explains
-    rival: float  # the same for the highest point near it
+    is_imprinted: bool  # the same pixels recur there, and the classes differ in nothing near
 
 
 @dataclass(frozen=True)
@@ -44,14 +48,13 @@ class Differences:
         for label in np.unique(truth):
             own, of_class = positions[truth == label], torch.zeros(())
             for start in range(0, len(own), _CHUNK):
-                views = _views(
-                    F.avg_pool2d(to_float(pairs.sample.pixels[own[start : start + _CHUNK]]), shrink, ceil_mode=True)
-                )
+                images = to_float(pairs.sample.pixels[own[start : start + _CHUNK]])
+                views = _views(F.avg_pool2d(images, shrink, ceil_mode=True))
                 of_class, squares = of_class + views.sum(0), squares + views.square().sum(0)
             between, total = between + of_class.square() / len(own), total + of_class
         # A gray level of variance is added, so that rounding in a flat area explains nothing.
         explained, variance = ((sums - total.square() / count).sum(1) for sums in (between, squares))
-        shares = F.avg_pool2d(explained / (variance + count * 255**-2), 3, 1, 1, count_include_pad=False)
+        shares = _blurred(explained / (variance + count * 255**-2), 3)
         chance = betaincinv(max(1, classes - 1) / 2, max(1, count - classes) / 2, 1 - _BY_CHANCE)
         return cls(shares.numpy(), float(chance), pairs.size, shrink)
 
@@ -60,18 +63,21 @@ class Differences:
         from scipy import ndimage
 
         top, left = within.top // self.shrink, within.left // self.shrink
-        for shares in self.maps:
+        for view, shares in zip(_VIEWS, self.maps, strict=True):
             part = shares[top : -(-within.bottom // self.shrink), left : -(-within.right // self.shrink)]
             row, column = np.add(np.unravel_index(part.argmax(), part.shape), (top, left))
             peak, floor = float(part.max()), float(np.median(shares))
-            if peak <= self.chance:
+            noise = 1.5 * float(np.median(abs(shares - floor)))  # about a standard deviation
+            if peak <= min(self.chance, floor + _CLEAR * noise):
                 continue
             high = shares >= min(peak, floor + _OUTLINE * (peak - floor))
             # Near pieces are joined, as the letters of a word are.
             pieces, _ = ndimage.label(ndimage.maximum_filter(high, 1 + 2 * max(1, min(shares.shape) // 40)))
             places = np.argwhere(high & (pieces == pieces[row, column]))
             corners = np.concatenate([places.min(0), places.max(0) + 1]) * self.shrink
-            yield Spot(Box(*corners.tolist()).grown(0, *self.size), peak - floor, _rival(shares, places) - floor)
+            rival = _rival(shares, places) - floor - 2 * noise
+            is_imprinted = view != "contrast" and peak - floor > max(_FAINTEST_IMPRINT, _ALONE * rival)
+            yield Spot(Box(*corners.tolist()).grown(0, *self.size), peak - floor, is_imprinted)
 
 
 def _rival(shares: np.ndarray, places: np.ndarray) -> float:
@@ -83,5 +89,13 @@ def _rival(shares: np.ndarray, places: np.ndarray) -> float:
 
 def _views(images: Tensor) -> Tensor:
     """(N, 3, C, H, W). A faint mark shows in the detail, and one whose pattern varies in the contrast."""
-    detail = images - F.avg_pool2d(images, 5, 1, 2, count_include_pad=False)
-    return torch.stack([images - 0.5, detail, F.avg_pool2d(detail.abs(), 3, 1, 1, count_include_pad=False)], 1)
+    detail = images - _blurred(images, 5)
+    return torch.stack([images - 0.5, detail, _blurred(detail.abs(), 3)], 1)
+
+
+def _blurred(images: Tensor, side: int) -> Tensor:
+    """The mean over a square, by shifted sums, which on a CPU are faster than pooling."""
+    height, width = images.shape[-2:]
+    padded = F.pad(images, [side // 2] * 4, "replicate")
+    rows = reduce(torch.add, (padded[..., shift : shift + height, :] for shift in range(side)))
+    return reduce(torch.add, (rows[..., shift : shift + width] for shift in range(side))) / side**2

@@ -1,4 +1,4 @@
-"""Each image with two donors, one of its own class and one of another, and the trials that swap something between them."""
+"""Each image with a donor of its own class and one of another, and the trials that swap a cue between them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -15,7 +15,6 @@ from skindeep.transforms.regions import Box, swap_region
 CELLS = 6  # along each side of the map. A window is two by two, so no small mark is cut by all of them.
 _LARGEST_MARK, _LARGEST_BOX = 1 / 7, 1 / 6  # of the image
 _MARGIN = 1 / 20  # of the side, for the parts of a mark that all classes share
-_ALONE = 4  # times the strength of anything near
 _SURROUNDINGS = 1.5  # times the box's area
 
 
@@ -39,9 +38,9 @@ def find_patch(bench: Bench, searched: Pairs, pairs: Pairs) -> Patch:
     differences = Differences.among(pairs)
     near = list(differences.spots(best))
     spots = [*near, *differences.spots(Box(0, 0, height, width))]
-    # Digits and faces differ by class in fixed places too, but in several, and in the middle.
-    alone = [spot for spot in spots if _ALONE * spot.rival < spot.strength or not _is_central(spot.box, height, width)]
-    marks = _joined(alone, _LARGEST_MARK * height * width)
+    # Digits and faces differ by class in fixed places too, so in the middle that alone is not enough.
+    spots = [spot for spot in spots if spot.is_imprinted or not _is_central(spot.box, height, width)]
+    marks = _joined(spots, _LARGEST_MARK * height * width)
     if not marks:
         return Patch(best, pull_map, not near and not _is_central(best, height, width))
     strengths = {_with_margin(mark.box, height, width): mark.strength for mark in marks}

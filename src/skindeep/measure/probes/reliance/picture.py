@@ -9,7 +9,7 @@ from skindeep.transforms.color import luminance
 from skindeep.transforms.regions import Box
 
 _SIDE = 224
-_HEAT, _LINE = (0.84, 0.37, 0.0), (0.0, 0.45, 0.7)
+_HEAT, _LINE, _WHITE = (0.84, 0.37, 0.0), (0.0, 0.45, 0.7), (1.0, 1.0, 1.0)
 # The deepest shade stands for at least this pull, so that noise stays pale.
 LEAST_FULL_SCALE = 0.25
 
@@ -28,9 +28,8 @@ def boxed(image: Tensor, box: Box) -> Tensor:
     colored = image[None] if len(image) == 3 else luminance(image[None]).expand(-1, 3, -1, -1)
     picture = F.interpolate(colored, (height, width), mode="nearest-exact" if scale > 1 else "area")[0]
     outer = Box(*(round(edge * scale) for edge in box))
-    for color, inset in (((1.0, 1.0, 1.0), 0), (_LINE, 1), ((1.0, 1.0, 1.0), 3)):
-        line = outer.grown(-inset, height, width).mask(height, width) & ~outer.grown(-4, height, width).mask(
-            height, width
-        )
+    inside = outer.grown(-4, height, width).mask(height, width)
+    for color, inset in ((_WHITE, 0), (_LINE, 1), (_WHITE, 3)):
+        line = outer.grown(-inset, height, width).mask(height, width) & ~inside
         picture = torch.where(line, torch.tensor(color).view(3, 1, 1), picture)
     return picture

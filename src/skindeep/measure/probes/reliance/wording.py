@@ -1,4 +1,4 @@
-"""Each stored pull as a cue for the audit's first lines. Audits of format 1 have only the first keys of color and texture."""
+"""Each stored pull as a cue for the audit's first lines. Audits of format 1 lack the keys that are read by `get`."""
 
 from collections.abc import Iterator, Sequence
 
@@ -19,11 +19,13 @@ def cue_of(key: str, entry: Json) -> Cue:
         return Cue(kind.name, Estimate(), False, (), False, "", entry["trained_on"], reason, kind.scanned_as)
     grain, classes = entry.get("grain"), _flagged_classes(entry)
     is_found = entry["flagged"] or bool(classes)
-    # The first lines rank by pull, so texture goes by the swap that showed it.
-    strongest = grain if grain and grain["flagged"] and grain["pull"] > entry["pull"] else entry
+    # The first lines rank by pull, so a cue goes by the trial that showed it.
+    pulls = [pull_in(entry), *([pull_in(grain)] if grain and grain["flagged"] else [])]
+    if (tint := entry.get("tint")) and tint["flagged"]:
+        pulls.append(Estimate(tint["drop"], *tint["interval"]))
     return Cue(
         f"{kind.name} at the {place_of(entry['box'])}" if kind is PATCH and is_found else kind.name,
-        pull_in(strongest),
+        max(pulls, key=lambda pull: pull.value or 0),
         entry["flagged"],
         classes,
         is_undecided(entry) or (not entry["flagged"] and bool(grain and is_undecided(grain))),
@@ -68,19 +70,22 @@ def _flagged_classes(entry: Json) -> list[str]:
 
 
 def _evidence(kind: Kind, entry: Json, classes: list[str]) -> Iterator[str]:
-    if is_untested(entry):
+    if is_untested(entry) or entry.get("tint", {}).get("flagged"):
         yield f"The swap of {kind.name} changed only {entry['changed']:.0%} of the images, so its pull says nothing."
     elif kind is PATCH and is_object(entry) and not classes:
-        yield "No fixed patch stands out from its surroundings."
-    elif not entry.get("tint", {}).get("flagged"):
+        yield (
+            f"The strongest patch, at the {place_of(entry['box'])}, pulls by {points(entry['pull'])} points, but it "
+            "does not stand out from its surroundings as a mark would."
+        )
+    else:
         subject = f"The patch at the {place_of(entry['box'])}" if kind is PATCH else kind.name.capitalize()
         yield from _pulls(subject, kind.key, entry)
     if (grain := entry.get("grain")) and (grain["flagged"] or _flagged_classes(grain) or is_undecided(grain)):
         yield from _pulls("Its grain (sharpness, noise or compression, as a camera leaves them)", "grain", grain)
     if (tint := entry.get("tint")) and tint["drop"] is not None:
         yield (
-            f"{'The images are gray, but a' if tint['flagged'] else 'A'} {tint['hue']} tint of {LEVELS} in 255, the "
-            f"worst of six hues, lowers accuracy by {points(tint['drop'])} points (95% interval {span(tint['interval'])})."
+            f"A {tint['hue']} tint of {LEVELS} in 255, the worst of six hues, lowers accuracy by "
+            f"{points(tint['drop'])} points (95% interval {span(tint['interval'])})."
         )
     if classes:
         yield f"It is flagged for the class{'es' if len(classes) > 1 else ''} {listing(classes)}."
