@@ -1,6 +1,6 @@
 """What the probe stores under `reliance` in audit.json."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -22,6 +22,7 @@ from skindeep.measure.probes.reliance.cues import (
     Kind,
 )
 from skindeep.measure.probes.reliance.pairs import pull_of
+from skindeep.measure.statistics import Paired
 
 _ROOT = "reliance"
 
@@ -83,14 +84,19 @@ def _of_patch(path: Path, spec: str) -> Iterator[Figure]:
     yield Fact((*path, "map"), partial(noted, "map"), replace(SIGNED_SHARE, nested=True))
     yield Fact((*path, "pictures"), partial(noted, "pictures"), "")
     yield Fact((*path, "may_be_mark"), partial(noted, "may_be_mark"), SHARE)
-    yield _pull((*path, "surroundings"), f"{spec}/patch/surroundings")
+    yield from _follow_up((*path, "surroundings"), "pull", partial(pull_of, condition=f"{spec}/patch/surroundings"))
 
 
 def _of_tint(path: Path, spec: str) -> Iterator[Figure]:
-    measure = partial(scores.drop, condition=f"{spec}/tint")
-    yield Metric((*path, "drop"), measure, POINTS, direction=-1, bare=True, interval_key="interval")
+    yield from _follow_up(path, "drop", partial(scores.drop, condition=f"{spec}/tint"))
     yield Fact((*path, "flagged"), partial(_tint_is_flagged, spec=spec), SHARE)
     yield Fact((*path, "hue"), lambda seen: seen.notes[spec].get("hue"), "")
+
+
+def _follow_up(path: Path, name: str, measure: Callable[[Observations], Paired]) -> Iterator[Fact]:
+    """Most audits have no cause to run its trial, so audits are not compared on it."""
+    yield Fact((*path, name), lambda seen: measure(seen).value, SIGNED_SHARE)
+    yield Fact((*path, "interval"), lambda seen: measure(seen).estimate(seen.subjects).interval, [SIGNED_SHARE] * 2)
 
 
 def _tint_is_flagged(seen: Observations, spec: str) -> bool | None:
