@@ -6,6 +6,8 @@ from skindeep.core.messages import progress
 def test_a_log_that_is_no_terminal_gets_whole_lines_now_and_then(capsys):
     with progress("Quick", 5) as bar:
         bar.update(5)
+    with progress("Hidden", 5, hidden=True) as bar:
+        bar.update(5)
     with progress("Slow", 100) as bar:
         bar._time = itertools.count(bar.start_t).__next__  # a second for each look at the clock
         for _ in range(100):

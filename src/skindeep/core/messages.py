@@ -1,8 +1,9 @@
 """Progress bars and warnings, all on stderr."""
 
 import logging
+import math
+import re
 import sys
-import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -14,7 +15,7 @@ log = logging.getLogger("skindeep")
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a file's name cannot steer the terminal."""
-    return "".join(ascii(c)[1:-1] if c != "\n" and unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
 
 
 def warn(message: str) -> str:
@@ -45,7 +46,7 @@ def each_warning_once(never: Sequence[str] = ()) -> Iterator[None]:
 class _LogLines(tqdm):
     """Where stderr is no terminal, a whole line now and then, in place of a bar that is drawn over itself."""
 
-    disable: bool
+    delay: float
 
     def display(self, msg: str | None = None, pos: int | None = None) -> bool:
         if msg is None:
@@ -55,8 +56,8 @@ class _LogLines(tqdm):
     def close(self) -> None:
         if not self.disable and self.last_print_t >= self.start_t + self.delay:
             self.display()
-        self.disable = True
-        self._decr_instances(self)
+        self.delay = math.inf  # or tqdm would end a line that is ended already
+        super().close()
 
 
 def progress(title: str, total: int | None, unit: str = "image", done: int = 0, hidden: bool = False) -> tqdm:
