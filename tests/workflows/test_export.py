@@ -137,3 +137,11 @@ def test_an_export_that_answers_otherwise_is_not_written(tmp_path):
     with pytest.raises(skindeep.InputError, match="answers differently"):
         export(result.out, tmp_path / "out/model.pt2")
     assert not list((tmp_path / "out").iterdir())
+
+
+def test_logits_that_stay_between_zero_and_one_are_still_logits_in_an_export(tmp_path):
+    model = nn.Sequential(nn.Flatten(), nn.Tanh(), nn.Linear(12, 2))
+    model[2].weight.data, model[2].bias.data = torch.eye(2, 12) / 10, torch.tensor([0.2, 0.6])
+    opened = load_model(export(model, tmp_path / "model.pt2", size=2), ModelOptions(), torch.device("cpu"), tuple)
+    images = torch.rand(3, 3, 2, 2)
+    torch.testing.assert_close(opened(images), model(images))

@@ -52,6 +52,13 @@ class _PlainDict:
         return OrderedDict()
 
 
+class _PlainList:
+    """Stands in for a deque, since torch 2.11 fills only plain lists."""
+
+    def __new__(cls, *_: object) -> list[object]:  # type: ignore[misc]
+        return []
+
+
 class _Survey(pickle.Unpickler):
     """Lists the names in a pickle. It resolves none of them, so there is nothing real to call."""
 
@@ -79,7 +86,8 @@ def _stand_ins(file: IO[bytes]) -> list[tuple[type, str]]:
         for _ in range(4):  # the format before torch 1.6 has three pickles before the content
             _Survey(file, found).load()
     file.seek(0)
-    return [(_PlainDict if kind.takes_items else kind, name) for name, kind in found.items()]
+    stand_ins: dict[str, type] = {name: _PlainDict if kind.takes_items else kind for name, kind in found.items()}
+    return [(kind, name) for name, kind in (stand_ins | {"collections.deque": _PlainList}).items()]
 
 
 def _load(file: IO[bytes], path: Path) -> object:

@@ -229,6 +229,8 @@ def settled(name: str, loaded: Loaded, preprocess: Preprocess, device: torch.dev
         trial = classifier.normalize(torch.rand(3, *preprocess.shape, device=device))
         count = len(loaded.classes) if loaded.classes else None
         behavior, doubts = observe(loaded.network, trial, loaded.output, count, loaded.is_export)
+    if loaded.architecture.get("normalizes"):  # our own export, whose logits may never leave [0, 1]
+        behavior = replace(behavior, gives_probabilities=False)
     task = loaded.task or (
         "single-label" if behavior.is_softmax else "multi-label" if behavior.ends_in_sigmoids else None
     )
