@@ -6,12 +6,14 @@ import torch
 import skindeep
 from skindeep.learn import store
 from skindeep.learn.cuda_graph import Graphed
+from skindeep.learn.methods import METHODS
 from tests.learn.tiny import MODEL, UNGROUPED, make_loop, pictures, save_sites, short_spec, weights
 
 pytestmark = pytest.mark.gpu
 
 # Adam would blow rounding errors in near-zero gradients up to whole steps.
 SGD = {"optimizer": "sgd", "lr": 0.01, "schedule": "cosine", "steps": 10}
+GRAPHED = [name for name in UNGROUPED if METHODS[name].suits_graph]
 
 
 def recorded(loop):
@@ -44,7 +46,7 @@ def host_may_not_wait():
         torch.cuda.set_sync_debug_mode("default")
 
 
-@pytest.mark.parametrize("method", UNGROUPED)
+@pytest.mark.parametrize("method", GRAPHED)
 def test_a_recorded_graph_trains_as_eager_steps_do(gpu, method):
     eager, graphed = (
         make_loop("digits", device=gpu, method=short_spec(method), cuda_graph=flag, **SGD) for flag in (False, None)

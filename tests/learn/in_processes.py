@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 import skindeep
+from skindeep.core.hardware import seeded
 from skindeep.learn.ranks import joined
 from tests.learn.tiny import CPU, MODEL, make_loop, pictures, save_sites, short_spec, weights
 
@@ -39,6 +40,13 @@ def grouped(folder, ranks=None):
     return weights(loop.trainer.objective), loop.metrics[-1]
 
 
+def guided(ranks=None):
+    with seeded(0):
+        model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(768, 8), torch.nn.Linear(8, 3))
+    options = {"method": "skindeep", "careful": True, "steps": 4, "optimizer": "sgd", "lr": 0.01}
+    return weights(make_loop(model, ranks=ranks, unlabelled=VAL, **options).run())
+
+
 def resuming(ranks, folder):
     """Only the leader can see the checkpoint, as on machines that share no disk."""
     whole, stopped, resumed = (make_loop(ranks=ranks, method=short_spec("gud")) for _ in range(3))
@@ -62,4 +70,5 @@ if __name__ == "__main__":
         found = {method: gradients(method, ranks) for method in METHODS}
         found |= {"evaluation": evaluation(ranks), "resuming": resuming(ranks, folder), "reopening": reopening(folder)}
         found["grouped"] = grouped(folder, ranks)
+        found["guided"] = guided(ranks)
         torch.save(found, folder / f"{ranks.rank}.pt")

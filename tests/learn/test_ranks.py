@@ -10,7 +10,7 @@ import torch
 
 from skindeep import InputError
 from skindeep.learn.ranks import Ranks
-from tests.learn.in_processes import METHODS, VAL, gradients, grouped
+from tests.learn.in_processes import METHODS, VAL, gradients, grouped, guided
 from tests.learn.tiny import MODEL, make_loop, save_pictures
 
 
@@ -64,6 +64,12 @@ def test_group_dro_and_the_worst_group_are_those_of_one_process(processes, tmp_p
     for found, own in (process["grouped"] for process in processes):
         torch.testing.assert_close(found, expected)
         assert own["val_worst_group"] == entry["val_worst_group"] and own["loss"] == pytest.approx(entry["loss"], 1e-4)
+
+
+def test_a_careful_run_with_unlabelled_images_is_that_of_one_process(processes):
+    expected = guided()
+    for process in processes:
+        torch.testing.assert_close(process["guided"], expected, atol=1e-4, rtol=0)
 
 
 def test_torchrun_writes_one_run(tmp_path):

@@ -10,7 +10,7 @@ from pyarrow import parquet
 from torch import nn
 
 from skindeep.core.options import Columns, ModelOptions
-from skindeep.data.imageset import open_data
+from skindeep.data.imageset import open_data, open_unlabelled
 from skindeep.learn.methods import METHODS
 from skindeep.learn.ranks import Ranks
 from skindeep.workflows.train import Plan, prepare
@@ -67,7 +67,9 @@ def save_sites(path, count=48, seed=0):
     )
 
 
-def make_loop(model=MODEL, data=None, device=CPU, ranks=None, val=None, groups=(), **settings):
+def make_loop(
+    model=MODEL, data=None, device=CPU, ranks=None, val=None, groups=(), unlabelled=None, teacher=None, **settings
+):
     """A setting of None takes the product's default."""
     settings = {"steps": 8, "batch_size": 8, "precision": "fp32"} | settings
     settings = {key: value for key, value in settings.items() if value is not None}
@@ -78,6 +80,8 @@ def make_loop(model=MODEL, data=None, device=CPU, ranks=None, val=None, groups=(
         ModelOptions(),
         val and open_data(val),
         columns=Columns(groups),
+        unlabelled=unlabelled and open_unlabelled(unlabelled),
+        teacher=teacher,
     )
     return prepare(plan, device, ranks or Ranks())[0]
 

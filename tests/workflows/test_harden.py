@@ -7,10 +7,13 @@ from torch import nn
 
 import skindeep
 from skindeep.learn import loop
+from skindeep.learn.prescription import Prescription
 from skindeep.learn.trainer import Trainer
+from skindeep.workflows import harden_plans
 from tests.learn.tiny import weights
 
 MODEL = f"{__file__}:colorist"
+OLD_CURE = "cure:color=true,texture=true,gentle=false"
 
 
 def colorist():
@@ -73,7 +76,10 @@ def test_a_kept_cue_stays_and_the_failure_is_plain_and_the_control_gets_as_many_
     assert "Recommended: the model that you started with" in done.stdout
     cure, control = (json.loads((folder / "run.json").read_text()) for folder in (tmp_path, tmp_path / "control"))
     assert cure["views"] == 2 and "color=false" in cure["settings"]["method"]
-    assert control["settings"] == cure["settings"] | {"method": "erm", "batch_size": 2 * cure["settings"]["batch_size"]}
+    assert control["settings"] == cure["settings"] | {
+        "method": "trivialaugment",
+        "batch_size": 2 * cure["settings"]["batch_size"],
+    }
 
 
 def test_without_shifts_only_untrained_probes_are_evidence_and_a_tenth_is_held_out(files):
@@ -106,7 +112,7 @@ def test_a_stopped_run_resumes_to_the_same_result(hardened, files, tmp_path, mon
     ("options", "message"),
     [
         ({"keep": ["colour"]}, "color"),
-        ({"keep": ["color,texture"]}, "nothing is left to cure"),
+        ({"keep": ["color,texture,border,patch,background"]}, "nothing is left to cure"),
         ({"require": "beat_contrl>=1"}, "Did you mean 'beat_control'"),
         ({"require": "clean_cost.high<=2"}, "can never fail"),
         ({"config": {"method": "erm"}}, "chooses the method itself"),
@@ -115,6 +121,39 @@ def test_a_stopped_run_resumes_to_the_same_result(hardened, files, tmp_path, mon
 def test_bad_input_names_its_fault(files, options, message):
     with pytest.raises(skindeep.InputError, match=message):
         harden(files, **options)
+
+
+def test_the_time_is_announced_and_a_shift_that_the_cure_saw_is_named(files, tmp_path, cli):
+    flags = ["--val", files[1], "--shift", f"reversed={files[2]}", "--steps", 3, "--unlabelled", files[2]]
+    done = cli("harden", MODEL, files[0], "--out", tmp_path, *flags)
+    assert "two fine-tunings will take" in done.stderr and "saw images of reversed as --unlabelled" in done.stdout
+    assert json.loads((tmp_path / "harden.json").read_text())["cure"]["shifts_not_held_out"] == ["reversed"]
+    assert json.loads((tmp_path / "control/run.json").read_text())["unlabelled"] is None
+
+
+def test_a_group_is_drawn_evenly_which_cures_a_kept_cue_that_marks_it(files, tmp_path):
+    usual, rare = np.load(files[0]), np.load(files[2])
+    arrays = {key: np.concatenate([usual[key], rare[key][:4]]) for key in ("images", "labels")}
+    np.savez(tmp_path / "a.npz", **arrays, site=np.arange(84) // 80)
+    data = f"{tmp_path}/a.npz#label=labels"
+    content = harden([data, data, files[2]], groups=["site"], keep=["color"], steps=40).to_dict()
+    before, control, after = (
+        content[name]["shifts"]["reversed"]["accuracy"] for name in ("before", "control", "after")
+    )
+    assert before == 0 and control < 0.5 and after > 0.9
+
+
+def test_a_folder_of_the_first_release_keeps_its_cure_and_its_plain_control(files, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(harden_plans, "prescribe", lambda *_: Prescription(OLD_CURE, [], False, "erm"))
+        first = harden(files, out=tmp_path, steps=2)
+    for path in (tmp_path / "run.json", tmp_path / "control/run.json"):
+        run = json.loads(path.read_text())
+        del run["settings"]["careful"]
+        path.write_text(json.dumps(run))
+    again = harden(files, out=tmp_path, steps=2)
+    assert (again.to_dict()["cure"]["method"], again.to_dict()["cure"]["control"]) == (OLD_CURE, "erm")
+    assert torch.equal(weights(again.model), weights(first.model))
 
 
 def test_one_class_and_torchrun_are_refused_before_any_work(files, monkeypatch):

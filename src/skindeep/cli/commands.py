@@ -132,7 +132,10 @@ def harden(
         str | None, Option(metavar="DATA", help="The images to audit on. By default a tenth of DATA is held out.")
     ] = None,
     shifts: o.Shifts = None,
-    keep: Annotated[list[str] | None, Option(metavar="CUE", help="A cue to leave alone: color or texture.")] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="CUE", help="A cue to leave alone: color, texture, border, patch or background."),
+    ] = None,
     limit: o.Limit = None,
     rules: o.Rules = None,
     *,

@@ -72,6 +72,10 @@ _FLAGS = {
     "epochs": _flag(float | None, "N", "The number of passes over the data."),
     "lr": _flag(float | None, "RATE", "The learning rate."),
     "config": _flag(Path | None, "FILE.toml", "Further training settings. Flags win over it."),
+    "unlabelled": _flag(str | None, "DATA", "Images from where the model will work. A flat folder will do."),
+    "teacher": _flag(
+        str | None, "MODEL", "A pretrained backbone that guides the training, and is no part of the result."
+    ),
     "weights": _flag(Path | None, "FILE", "A state dict or safetensors file; FILE#key=NAME picks one.", _MODEL),
     "size": Size,
     "resize": _flag(int | None, "N", "Resize the shorter side to this, then crop the center.", _MODEL),

@@ -51,6 +51,8 @@ class TrainingOptions(Computing):
     epochs: float | None = None
     lr: float | None = None
     config: Config | None = None
+    unlabelled: object = None  # a DATA
+    teacher: "PathLike | torch.nn.Module | None" = None
 
 
 @dataclass(frozen=True)

@@ -129,10 +129,21 @@ def open_data(data: Data, finding: str | None = None) -> ImageSet:
     return ImageSet(name, source, source.choose(rows, slice(None), finding))
 
 
-def _open_spec(spec: str, finding: str | None) -> ImageSet:
+def open_unlabelled(data: Data) -> ImageSet:
+    """Images that need no labels. Any that they have stay unread."""
+    if isinstance(data, str | os.PathLike):
+        return _open_spec(os.fspath(data), None, labelled=False)
+    if isinstance(data, ImageSet):
+        source = copy(data.source)
+        return replace(data, source=source, rows=source.choose_unlabelled(data.rows))
+    source, rows = read_object(data)
+    return ImageSet(type(data).__name__, source, source.choose_unlabelled(rows))
+
+
+def _open_spec(spec: str, finding: str | None, labelled: bool = True) -> ImageSet:
     location, options = split_options(spec)
     choices = Choices(options.pop("image", None), options.pop("label", None), options.get("root"), options.get("mask"))
-    source = _open_source(location, choices)
+    source = _open_source(location, choices._replace(labelled=labelled))
     require(source.count, f"{spec} holds no images.")
 
     # These choose rows instead, where the table has such a column with such a value.
@@ -144,7 +155,8 @@ def _open_spec(spec: str, finding: str | None) -> ImageSet:
     white = convert(options.pop("max", None), float | None, "#max=")
     span = _parse_span(options.pop("rows", ":"))
     filters = {name: wanted for name, wanted in options.items() if name not in own}
-    rows = source.choose(_filtered(source, filters), span, finding)
+    rows = _filtered(source, filters)
+    rows = source.choose(rows, span, finding) if labelled else source.choose_unlabelled(rows[span])
     require(len(rows), f"{spec} selects no images: there are {source.count:,} in all.")
 
     if black is not None:

@@ -9,8 +9,8 @@ from skindeep.models.classifier import Classifier
 from skindeep.models.layers import batch_norms
 
 
-def frozen_norms(classifier: Classifier) -> list[str]:
-    """The names of the BatchNorm layers that the user froze, in any of the usual ways."""
+def frozen_norms(classifier: Classifier, every: bool = False) -> list[str]:
+    """The names of the BatchNorm layers that the user froze, in any of the usual ways, or of `every` one."""
     network, frozen = classifier.network, []
     norms = set(batch_norms(network))
     network.train()  # a network may keep some in evaluation mode here
@@ -18,7 +18,7 @@ def frozen_norms(classifier: Classifier) -> list[str]:
         if layer in norms:
             learns = [weight.requires_grad for weight in layer.parameters()]
             is_fixed = layer.momentum == 0 or (learns and not any(learns))
-            if is_fixed or not layer.training or name in classifier.left_in_eval:
+            if every or is_fixed or not layer.training or name in classifier.left_in_eval:
                 frozen.append(name)
     network.eval()
     return frozen

@@ -7,14 +7,19 @@ from skindeep.core.errors import InputError
 from skindeep.core.hardware import autocast
 from skindeep.data.reader import to_float
 from skindeep.learn.cells import Cells
+from skindeep.learn.guidance import Guidance
+from skindeep.learn.guides import Guides
+from skindeep.learn.head import pooled
 from skindeep.learn.methods.base import Context, TrainingSize
 from skindeep.learn.methods.recipe import Recipe
 from skindeep.learn.ranks import Ranks
 from skindeep.learn.settings import Settings
+from skindeep.learn.store import Store
 from skindeep.measure.observations import CLEAN
 from skindeep.measure.probes import parse_probes
 from skindeep.measure.probes.filter import Filter
 from skindeep.models.classifier import Classifier
+from skindeep.models.layers import listening
 from skindeep.transforms import geometry
 from skindeep.transforms.base import Draws
 from skindeep.transforms.fourier import apply_mask
@@ -37,13 +42,22 @@ class Objective(nn.Module):
     cells: Tensor
 
     def __init__(
-        self, classifier: Classifier, recipe: Recipe, settings: Settings, cells: Cells, precision: str, ranks: Ranks
+        self,
+        classifier: Classifier,
+        recipe: Recipe,
+        settings: Settings,
+        store: Store,
+        cells: Cells,
+        precision: str,
+        ranks: Ranks,
+        guides: Guides,
     ) -> None:
         super().__init__()
         self.classifier, self.recipe, self.settings = classifier, recipe, settings
         self.images, self.precision, self.ranks = len(cells.of_image), precision, ranks
         device, (channels, height, width) = classifier.mean.device, classifier.preprocess.shape
-        self.generator = torch.Generator(device)
+        self.store, self.generator = store, torch.Generator(device)
+        self.guidance = Guidance(guides, store, classifier.outputs, settings.length, precision) if guides else None
         extras = [method.attach(classifier, TrainingSize(self.images, len(cells))) for method in recipe.methods]
         self.extras = nn.ModuleList(filter(None, extras)).to(device)
         self.register_buffer("cells", torch.from_numpy(cells.of_image).to(device), persistent=False)
@@ -62,14 +76,31 @@ class Objective(nn.Module):
         return self.classifier.normalize(images)
 
     def forward(self, pixels: Tensor, labels: Tensor, indices: Tensor) -> Tensor:
+        """Unlabelled images come last, and have no entry in `labels`."""
         draws = Draws(len(pixels), pixels.device, self.generator, self.ranks.rank, self.ranks.world)
-        inputs, settings = self.inputs(pixels, indices), self.settings
+        inputs, context = self.staged(pixels, indices, draws)
+        guidance = self.guidance
+        if guidance is None:
+            return self.recipe.loss(inputs, labels, context)
+        targets = guidance.targets(labels, indices)
+        with listening(self.classifier.head, to_input=True) as heard:
+            loss = self.recipe.loss(inputs, targets.argmax(1), context._replace(targets=targets))
+        if guidance.guides.teacher is None:
+            return loss
+        return loss + guidance.disagreement(pooled(heard[-1], self.classifier), indices)
+
+    def staged(self, pixels: Tensor, indices: Tensor, draws: Draws) -> tuple[Tensor, Context]:
+        """The images from which views are made."""
+        settings, objects = self.settings, self.store.masks(indices)
+        if objects is not None:  # an unlabelled image has no mask, and stays whole
+            objects |= (indices >= self.images * max(1, len(settings.filters))).view(-1, 1, 1, 1)
+        cells = self.cells.index_select(0, indices % self.images) if self.recipe.needs_groups else None
+        context = Context(self.classifier, draws, autocast(pixels.device, self.precision), cells, self.ranks, objects)
+        inputs = self.recipe.restage(self.inputs(pixels, indices), context)
         if settings.crop < 1:
             inputs = geometry.resized_crop(inputs, settings.crop, draws)
         if settings.shift:
             inputs = geometry.shift(inputs, settings.shift, draws)
         if settings.flip:
             inputs = geometry.flip(inputs, draws)
-        cells = self.cells.index_select(0, indices % self.images) if self.recipe.needs_groups else None
-        context = Context(self.classifier, draws, autocast(pixels.device, self.precision), cells, self.ranks)
-        return self.recipe.loss(inputs, labels, context)
+        return inputs, context

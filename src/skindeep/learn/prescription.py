@@ -1,48 +1,169 @@
-"""Choosing a cure from an audit's findings."""
+"""Choosing a cure from an audit's findings, and the settings that suit it."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
-from torch import nn
-
 from skindeep.core.folders import Json
-from skindeep.measure.probes.reliance import SWAPS
+from skindeep.display.wording import listing
+from skindeep.learn.findings import Finding, curable, findings_of
+from skindeep.learn.methods.cure import Cure
+from skindeep.learn.settings import count_weights
+from skindeep.models.classifier import Classifier
 
-CUES = tuple(SWAPS)
-STEPS = 1500
 # From this pull on, the cue does most of the model's work. Below it, the cue is one piece of evidence among others.
 _DOMINANT = 0.35
+# Color and texture are real evidence in most photographs, and pull a sound pretrained model by more than that.
+_OVERWHELMING = 0.7
 _HIGHEST_RATE = 3e-3
+_UNEVEN = 3  # the largest class over the smallest
+_PLACES = ("border", "patch", "background")
+_EFFECTS = {
+    "color": "the color of another",
+    "texture": "the texture of another",
+    "cast": "another's cast, brightness and contrast",
+    "grain": "another's sharpness, noise and compression",
+    "border": "another border",
+    "background": "another background",
+    "patch": "that patch from another",
+    "light": "other light",
+    "tint": "a random tint",
+    "focus": "another focus",
+    "resurface": "a random surface",
+}
+
+
+@dataclass(frozen=True)
+class Situation:
+    """The model and its training data."""
+
+    pretrained: bool = False
+    gray: bool = False
+    masks: bool = False
+    groups: tuple[str, ...] = ()
+    uneven: bool = False
 
 
 class Prescription(NamedTuple):
     method: str
     reasons: list[str]
     gentle: bool
+    control: str = "trivialaugment"
 
 
-def fine_tuning(model: nn.Module, side: int, gentle: bool) -> dict[str, float]:
-    """A small network must relearn its features to drop a shortcut, at a rate that would wreck a large one."""
-    size = sum(weight.numel() for weight in model.parameters())
-    rate = min(_HIGHEST_RATE, max(1, size) ** -0.5) / (2 if gentle else 1)
-    settings = {"batch_size": 64, "lr": float(f"{rate:.1g}"), "shift": side // (8 if gentle else 16)}
+def is_uneven(labels: Iterable[object]) -> bool:
+    sizes = Counter(labels).values()
+    return max(sizes) >= _UNEVEN * min(sizes)
+
+
+def fine_tuning(model: Classifier, gentle: bool, pretrained: bool) -> dict[str, float]:
+    if pretrained:
+        return {"careful": True, "steps": 850, "batch_size": 32, "crop": 0.35}  # 29,920 views, with those for the head
+    # A small network must relearn its features to drop a shortcut, at a rate that would wreck a large one.
+    rate = min(_HIGHEST_RATE, max(1, count_weights(model)) ** -0.5) / (2 if gentle else 1)
+    shift = min(model.preprocess.size) // (8 if gentle else 16)
+    settings = {"steps": 1500, "batch_size": 64, "lr": float(f"{rate:.1g}"), "shift": shift}
     # Going part of the way back wins back clean accuracy, but would bring a strong shortcut back too.
     return settings | {"keep_start": 0.3} if gentle else settings
 
 
-def prescribe(audit: Json, keep: Collection[str]) -> Prescription:
-    """Treat each flagged cue that is not kept. With none, fall back on the mildest change that `keep` allows."""
-    curable = {cue: found for cue, found in audit["reliance"].items() if cue in CUES and cue not in keep}
-    pulls = {cue: found["pull"] for cue, found in curable.items() if found["flagged"]}
-    treated = list(pulls) or ["color" if "texture" in keep else "texture"]
-    gentle = max(pulls.values(), default=0) < _DOMINANT
-    reasons = [f"{cue.capitalize()} pulls by {100 * pull:.0f} points." for cue, pull in pulls.items()]
-    cues = " and ".join(treated)
-    treatment = (
-        f"So the model learns to give one answer for an image and for a copy with other {cues}."
-        if gentle
-        else f"So each training image gets the {cues} of another."
+def prescribe(audit: Json, scan: Json | None, keep: Collection[str], situation: Situation) -> Prescription:
+    found = findings_of(audit, scan)
+    found = curable(found if situation.pretrained else _leading(found), keep)
+    cure = (_for_pretrained if situation.pretrained else _for_small)(found, keep, situation)
+    reasons = [finding.reason for finding in found.values()] or ["No cue that may be changed is flagged."]
+    reasons.append(_treatment(cure))
+    if "background" in found and not situation.masks:
+        reasons.append("DATA has no masks, so the border stands in for the background.")
+    evens_classes = situation.pretrained and situation.uneven
+    if situation.groups:
+        reasons.append(f"Each pair of a class and a {listing(situation.groups)} is drawn equally often.")
+    elif evens_classes:
+        reasons.append("The classes differ in size, so the cure and the control draw each equally often.")
+    method = _spec(cure) + "+balanced" * bool(situation.groups or evens_classes)
+    return Prescription(method, reasons, cure.gentle, "trivialaugment" + "+balanced" * evens_classes)
+
+
+def as_first_released(audit: Json, keep: Collection[str], cure: Cure) -> Prescription:
+    """For a folder whose cure is already chosen."""
+    found = curable(findings_of(audit, None), keep)
+    reasons = [found[cue].reason for cue in ("color", "texture") if cue in found and found[cue].overall]
+    reasons = reasons or ["No cue that may be changed is flagged."]
+    return Prescription(_spec(cure), [*reasons, _treatment(cure)], cure.gentle, "erm")
+
+
+def _leading(found: Mapping[str, Finding]) -> dict[str, Finding]:
+    """A small network pays dearly for each change, and one shortcut shows in several swaps."""
+    overall = {cue: finding for cue, finding in found.items() if finding.overall}
+    chosen = overall or {
+        cue: finding for cue, finding in found.items() if finding.strongest >= _DOMINANT or not finding.strongest
+    }
+    surface = max((chosen[cue].pull for cue in ("color", "texture") if cue in chosen), default=0)
+    return {cue: finding for cue, finding in chosen.items() if cue not in _PLACES or finding.pull >= surface}
+
+
+def _by_place(found: Mapping[str, Finding], situation: Situation) -> Cure:
+    def share(*cues: str) -> float:
+        """Untouched images protect clean accuracy, but would keep teaching a strong shortcut."""
+        pulls = [found[cue].strongest for cue in cues if cue in found]
+        return 0 if not pulls else 1 if max(pulls) >= _DOMINANT else 0.75
+
+    return Cure(
+        color=False,
+        texture=False,
+        patch=tuple(round(edge, 3) for edge in found["patch"].box) if "patch" in found else (),
+        border=share("border") if situation.masks else share("border", "background"),
+        background=share("background", "border") if situation.masks else 0,
+        grain=share("grain"),
+        light=True,
     )
-    switches = {cue: cue in treated for cue in CUES} | {"gentle": gentle}
-    method = "cure:" + ",".join(f"{key}={str(value).lower()}" for key, value in switches.items())
-    return Prescription(method, [*(reasons or ["No cue that may be changed is flagged."]), treatment], gentle)
+
+
+def _for_small(found: Mapping[str, Finding], keep: Collection[str], situation: Situation) -> Cure:
+    """With no finding, the mildest change that `keep` allows."""
+    treated = [cue for cue in ("color", "texture") if cue in found]
+    if not found:
+        treated = [cue for cue in ("texture", "color") if cue not in keep][:1]
+    gentle = bool(treated) and max((finding.pull for finding in found.values()), default=0) < _DOMINANT
+    switches = {"color": "color" in treated, "texture": "texture" in treated, "tint": "tint" in found}
+    return replace(_by_place(found, situation), **switches, gentle=gentle, light=not (found or treated))  # type: ignore[arg-type]
+
+
+def _for_pretrained(found: Mapping[str, Finding], keep: Collection[str], situation: Situation) -> Cure:
+    color, texture = (found[cue].pull if cue in found else 0 for cue in ("color", "texture"))
+    may_color, may_texture = "color" not in keep, "texture" not in keep
+    return replace(
+        _by_place(found, situation),
+        color=color >= _OVERWHELMING,
+        texture=texture >= _OVERWHELMING,
+        cast=0 if not may_color else 1 if color >= _DOMINANT else 0.5 if "color" in found else 0.25,
+        tint=may_color and (not situation.gray or "tint" in found or "color" in found),
+        focus=may_texture,
+        resurface=0.2 * (may_color and may_texture),
+    )
+
+
+def _spec(cure: Cure) -> str:
+    def text(value: bool | float | tuple[float, ...]) -> str:
+        if isinstance(value, tuple):
+            return "-".join(map(text, value))
+        return str(value).lower() if isinstance(value, bool) else f"{value:g}"
+
+    values = {key.name: getattr(cure, key.name) for key in fields(cure)}
+    shown = {key: value for key, value in values.items() if value or key in ("color", "texture", "gentle")}
+    return "cure:" + ",".join(f"{key}={text(value)}" for key, value in shown.items())
+
+
+def _treatment(cure: Cure) -> str:
+    values = {key: getattr(cure, key) for key in _EFFECTS if getattr(cure, key)}
+    if values.keys() <= {"color", "texture"}:
+        cues = " and ".join(values)
+        if cure.gentle:
+            return f"So the model learns to give one answer for an image and for a copy with other {cues}."
+        return f"So each training image gets the {cues} of another."
+    effects = [
+        _EFFECTS[key] + (f" ({value:.0%} of them)" if isinstance(value, float) and value < 1 else "")
+        for key, value in values.items()
+    ]
+    return f"So training images get {listing(effects, len(effects))}."

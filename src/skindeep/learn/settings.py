@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from torch import nn
+
 from skindeep.core.errors import require
 from skindeep.core.hardware import check_seed
 from skindeep.core.preprocess import MAX_SIDE
@@ -16,6 +18,7 @@ MAX_STEPS = 100_000_000
 MAX_BATCH = 1 << 20  # images
 MAX_BATCH_VALUES = 1 << 31  # in all views of one process's images
 _MAX_MILESTONES = 30
+_PRETRAINED_WEIGHTS = 500_000
 UNTRAINED_RATE, TRAINED_RATE = 1e-3, 1e-4
 # Xu et al.'s protocol for the `digits` network.
 DIGITS_PROTOCOL = {"optimizer": "adam", "lr": 1e-4, "weight_decay": 0.0, "schedule": "constant", "warmup": 0}
@@ -47,6 +50,10 @@ class Settings:
     recalibrate: bool = False
     val_every: int | None = None
     cuda_graph: bool | None = None
+    # None, not False, where they are off: a folder from before these keys must match the same request.
+    careful: bool | None = None  # keep BatchNorm's statistics and the first layer, and by default fit the head first
+    fit_head: bool | None = None
+    teacher_size: int | None = None
 
     def __post_init__(self) -> None:
         for key in ("steps", "epochs", "batch_size", "lr", "val_every", "warmup_lr", "crop"):
@@ -58,6 +65,7 @@ class Settings:
         require_within(self, 1e-37, 1e37, "lr", "warmup_lr")  # what float32 holds
         require_within(self, 0, 1_000_000, "weight_decay")
         require_within(self, 0, MAX_SIDE, "shift")
+        require_within(self, 1, MAX_SIDE, "teacher_size")
         require_within(self, 0, 1, "momentum", "crop", "average", "keep_start")
         require(len(self.milestones) <= _MAX_MILESTONES, f"There may be at most {_MAX_MILESTONES} milestones.")
         require(all(0 < share < 1 for share in self.milestones), "milestones are shares of the run, between 0 and 1.")
@@ -67,6 +75,11 @@ class Settings:
     @property
     def length(self) -> int:
         return self.steps or 0
+
+    def head_steps(self, images: int) -> int:
+        """How many batches the head is fitted on: a tenth of the run, within limits."""
+        fewest, most = (math.ceil(count / self.batch_size) for count in (min(images, 256), 16_384))
+        return min(most, max(fewest, self.length // 10)) if self.fit_head else 0
 
     def rate(self, step: int) -> float:
         warmup = self.warmup or 0
@@ -86,8 +99,34 @@ def _is_untrained_digits(classifier: Classifier) -> bool:
     return classifier.architecture.get("name") == "digits" and not classifier.trained
 
 
-def _model_defaults(recipe: Recipe, classifier: Classifier) -> tuple[Mapping[str, object], str]:
+def count_weights(model: nn.Module) -> int:
+    return sum(weight.numel() for weight in model.parameters())
+
+
+def is_pretrained(classifier: Classifier) -> bool:
+    """Whether its features are worth keeping. A small network, or one for tiny images, does better to relearn them."""
+    is_large = count_weights(classifier) >= _PRETRAINED_WEIGHTS and max(classifier.preprocess.size) > 32
+    return classifier.trained and is_large
+
+
+def is_careful(given: Mapping[str, object], recipe: Recipe, classifier: Classifier) -> bool:
+    return bool(given.get("careful", recipe.careful_if_pretrained and is_pretrained(classifier)))
+
+
+def _careful_defaults(classifier: Classifier) -> dict[str, object]:
+    rate = min(TRAINED_RATE, max(1, count_weights(classifier)) ** -0.5 / 3)
+    return {"careful": True, "fit_head": True, "lr": float(f"{rate:.1g}"), "average": 0.2}
+
+
+def _model_defaults(
+    given: Mapping[str, object], recipe: Recipe, classifier: Classifier
+) -> tuple[Mapping[str, object], str]:
     """Also says why the learning rate is what it is."""
+    if is_careful(given, recipe, classifier):
+        require(
+            classifier.trained, "careful = true keeps what a model has learned, and this one is untrained. Drop it."
+        )
+        return _careful_defaults(classifier), "the default for pretrained weights of this number"
     if classifier.trained:
         return {"lr": TRAINED_RATE}, "the default for trained weights"
     if _is_untrained_digits(classifier) and not recipe.has_own_optimizer:
@@ -96,12 +135,12 @@ def _model_defaults(recipe: Recipe, classifier: Classifier) -> tuple[Mapping[str
 
 
 def rate_reason(given: Mapping[str, object], recipe: Recipe, classifier: Classifier) -> str:
-    return "as given" if "lr" in given else _model_defaults(recipe, classifier)[1]
+    return "as given" if "lr" in given else _model_defaults(given, recipe, classifier)[1]
 
 
 def resolve_settings(given: Mapping[str, object], recipe: Recipe, classifier: Classifier, images: int) -> Settings:
     """Fill in what was not given, from the method and the model, and turn epochs into steps."""
-    defaults = dict(_model_defaults(recipe, classifier)[0])
+    defaults = dict(_model_defaults(given, recipe, classifier)[0])
     if "steps" not in given and "epochs" not in given:
         defaults |= {"steps": 10_000} if _is_untrained_digits(classifier) else {"epochs": 10}
     settings = check_settings({**defaults, **recipe.defaults, **given})
@@ -114,6 +153,8 @@ def resolve_settings(given: Mapping[str, object], recipe: Recipe, classifier: Cl
         settings = replace(settings, steps=steps)
     return replace(
         settings,
+        careful=settings.careful or None,
+        fit_head=settings.fit_head or None,
         warmup=settings.length // 20 if settings.warmup is None else settings.warmup,
         val_every=settings.val_every or math.ceil(settings.length / 10),
     )

@@ -1,5 +1,6 @@
 """Training images, ready to be fetched in any order: on the device if they are few, or else decoded anew."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -22,15 +23,18 @@ _INDICES_AHEAD = 1 << 16
 class Store:
     """Reads everything once when made, to find unreadable images and to take a fingerprint."""
 
-    def __init__(self, parts: Sequence[ImageSet], preprocess: Preprocess, device: torch.device) -> None:
+    def __init__(
+        self, parts: Sequence[ImageSet], preprocess: Preprocess, device: torch.device, with_masks: bool = False
+    ) -> None:
         self.preprocess, self.device = preprocess, device
-        self.readers = [Reader(part, preprocess) for part in parts]
+        self.readers = [Reader(part, preprocess, with_masks) for part in parts]
         total, filled = sum(map(len, parts)), 0
         held: Tensor | None = None
-        fits = True
+        fits, masks = True, []
         with seeded(0):  # a Dataset may draw random numbers as it is read
             for batch in (batch for reader in self.readers for batch in reader.batches(64, "Reading", ahead=1)):
                 pixels = batch.pixels.permute(0, 2, 3, 1)
+                masks += [] if batch.masks is None else [np.packbits(batch.masks.numpy(), axis=-1)]
                 fits = fits and total * math.prod(preprocess.shape) * pixels.element_size() <= HOLD_BYTES
                 if not fits:
                     held = None
@@ -41,9 +45,10 @@ class Store:
                 held[filled : filled + len(pixels)] = pixels
                 filled += len(pixels)
         self.held = None if held is None else held[:filled].to(device)
+        self._masks = np.concatenate(masks) if masks else None
         self.labels = [label for reader in self.readers for label in reader.labels]
         self.digests = [digest for reader in self.readers for digest in reader.digests]
-        self.truth = torch.empty(0, dtype=torch.long)  # set once the model's classes are known
+        self.truth = torch.zeros(len(self), dtype=torch.long, device=device)  # set once the model's classes are known
         if self.held is None:
             sources = [reader.images.source.seekable(np.array(reader.rows)) for reader in self.readers]
             self._places = [
@@ -63,7 +68,14 @@ class Store:
             "images": len(self),
             "skipped": [entry for reader in self.readers for entry in reader.skipped],
             "fingerprint": fingerprint(self.digests, self.labels),
-        }
+        } | ({} if self._masks is None else {"masks": hashlib.sha256(self._masks.data).hexdigest()[:32]})
+
+    def masks(self, indices: Tensor) -> Tensor | None:
+        """(N, 1, H, W), true on the object."""
+        if self._masks is None:
+            return None
+        bits = self._masks[indices.cpu().numpy() % len(self)]
+        return torch.from_numpy(np.unpackbits(bits, -1, self.preprocess.size[1])).to(self.device, torch.bool)
 
     def fetch(self, requests: Iterable[np.ndarray]) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """For each array of indices: the pixels, the labels and the indices, on the device.

@@ -4,7 +4,8 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from itertools import islice
+from functools import partial
+from itertools import islice, pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,10 +13,14 @@ import torch
 from torch import Tensor, nn
 
 from skindeep.core.errors import require
-from skindeep.core.hardware import derive_seed, seed_globally, seeded
+from skindeep.core.hardware import autocast, derive_seed, seed_globally, seeded
+from skindeep.core.messages import progress
+from skindeep.data.reader import to_float
 from skindeep.learn.batch_norm import frozen_norms, recalibrate
 from skindeep.learn.cells import Cells
 from skindeep.learn.cuda_graph import Graphed
+from skindeep.learn.guides import Guides
+from skindeep.learn.head import fit_head
 from skindeep.learn.methods.recipe import Recipe
 from skindeep.learn.objective import Objective
 from skindeep.learn.ranks import Ranks
@@ -23,8 +28,11 @@ from skindeep.learn.sampling import EvenSampler, batch_indices
 from skindeep.learn.settings import MAX_BATCH_VALUES, Settings
 from skindeep.learn.store import Store
 from skindeep.models.classifier import Classifier
+from skindeep.models.layers import batch_norms, first_convolution
+from skindeep.transforms.base import Draws
 
 _RECALIBRATION_IMAGES = 2048
+_UNLABELLED_ONE_IN = 4
 # A momentum this small moves no weight, and at a decay of 0.9 cannot become subnormal before the next sweep.
 _FADED, _SWEEP_EVERY = 1e-25, 100
 State = dict[str, Tensor | dict[str, object]]
@@ -45,10 +53,15 @@ class Trainer:
         cells: Cells,
         precision: str,
         ranks: Ranks,
+        guides: Guides,
     ) -> None:
         require(
             settings.batch_size % ranks.world == 0,
             f"--batch-size counts the images of all processes, so it must be a multiple of {ranks.world}.",
+        )
+        require(
+            not guides or settings.batch_size >= 2 * ranks.world,
+            "--unlabelled and --teacher need a --batch-size of at least 2 for each process.",
         )
         most = MAX_BATCH_VALUES // (recipe.views.count * math.prod(classifier.preprocess.shape)) * ranks.world
         require(
@@ -56,11 +69,14 @@ class Trainer:
             f"With this method and size of image, --batch-size may be at most {most:,}, found {settings.batch_size:,}.",
         )
         self.classifier, self.settings, self.store, self.ranks = classifier, settings, store, ranks
-        self.device, self.step = store.device, 0
-        self.cells, self.frozen = cells, frozen_norms(classifier)
+        self.device, self.step, self.guides = store.device, 0, guides
+        self.cells, self.frozen = cells, frozen_norms(classifier, every=bool(settings.careful))
         self._sample = EvenSampler(cells.of_image) if recipe.samples_evenly else batch_indices
         with seeded(derive_seed(settings.seed, "methods"), self.device):
-            self.objective = Objective(classifier, recipe, settings, cells, precision, ranks)
+            self.objective = Objective(classifier, recipe, settings, store, cells, precision, ranks, guides)
+        self._kept = _first_weights(classifier) if settings.careful else []
+        for name in self._kept:
+            classifier.network.get_parameter(name).requires_grad = False
         self._weights = [weight for weight in self.objective.parameters() if weight.requires_grad]
         require(self._weights, f"{classifier.name} has no weights to train.")
         self.average = deepcopy(classifier) if settings.average else None
@@ -92,10 +108,13 @@ class Trainer:
         return self.classifier.architecture["kind"] in ("built-in", "timm", "torchvision") if wanted is None else wanted
 
     def graph_obstacle(self) -> str | None:
+        recipe = self.objective.recipe
+        needs_host = not recipe.suits_graph or recipe.needs_masks or self.objective.guidance is not None
         causes = {
             f"the device is {self.device.type}, and no CUDA GPU": self.device.type != "cuda",
             "the run has several processes": self.ranks.world > 1,
             "fp16 rescales its loss between steps, which bf16 need not": self.objective.precision == "fp16",
+            "its method, --unlabelled, --teacher or masks need the host in each step": needs_host,
             "the images are too many to be held on the GPU": self.store.held is None,
         }
         return next((cause for cause, holds in causes.items() if holds), None)
@@ -118,6 +137,52 @@ class Trainer:
         count = len(self.store) * max(1, len(self.settings.filters))
         return self.store.fetch(self._sample(seed, step, size, count)[share] for step in range(first, 1 << 62))
 
+    def _steps(self, first: int) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """This process's share of each batch. Unlabelled images take the last places."""
+        seed, size, guidance = self.settings.seed, self.settings.batch_size, self.objective.guidance
+        share = np.s_[self.ranks.rank :: self.ranks.world]
+        batches = self._batches(seed, first, size, share)
+        if guidance is None or (unlabelled := guidance.guides.unlabelled) is None:
+            yield from batches
+            return
+        count = max(1, size // self.ranks.world // _UNLABELLED_ONE_IN)
+        order = partial(
+            batch_indices, derive_seed(seed, "unlabelled"), size=count * self.ranks.world, count=len(unlabelled)
+        )
+        others = unlabelled.fetch(order(step)[share] for step in range(max(first, guidance.first_step), 1 << 62))
+        for step, (pixels, labels, indices) in enumerate(batches, first):
+            if step >= guidance.first_step:
+                more, _, rows = next(others)
+                pixels, labels = torch.cat([to_float(pixels[:-count]), to_float(more)]), labels[:-count]
+                indices = torch.cat([indices[:-count], rows + len(self.store)])
+            yield pixels, labels, indices
+
+    def _rows_drawn(self) -> np.ndarray:
+        settings, drawn = self.settings, np.zeros(len(self.store), bool)
+        for step in range(settings.length):
+            drawn[self._sample(settings.seed, step, settings.batch_size, len(drawn))] = True
+            if step % 100 == 0 and drawn.all():
+                break
+        return np.flatnonzero(drawn)
+
+    def _fit_head(self) -> None:
+        """On views like those of the steps, so that it starts blind to what they change. All processes fit the same."""
+        settings, objective, seed = self.settings, self.objective, derive_seed(self.settings.seed, "head")
+
+        def views() -> Iterator[tuple[Tensor, Tensor]]:
+            count, batches = settings.head_steps(len(self.store)), self._batches(seed, 0, settings.batch_size, np.s_[:])
+            with progress("Fitting the head", count, "step", hidden=not self.ranks.leads) as bar:
+                for pixels, labels, indices in islice(batches, count):
+                    with autocast(self.device, "fp32"):
+                        inputs, context = objective.staged(pixels, indices, Draws(len(pixels), self.device))
+                        inputs = objective.recipe.augment(inputs, context)
+                    yield inputs, labels
+                    bar.update()
+
+        with seeded(seed, self.device):
+            fit_head(self.classifier.eval(), views(), autocast(self.device, objective.precision))
+        self.ranks.copy_from_leader(weight.data for weight in self.classifier.head.parameters())
+
     def _plain_batches(self, purpose: str, size: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Unaugmented inputs with their labels, the same in every process."""
         for pixels, labels, indices in self._batches(derive_seed(self.settings.seed, purpose), 0, size, np.s_[:]):
@@ -130,11 +195,17 @@ class Trainer:
 
     def advance(self) -> None:
         """Take a step. All of its randomness derives from the seed and the step's number."""
-        settings, step = self.settings, self.step
+        settings, step, guidance = self.settings, self.step, self.objective.guidance
         if self._feed is None:
-            self._feed = self._batches(
-                settings.seed, step, settings.batch_size, np.s_[self.ranks.rank :: self.ranks.world]
-            )
+            if step == 0 and settings.fit_head:
+                self._fit_head()
+            if guidance is not None and guidance.guides.teacher is not None:
+                guidance.consult_teacher(self._rows_drawn())
+            self._feed = self._steps(step)
+            self._enter_training_mode()
+        if guidance is not None and guidance.is_due(step):
+            self.ranks.copy_from_leader(self.classifier.buffers())
+            guidance.guess(self.classifier.eval())
             self._enter_training_mode()
         for method in self.objective.recipe.methods:
             if method.is_due(step):
@@ -175,9 +246,15 @@ class Trainer:
             torch._foreach_add_(averaged, changes)
         return loss.detach()
 
+    def released(self, model: Classifier) -> Classifier:
+        """With the first layer free again, or a later run would take it for one that the user froze."""
+        for name in self._kept:
+            model.network.get_parameter(name).requires_grad = True
+        return model
+
     def snapshot(self) -> Classifier:
         """The model as it would be delivered now. Training goes on untouched."""
-        model = deepcopy(self.average or self.classifier).eval()
+        model = self.released(deepcopy(self.average or self.classifier).eval())
         model.zero_grad()
         self.ranks.copy_from_leader(model.buffers())  # each process keeps BatchNorm statistics of its own
         if self._start is not None:
@@ -207,6 +284,20 @@ class Trainer:
                 part.load_state_dict(state[name])
         self.step, self._feed = len(losses), None
         self.losses[: self.step] = losses
+
+
+def _first_weights(classifier: Classifier) -> list[str]:
+    """Those of the first convolution, and of its BatchNorm. Changing them moves every later feature at once."""
+    network = classifier.network
+    first = first_convolution(network)
+    if first is None or first[0] in classifier.behavior.heads:
+        return []
+    layers = [(name, layer) for name, layer in network.named_modules() if list(layer.parameters(recurse=False))]
+    following = [
+        entry for (name, _), entry in pairwise(layers) if name == first[0] and entry[1] in batch_norms(network)
+    ]
+    named = (entry for name, layer in (first, *following) for entry in layer.named_parameters(name))
+    return [name for name, weight in named if weight.requires_grad]
 
 
 def _floats(model: Classifier) -> list[Tensor]:

@@ -45,7 +45,12 @@ def _finding(content: Json) -> Finding:
     worse = content.get("clearly_worse", {}).get("figures", [])
     if names := list(dict.fromkeys(loss["name"] for loss in worse if loss["than"] == "before")):
         lead += f" The hardened model is clearly worse than before on {listing(names, 3)}."
-    details = [*_recommendation(content), *_evidence(content["evidence"]), *_losses(_table(content))]
+    details = [
+        *_recommendation(content),
+        *_evidence(content["evidence"]),
+        *_not_held_out(content["cure"]),
+        *_losses(_table(content)),
+    ]
     details += [*map(_loss, worse[:_MOST_LOSSES]), _cost(content)]
     if worse[_MOST_LOSSES:]:
         details.append(
@@ -93,9 +98,14 @@ def _evidence(evidence: Json) -> list[str]:
     plural = "s" if len(names) > 1 else ""
     on_shifts = evidence["kind"] == "shifts"
     where = f"on the shift{plural}" if on_shifts else f"under the untrained probe{plural}"
-    meaning = {1: "", 0: " That could be chance.", -1: " Plain fine-tuning did better."}[difference.sign]
+    meaning = {1: "", 0: " That could be chance.", -1: " The control did better."}[difference.sign]
     sentence = f"Against the control, {'mean ' if plural else ''}accuracy {where} {listing(names)} changed by"
     return [f"{sentence} {change(difference)}.{meaning}", *([] if on_shifts else [advice])]
+
+
+def _not_held_out(cure: Json) -> list[str]:
+    names = cure.get("shifts_not_held_out")
+    return [f"The cure saw images of {listing(names)} as --unlabelled, so that gain is not held out."] if names else []
 
 
 def _losses(table: SideBySide) -> list[str]:
@@ -120,9 +130,14 @@ def _cost(content: Json) -> str:
 
 
 def _cure(cure: Json) -> list[str]:
+    control = cure.get("control", "erm")
+    how = "plainly" if control == "erm" else "with crops and TrivialAugment"
+    helps = [f"{counted(cure['unlabelled'], 'unlabelled image')}"] if cure.get("unlabelled") else []
+    helps += [f"the teacher {cure['teacher']}"] if cure.get("teacher") else []
     return [
         f"The cure was {cure['method']}, for {counted(cure['steps'], 'step')} with {counted(cure['views'], 'view')} "
-        "of each image. The control is the same model, fine-tuned plainly on an equal budget.",
+        f"of each image. The control is the same model, fine-tuned {how} on an equal budget.",
         *cure["reasons"],
+        *([f"The cure also learned from {listing(helps)}, and the control did not."] if helps else []),
         *([f"Left alone, as you asked: {listing(cure['kept'])}."] if cure["kept"] else []),
     ]

@@ -17,6 +17,12 @@ def train_text(run: Json) -> str:
     ]
     if frozen := run.get("frozen_batch_norms"):
         lines.append(f"Kept the statistics of {counted(frozen, 'frozen BatchNorm layer')}.")
+    if settings.get("fit_head"):
+        lines.append("Fitted the head first.")
+    if unlabelled := run.get("unlabelled"):
+        lines.append(f"Also learned from {counted(unlabelled['images'], 'unlabelled image')}.")
+    if teacher := run.get("teacher"):
+        lines.append(f"The teacher {teacher['name']} guided the run, and is no part of the result.")
     if run["val"]:
         lines.append(
             f"Kept the weights of step {kept['step']:,}, with {kept['val_accuracy']:.1%} on the validation images."

@@ -204,7 +204,7 @@ def _method_strips(spec: str, recipe: Recipe, shown: Tensor, preprocess: Preproc
     inputs = classifier.normalize(shown[torch.arange(COLUMNS) % len(shown)])
     if any(type(method).augment is not Method.augment for method in recipe.methods):
         context = Context(classifier, Draws(COLUMNS, _CPU), autocast(_CPU, "fp32"))
-        yield Strip(spec, tiles(recipe.augment(inputs.clone(), context)))
+        yield Strip(spec, tiles(recipe.augment(recipe.restage(inputs.clone(), context), context)))
     elif any(isinstance(method, Fictitious) for method in recipe.methods):
         yield Strip(spec, note="This method makes its images from the gradients of a model, so none can be shown here.")
     else:

@@ -21,16 +21,18 @@ from skindeep.core.options import Columns, Config, ModelOptions, TrainingOptions
 from skindeep.core.results import Result
 from skindeep.core.specs import convert, numbers, read_toml
 from skindeep.core.version import __version__
-from skindeep.data.imageset import Data, ImageSet, open_data
+from skindeep.data.imageset import Data, ImageSet, open_data, open_unlabelled
 from skindeep.data.reader import overlap_warning, shared_subjects_warning
 from skindeep.learn.adaptation import adapt_head, assign_labels
 from skindeep.learn.cells import cells_of
 from skindeep.learn.grouping import cell_warnings, check_columns, has_columns, subjects_of
+from skindeep.learn.guides import open_guides, unlabelled_warning
+from skindeep.learn.head import has_plain_head
 from skindeep.learn.loop import CHECKPOINT, Loop
 from skindeep.learn.methods import parse_method
 from skindeep.learn.objective import parse_filters
 from skindeep.learn.ranks import Ranks, joined
-from skindeep.learn.settings import UNTRAINED_RATE, Settings, check_settings, rate_reason, resolve_settings
+from skindeep.learn.settings import UNTRAINED_RATE, Settings, check_settings, is_careful, rate_reason, resolve_settings
 from skindeep.learn.store import Store
 from skindeep.learn.trainer import Trainer
 from skindeep.learn.validation import EvaluationSet
@@ -51,6 +53,7 @@ class TrainResult(Result):
     model: Classifier = field(repr=False)  # an nn.Module from floats in [0, 1] to logits
     _digests: list[int] = field(repr=False)  # of the training images
     _subjects: np.ndarray | None = field(repr=False, default=None)  # of the same, with --subject
+    _unlabelled: Sequence[int] = field(repr=False, default=())  # digests too
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,8 @@ class Plan:
     augment_val: bool = False
     columns: Columns = field(default_factory=Columns)
     warnings: Sequence[str] = ()  # given already, and to be recorded
+    unlabelled: ImageSet | None = None
+    teacher: Model | None = None
 
 
 @as_keywords()
@@ -86,7 +91,12 @@ def train(
     images, held_out = open_data(data), None if val is None else open_data(val)
     warnings = check_columns(columns, parse_method(check_settings(settings).method), images, held_out)
     plan = Plan(model, [images], settings, options, held_out, columns=columns, warnings=warnings)
-    return run_plan(plan, out, pick_device(training.device))
+    return run_plan(with_guides(plan, training), out, pick_device(training.device))
+
+
+def with_guides(plan: Plan, training: TrainingOptions) -> Plan:
+    unlabelled = None if training.unlabelled is None else open_unlabelled(training.unlabelled)
+    return replace(plan, unlabelled=unlabelled, teacher=training.teacher)
 
 
 def read_options(training: TrainingOptions, options: ModelOptions) -> tuple[Json, ModelOptions]:
@@ -150,8 +160,18 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks) -> Prepared:
     recipe, precision = parse_method(asked.method), pick_precision(asked.precision, device, training=True)
     classifier = load_model(plan.model, plan.options, device, plan.data[0].first_shape, asked.seed, to_train=True)
     require(len({part.white for part in plan.data}) == 1, "All parts of the training data must have the same #max=.")
-    store = Store(plan.data, classifier.preprocess, device)
-    warnings = [*plan.warnings, *store.warnings]
+    recipe = recipe.careful() if is_careful(plan.settings, recipe, classifier) else recipe
+    require(
+        not recipe.needs_masks or all(part.has_masks for part in plan.data),
+        f"{asked.method} swaps backgrounds, so it needs masks. Add #mask=COLUMN or #mask=FOLDER to DATA.",
+    )
+    guides = open_guides(plan.unlabelled, plan.teacher, classifier, plan.data[0], asked)
+    require(
+        not (guides and (recipe.needs_groups or recipe.first_round)),
+        "--unlabelled and --teacher do not go with gud, m-ada or group-dro.",
+    )
+    store = Store(plan.data, classifier.preprocess, device, recipe.needs_masks)
+    warnings = [*plan.warnings, *store.warnings, *(guides.unlabelled.warnings if guides.unlabelled else ())]
     if plan.keep_head:
         classifier = assign_labels(classifier, store)
     else:
@@ -163,6 +183,7 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks) -> Prepared:
         held_out = Store([images], classifier.preprocess, device)
         assign_labels(classifier, held_out)
         warnings.extend(held_out.warnings + overlap_warning(store.digests, held_out.digests, images.name))
+        warnings.extend(unlabelled_warning(guides.digests, held_out.digests, images.name))
         if (trained := subjects_of(store, plan.columns.subject)) is not None:
             tested = held_out.readers[0].subjects(str(plan.columns.subject))
             warnings.extend(shared_subjects_warning(trained, tested, images.name))
@@ -178,12 +199,17 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks) -> Prepared:
     warnings += cell_warnings(cells, val.cells if val else None)
 
     settings = resolve_settings(plan.settings, recipe, classifier, len(store))
+    if settings.fit_head and not has_plain_head(classifier):
+        warnings.append(
+            warn("The model's scores are not those of one trainable last layer, so no head is fitted first.")
+        )
+        settings = replace(settings, fit_head=None)
     reason = rate_reason(plan.settings, recipe, classifier)
     if recipe.first_round and recipe.first_round >= settings.length:
         warnings.append(warn(f"The run ends before {asked.method} makes any image. Lower every=, or train for longer."))
     filtered = [probe.resembles for probe in parse_filters(settings.filters) if probe]
     classifier = classifier.replacing(history=classifier.history.adding(recipe.perturbs.union(*filtered)), trained=True)
-    trainer = Trainer(classifier, recipe, settings, store, cells, precision, ranks)
+    trainer = Trainer(classifier, recipe, settings, store, cells, precision, ranks, guides)
     return Prepared(Loop(trainer, val=val, test=test), warnings, reason)
 
 
@@ -196,13 +222,19 @@ def fit(plan: Plan, output: Output | None, folder: Path | None, device: torch.de
         keeps_rate = earlier is not None and "lr" not in plan.settings and _took_own_code_as_untrained(earlier)
         if keeps_rate:
             plan = replace(plan, settings={**plan.settings, "lr": UNTRAINED_RATE})
+        if keeps_recipe := earlier is not None and predates_careful(earlier):
+            plan = replace(plan, settings={"careful": False, **plan.settings})
         prepared = prepare(plan, device, ranks)
         loop, record = prepared.loop, _record(prepared, plan.columns)
         if keeps_rate:
             del record["lr_reason"]
+        if keeps_recipe and not record["settings"]["careful"]:
+            del record["settings"]["careful"]
         trainer, subjects = loop.trainer, subjects_of(loop.trainer.store, plan.columns.subject)
+        seen = trainer.store.digests, subjects, trainer.guides.digests
         data = {key: record[key] and record[key]["fingerprint"] for key in ("data", "val")}
-        require(ranks.from_leader(data) == data, f"Process {ranks.rank} reads other images than process 0.")
+        read = [data, record["unlabelled"] and record["unlabelled"]["fingerprint"]]
+        require(ranks.from_leader(read) == read, f"Process {ranks.rank} reads other images than process 0.")
         finished = earlier if earlier and earlier["finished"] else None
         with ranks.together():
             if output:
@@ -210,6 +242,8 @@ def fit(plan: Plan, output: Output | None, folder: Path | None, device: torch.de
                 settings = record["settings"] | {
                     "group": _grouping(loop, plan.columns),
                     "subject": plan.columns.subject,
+                    "masks": record["data"].get("masks"),
+                    **{key: record[key] and record[key]["fingerprint"] for key in ("unlabelled", "teacher")},
                 }
                 output.expect(model=trainer.classifier.fingerprint(), settings=settings, processes=ranks.world, **data)
                 if finished:
@@ -217,8 +251,8 @@ def fit(plan: Plan, output: Output | None, folder: Path | None, device: torch.de
                     (output.path / CHECKPOINT).unlink(missing_ok=True)
         if finished:
             ranks.copy_from_leader(v for v in trainer.classifier.state_dict().values() if isinstance(v, torch.Tensor))
-            model = trainer.classifier.eval()
-            return TrainResult(finished, folder, model, trainer.store.digests, subjects, _text=train_text)
+            model = trainer.released(trainer.classifier.eval())
+            return TrainResult(finished, folder, model, *seen, _text=train_text)
 
         if isinstance(plan.model, torch.nn.Module) and "lr" not in plan.settings and ranks.leads:
             # Nothing in a module says whether it is trained, so the caller should see the guess at once.
@@ -238,7 +272,12 @@ def fit(plan: Plan, output: Output | None, folder: Path | None, device: torch.de
             loop.write_metrics(output.path)
             write_json(output.path / "run.json", record)
             (output.path / CHECKPOINT).unlink(missing_ok=True)
-    return TrainResult(record, folder, model, trainer.store.digests, subjects, _text=train_text)
+    return TrainResult(record, folder, model, *seen, _text=train_text)
+
+
+def predates_careful(run: Json) -> bool:
+    """Such a run keeps the recipe that it began with, so that the same call still resumes it."""
+    return "careful" not in run["settings"]
 
 
 def _took_own_code_as_untrained(run: Json) -> bool:
@@ -275,6 +314,7 @@ def _record(prepared: Prepared, columns: Columns) -> Json:
             "versions": {"skindeep": __version__, "torch": torch.__version__},
             "data": trainer.store.describe(),
             "val": loop.val.store.describe() if loop.val else None,
+            **trainer.guides.describe(),
             "warnings": prepared.warnings,
         }
     )

@@ -27,13 +27,14 @@ def _labels_beside(path: Path) -> Path:
     return found[0]
 
 
-def _load(path: Path) -> dict[str, np.ndarray]:
+def _load(path: Path, labelled: bool) -> dict[str, np.ndarray]:
     if path.suffix.lower() == ".mat":
         from scipy.io import loadmat
 
         return {key: value for key, value in loadmat(path).items() if not key.startswith("__")}
     if path.suffix.lower() == ".npy":
-        return {"images": np.load(path, mmap_mode="r"), "labels": np.load(_labels_beside(path))}
+        labels = {"labels": np.load(_labels_beside(path))} if labelled else {}
+        return {"images": np.load(path, mmap_mode="r"), **labels}
     with zipfile.ZipFile(path) as archive:
         size = sum(member.file_size for member in archive.infolist())
     require(size <= MAX_BYTES, f"{path} unpacks to more than the limit of {MAX_BYTES >> 30} GiB. Use .npy or Parquet.")
@@ -56,7 +57,7 @@ def _columns(arrays: dict[str, np.ndarray], count: int) -> dict[str, np.ndarray]
 class Arrays(Table):
     def __init__(self, path: Path, choices: Choices) -> None:
         with blame_input(f"Cannot read {path} as arrays of numbers"):
-            arrays = _load(path)
+            arrays = _load(path, choices.labelled)
         names = next((arrays[key] for key in _NAME_KEYS if key in arrays), None)
         self._names = None if names is None else [clean_name(str(np.ravel(n)[0])) for n in _as_text(names).ravel()]
         arrays = {key: values for key, values in arrays.items() if key not in _NAME_KEYS}
@@ -72,6 +73,7 @@ class Arrays(Table):
         from_matlab = path.suffix.lower() == ".mat"
         deciding = {choices.label: others[choices.label]} if choices.label in others else others
         axes = [axis for axis in ((-1, 0) if from_matlab else (0, -1)) if _columns(deciding, images.shape[axis])]
+        axes = axes if axes or choices.labelled else [-1 if from_matlab else 0]
         shapes = some(values.shape for values in deciding.values()) or "of no other array"
         require(axes, f"{path}: expected one label per image, found the shapes {shapes} and {images.shape}.")
         self.count, self.where, self.asked_label = images.shape[axes[0]], path, choices.label

@@ -39,6 +39,7 @@ class Choices(NamedTuple):
     label: str | None = None
     root: str | None = None
     mask: str | None = None
+    labelled: bool = True
 
 
 class Source:
@@ -76,6 +77,11 @@ class Source:
     def choose(self, rows: np.ndarray, span: slice, finding: str | None) -> np.ndarray:
         """The rows in `span`, now labelled. Other rows' labels are not checked, and must not be read."""
         raise NotImplementedError
+
+    def choose_unlabelled(self, rows: np.ndarray) -> np.ndarray:
+        """As `choose`, but no label is read, and each becomes the empty text."""
+        self.labels, self.order = [""] * self.count, None
+        return rows
 
     def place(self, row: int) -> str:
         return f"Row {row} of {self.where}"

@@ -55,6 +55,10 @@ def as_record(item: Any) -> dict[str, object]:
         item = item._asdict()
     if isinstance(item, Mapping):
         return {str(key): part for key, part in item.items()}
+    if is_picture(item):  # alone, as for --unlabelled
+        return {"image": item}
+    if len(item) == 1:
+        return {"image": item[0]}
     image, label, *rest = item
     notes = {str(key): cell for part in rest if isinstance(part, Mapping) for key, cell in part.items()}
     return notes | {"image": image, "label": label}

@@ -59,13 +59,13 @@ def _walk(folder: str, prefix: str, fence: set[str]) -> Iterator[tuple[str, str]
             yield prefix + entry.name, entry.path
 
 
-def _list(root: Path, is_mask: Callable[[str], bool]) -> list[str]:
+def _list(root: Path, is_mask: Callable[[str], bool], labelled: bool) -> list[str]:
     above = {str(folder) for folder in (root.resolve(), *root.resolve().parents)}
     entries = _entries(root.resolve())
     classes = {entry.name: os.path.realpath(entry) for entry in entries if _is_folder(entry)}
     classes = {name: folder for name, folder in classes.items() if folder not in above}
     names = [entry.name for entry in entries if not _is_folder(entry) and _is_wanted(entry) and not is_mask(entry.path)]
-    if not any(name.lower() in METADATA_FILES for name in names):
+    if labelled and not any(name.lower() in METADATA_FILES for name in names):
         refuse_split_folders(root, classes)
     # A link back up, or across to another class, must not bring in that class's images.
     fence = above | set(classes.values())
@@ -76,7 +76,7 @@ def _list(root: Path, is_mask: Callable[[str], bool]) -> list[str]:
 
 
 def read_folder(root: Path, choices: Choices, is_mask: Callable[[str], bool]) -> Source:
-    found = _list(root, is_mask)
+    found = _list(root, is_mask, choices.labelled)
     tables = [name for name in found if name.rpartition("/")[2].lower() in METADATA_FILES]
     names = [name for name in found if name.rpartition("/")[2].lower() not in METADATA_FILES]
     try:
@@ -84,11 +84,11 @@ def read_folder(root: Path, choices: Choices, is_mask: Callable[[str], bool]) ->
             return described
         notes = []
     except UnfitMetadataError as error:
-        if choices.image or choices.label or not any("/" in name for name in names):
+        if choices.image or choices.label or (choices.labelled and not any("/" in name for name in names)):
             raise
         notes = [f"{error} It is ignored, and the subfolders are the classes."]
     require(not (choices.image or choices.label), f"#image= and #label= choose columns of a table, and {root} is none.")
-    source = _by_class_folder(root, names)
+    source = _by_class_folder(root, names) if choices.labelled else Files(root, names, [""] * len(names))
     source.warnings = [*notes, *source.warnings]
     return source
 

@@ -20,6 +20,7 @@ from skindeep.learn.methods.pro_randconv import ProRandConvMethod
 from skindeep.learn.methods.randconv import RandConvMethod
 from skindeep.learn.methods.recipe import Recipe
 from skindeep.learn.methods.skindeep import Skindeep
+from skindeep.learn.methods.trivialaugment import TrivialAugment
 
 METHODS: dict[str, type[Method]] = {
     "erm": Erm,
@@ -28,6 +29,7 @@ METHODS: dict[str, type[Method]] = {
     "colorjitter": ColorJitter,
     "bandpass": BandPass,
     "multiaug": MultiAug,
+    "trivialaugment": TrivialAugment,
     "par": Par,
     "gud": Gud,
     "m-ada": MAda,

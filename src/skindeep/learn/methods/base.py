@@ -24,6 +24,7 @@ class TrainingSize(NamedTuple):
 class Defaults(TypedDict, total=False):
     recalibrate: bool
     average: float
+    crop: float
 
 
 class Context(NamedTuple):
@@ -32,6 +33,8 @@ class Context(NamedTuple):
     autocast: torch.autocast  # for the network alone; augmentation stays in float32
     cells: Tensor | None = None  # of each image, for a method that needs groups
     ranks: Ranks = Ranks()
+    objects: Tensor | None = None  # each image's mask, for a method that needs masks
+    targets: Tensor | None = None  # probabilities that stand in for the labels, where some of those are guesses
 
 
 class Loss(Protocol):
@@ -54,6 +57,15 @@ class Method:
     per_image = True  # if each image gets draws of its own, all views can be made in one call
     samples_evenly = False  # every pair of a class and a group comes up equally often
     needs_groups = False
+    suits_graph = True  # its step never waits for the host
+    careful_if_pretrained = False  # the default of the setting `careful`
+
+    def needs_masks(self) -> bool:
+        return False
+
+    def careful(self) -> "Method":
+        """Its form under the setting `careful`."""
+        return self
 
     def perturbs(self) -> frozenset[str]:
         """The kinds of change that it trains on. Probes that resemble them are marked `trained_on`."""
@@ -69,6 +81,10 @@ class Method:
     def attach(self, classifier: Classifier, size: TrainingSize) -> nn.Module | None:
         """Build any state of its own. That is trained, and saved in checkpoints."""
         return None
+
+    def restage(self, inputs: Tensor, context: Context) -> Tensor:
+        """Change normalized images before any crop or flip, while marks and masks are in their places."""
+        return inputs
 
     def substitute(self, inputs: Tensor, labels: Tensor, context: Context) -> tuple[Tensor, Tensor]:
         """Put other images into the batch. This comes before any method's `loss`, so all see the same labels."""

@@ -6,14 +6,21 @@ import torch
 from torch import Tensor
 
 from skindeep.core.errors import require
-from skindeep.learn.methods.base import PixelMethod, Views
+from skindeep.core.specs import require_within
+from skindeep.learn.methods.base import FILTER_CUES, Context, PixelMethod, Views
+from skindeep.learn.methods.skindeep import resurfaced
+from skindeep.transforms import scene
 from skindeep.transforms.base import Draws, standardize
 from skindeep.transforms.color import luminance
 from skindeep.transforms.fourier import apply_mask
+from skindeep.transforms.geometry import pixel_centers
+from skindeep.transforms.grain import swap_grain
+from skindeep.transforms.regions import swap_background
 from skindeep.transforms.spectrum import log_uniform, radii, random_tilt
 from skindeep.transforms.swap import swap_color
 
 _FINE_DETAIL = frozenset({"texture", "spectrum", "low-pass", "waves"})
+_VARIED = 0.75  # the share of images, for each change that needs no donor
 
 
 @dataclass
@@ -21,23 +28,81 @@ class Cure(PixelMethod):
     color: bool = True
     texture: bool = True
     gentle: bool = False
+    patch: tuple[float, ...] = ()  # top, left, bottom and right, as fractions
+    # The share of images that get each of these from a donor:
+    border: float = 0.0
+    background: float = 0.0
+    grain: float = 0.0
+    cast: float = 0.0
+    # Changes that need no donor:
+    light: bool = False
+    tint: bool = False
+    focus: bool = False
+    resurface: float = 0.0
 
     def __post_init__(self) -> None:
-        require(self.color or self.texture, "cure needs color=true or texture=true.")
+        require_within(self, 0, 1, "border", "background", "grain", "cast", "resurface")
+        require(self.perturbs() or self.light, "cure needs color=true or texture=true, or another change.")
+        box = self.patch or (0, 0, 1, 1)
+        require(
+            len(box) == 4 and 0 <= box[0] < box[2] <= 1 and 0 <= box[1] < box[3] <= 1,
+            f"patch takes top-left-bottom-right as fractions, as in 0-0-0.2-0.2; found {self.patch}.",
+        )
 
     def perturbs(self) -> frozenset[str]:
-        cues = _FINE_DETAIL if self.texture else frozenset()
-        return cues | {"color"} if self.color else cues
+        changes = [
+            (self.color or self.cast or self.tint, {"color"}),
+            (self.texture or self.focus, _FINE_DETAIL),
+            (self.grain, _FINE_DETAIL | {"grain"}),
+            (self.resurface, FILTER_CUES | {"waves"}),
+            (self.patch, {"patch"}),
+            (self.border or self.background, {"border", "background"}),
+        ]
+        return frozenset().union(*(cues for is_on, cues in changes if is_on))
+
+    def needs_masks(self) -> bool:
+        return self.background > 0
 
     def views(self) -> Views:
         # An untouched view protects clean accuracy, but would keep teaching a strong shortcut.
         return Views(2, 3.0, with_original=True, supervise_all=True) if self.gentle else Views()
+
+    def restage(self, inputs: Tensor, context: Context) -> Tensor:
+        if not (self.grain or self.border or self.background or self.patch):
+            return inputs
+        images, draws = context.classifier.denormalize(inputs), context.draws
+        donors = images.roll(1, 0)
+        if self.grain:
+            images = torch.where(draws.chance(self.grain), swap_grain(images, images.roll(-1, 0)), images)
+        if self.border:
+            fill = torch.where(draws.chance(0.4), donors, scene.clutter(donors, draws))
+            images = torch.where(scene.surround_of(images, donors, draws) & draws.chance(self.border), fill, images)
+        if self.background and (objects := context.objects) is not None:
+            swapped = swap_background(images, donors, objects, objects.roll(1, 0))
+            images = torch.where(draws.chance(self.background), swapped, images)
+        if self.patch:
+            top, left, bottom, right = (2 * edge - 1 for edge in self.patch)
+            y, x = pixel_centers(images)
+            images = torch.where((top < y) & (y < bottom) & (left < x) & (x < right), donors, images)
+        return context.classifier.normalize(images.clamp(0, 1))
+
+    def augment(self, inputs: Tensor, context: Context) -> Tensor:
+        classifier, draws = context.classifier, context.draws
+        images = self.repaint(classifier.denormalize(inputs), draws)
+        if self.resurface:
+            images = torch.where(draws.chance(self.resurface), resurfaced(images, context), images)
+        return classifier.normalize(images)
 
     def repaint(self, images: Tensor, draws: Draws) -> Tensor:
         if self.color:
             images = _recolored(images, images.roll(1, 0))
         if self.texture:
             images = _refocused(images, draws) if self.gentle else _retextured(images, draws)
+        if self.cast:
+            images = torch.where(draws.chance(self.cast), scene.swap_cast(images, images.roll(2, 0)), images)
+        for is_on, change in ((self.tint, scene.tinted), (self.light, scene.relit), (self.focus, scene.refocused)):
+            if is_on:
+                images = torch.where(draws.chance(_VARIED), change(images, draws), images)
         return images.clamp(0, 1)
 
 

@@ -34,7 +34,18 @@ class Recipe:
             "group-dro cannot join gud or m-ada, whose made-up images belong to no group. Use balanced with them.",
         )
         self.has_own_optimizer = any(method.has_own_optimizer for method in methods)
+        self.careful_if_pretrained = any(method.careful_if_pretrained for method in methods)
+        self.needs_masks = any(method.needs_masks() for method in methods)
+        self.suits_graph = all(method.suits_graph for method in methods)
         self._per_image = all(method.per_image for method in methods)
+
+    def careful(self) -> "Recipe":
+        return Recipe([method.careful() for method in self.methods])
+
+    def restage(self, inputs: Tensor, context: Context) -> Tensor:
+        for method in self.methods:
+            inputs = method.restage(inputs, context)
+        return inputs
 
     def augment(self, inputs: Tensor, context: Context) -> Tensor:
         for method in self.methods:
@@ -70,7 +81,8 @@ class Recipe:
             logits = context.classifier.logits(batch, weights)
         by_view = logits.unflatten(0, (views.count, -1))
         supervised = views.count if views.supervise_all else 1
-        scores, targets = by_view[:supervised].flatten(0, 1), labels.repeat(supervised)
+        scores = by_view[:supervised].flatten(0, 1)
+        targets = labels.repeat(supervised) if context.targets is None else context.targets.repeat(supervised, 1)
         if self._weighing:
             losses = cross_entropy(scores, targets, reduction="none").view(supervised, -1).mean(0)
             loss = (losses * self._weighing[0].image_weights(losses.detach(), context)).mean()

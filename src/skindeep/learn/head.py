@@ -1,0 +1,81 @@
+"""Fitting a model's last layer alone, by logistic regression on the features that enter it."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, linear, pad
+
+from skindeep.core.hardware import seeded
+from skindeep.models.classifier import Classifier
+from skindeep.models.layers import listening
+
+# The weight of the penalty beside the summed loss, for features of unit variance: scikit-learn's 1/C.
+PENALTY = 30.0
+
+
+def logistic_regression(features: Tensor, labels: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The weight and bias, held near the given ones. One row scores the second of two classes.
+
+    A class without examples keeps its weights, and without a bias none is fitted.
+    """
+    center = features.mean(0) * (bias is not None)
+    spread = (features - features.mean(0)).square().mean().sqrt().clamp(min=1e-12)
+    standard, start = (features - center) / spread, linear(features, weight, bias)
+    is_binary = len(weight) == 1
+    learns = labels.bincount(minlength=2 if is_binary else len(weight))[is_binary:] > 0
+    change, offset = (start.new_zeros(shape, requires_grad=True) for shape in (weight.shape, (len(weight),)))
+    optimizer = torch.optim.LBFGS([change, offset], max_iter=200, history_size=10, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        scores = start + linear(standard, change, None if bias is None else offset) * learns
+        total = cross_entropy(pad(scores, (int(is_binary), 0)), labels, reduction="sum")
+        total = (total + PENALTY / 2 * change.square().sum()) / len(labels)
+        total.backward()
+        return total
+
+    with torch.enable_grad():
+        optimizer.step(loss)
+    added = change.detach() / spread
+    return weight + added, offset.detach() - added @ center + (0 if bias is None else bias)
+
+
+def features_and_logits(classifier: Classifier, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    """For normalized images."""
+    with listening(classifier.head, to_input=True) as heard:
+        logits = classifier.logits(inputs)
+    return pooled(heard[-1], classifier), logits
+
+
+def pooled(features: Tensor, classifier: Classifier) -> Tensor:
+    """What enters the head, averaged over any positions."""
+    features = features.movedim(-1, 1) if isinstance(classifier.head, torch.nn.Linear) else features
+    return features.float().reshape(*features.shape[:2], -1).mean(2)
+
+
+def has_plain_head(classifier: Classifier) -> bool:
+    """Whether one layer that may be trained gives the logits, so that it can be fitted alone."""
+    if len(classifier.behavior.heads) != 1 or not classifier.head.weight.requires_grad:
+        return False
+    head = classifier.head
+    with torch.no_grad(), seeded(0, head.weight.device):
+        inputs = classifier.normalize(torch.rand(2, *classifier.preprocess.shape, device=head.weight.device))
+        features, logits = features_and_logits(classifier.eval(), inputs)
+        if head.weight.flatten(1).shape != (classifier.behavior.width, features.shape[1]):
+            return False
+        scores = pad(linear(features, head.weight.flatten(1), head.bias), (int(len(head.weight) == 1), 0))
+    return torch.allclose(scores.softmax(1), logits.softmax(1), rtol=0.01, atol=1e-4)
+
+
+@torch.no_grad()
+def fit_head(classifier: Classifier, batches: Iterable[tuple[Tensor, Tensor]], autocast: torch.autocast) -> None:
+    """`batches` hold normalized images and their labels."""
+    with autocast:
+        seen = [(features_and_logits(classifier, inputs)[0], labels) for inputs, labels in batches]
+    features, labels = (torch.cat(parts) for parts in zip(*seen, strict=True))
+    head = classifier.head
+    weight, bias = logistic_regression(features, labels, head.weight.flatten(1), head.bias)
+    head.weight.copy_(weight.view_as(head.weight))
+    if head.bias is not None:
+        head.bias.copy_(bias)

@@ -1,0 +1,118 @@
+"""`--unlabelled` and `--teacher`."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from scipy.special import log_softmax
+from sklearn.neighbors import NearestNeighbors
+from torch import nn
+
+import skindeep
+from skindeep.core.hardware import seeded
+from skindeep.data.imageset import open_unlabelled
+from skindeep.learn.guessing import centered, guess_classes, nearest_rows, with_shares
+from tests.learn.tiny import MODEL, make_loop, network, pictures, save_table, weights
+
+TEACHER = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 5))  # its features are the mean color
+
+
+def reddened(count=30, seed=1):
+    """So much that red is the brightest channel of each."""
+    return [
+        ((image / 2 + torch.tensor([120, 0, 0]).view(3, 1, 1)).byte(), label)
+        for image, label in pictures(count, seed=seed)
+    ]
+
+
+def accuracy(model, data):
+    return skindeep.audit(model, data, probes=[]).to_dict()["clean"]["accuracy"]
+
+
+def test_guesses_survive_an_offset_that_all_images_share_and_skip_an_absent_class():
+    random, labels = torch.Generator().manual_seed(0), torch.tensor([0, 1, 3]).repeat(20)
+    known, unknown = (nn.functional.one_hot(labels) + 0.1 * torch.randn(60, 4, generator=random) for _ in range(2))
+    guesses = guess_classes(centered(known), labels, centered(unknown + torch.tensor([9, 0, 0, 0])), 5)
+    assert torch.equal(guesses.argmax(1), labels)
+    torch.testing.assert_close(guesses.mean(0), torch.tensor([1, 1, 0, 1, 0]) / 3, atol=1e-3, rtol=0)
+
+
+def test_neighbors_are_scikit_learns_and_shares_are_met_by_rescaling_classes():
+    features = centered(torch.randn(50, 6, generator=torch.Generator().manual_seed(0)))
+    expected = NearestNeighbors(n_neighbors=10, metric="cosine").fit(features).kneighbors(features)[1]
+    assert nearest_rows(features, 2).tolist() == expected.tolist()
+    answers = features[:, :2].softmax(1)
+    rescaled = with_shares(answers, torch.tensor([0.8, 0.2]))
+    assert rescaled.mean(0).tolist() == pytest.approx([0.8, 0.2], abs=1e-4)
+    assert (rescaled[:, 0] / rescaled[:, 1] * answers[:, 1] / answers[:, 0]).std() < 1e-4
+
+
+def test_the_teachers_loss_is_the_divergence_between_likenesses():
+    trainer = make_loop(teacher=TEACHER, method="erm").trainer
+    trainer.advance()
+    own, colors = torch.rand(6, 4), torch.stack([image.float().mean((1, 2)) for image, _ in pictures()])
+
+    def likeness(rows):
+        rows = (rows / rows.norm(dim=1, keepdim=True)).numpy()
+        return log_softmax((rows @ rows.T / 0.2)[~np.eye(6, dtype=bool)].reshape(6, 5), 1)
+
+    taught, learned = likeness((colors - colors.mean(0))[:6]), likeness(own - own.mean(0))
+    found = trainer.objective.guidance.disagreement(own, torch.arange(6))
+    assert float(found) == pytest.approx((np.exp(taught) * (taught - learned)).sum() / 6, rel=1e-3)
+
+
+@pytest.mark.parametrize("teacher", [None, TEACHER])
+def test_unlabelled_images_win_back_a_shift(teacher):
+    with seeded(0):
+        hidden = nn.Sequential(*TEACHER[:2], nn.Linear(3, 16), nn.Tanh(), nn.Linear(16, 3))
+    options, tested = {"method": "erm", "steps": 150, "lr": 0.03, "batch_size": 16}, reddened(seed=2)
+    alone = skindeep.train(hidden, pictures(), **options).model
+    guided = skindeep.train(
+        hidden, pictures(), unlabelled=[image for image, _ in reddened()], teacher=teacher, **options
+    ).model
+    assert accuracy(alone, tested) < 0.7 and accuracy(guided, tested) == accuracy(guided, pictures(seed=3)) == 1
+    assert guided.network.state_dict().keys() == hidden.state_dict().keys()
+
+
+@pytest.mark.parametrize(("teacher", "stop"), [(None, 1), (None, 4), (TEACHER, 3)])
+def test_a_careful_guided_run_resumes_exactly(tmp_path, teacher, stop):
+    start, options = network(), {"method": "skindeep", "careful": True, "unlabelled": reddened(), "teacher": teacher}
+    whole, stopped, resumed = (make_loop(start, **options) for _ in range(3))
+    for _ in range(stop):
+        stopped.take_step()
+    stopped._save(tmp_path)
+    resumed.folder = tmp_path
+    assert torch.equal(weights(whole.run()), weights(resumed.run()))
+
+
+def test_any_form_gives_the_same_run_and_other_images_are_refused(tmp_path):
+    images = [image for image, _ in reddened()]
+    (tmp_path / "flat").mkdir()
+    for row, image in enumerate(images):
+        Image.fromarray(image.permute(1, 2, 0).numpy()).save(tmp_path / f"flat/{row:02}.png")
+    np.save(tmp_path / "a.npy", torch.stack(images).permute(0, 2, 3, 1).numpy())
+    (tmp_path / "a.csv").write_text("path\n" + "".join(f"flat/{row:02}.png\n" for row in range(30)))
+    forms = [tmp_path / "flat", tmp_path / "a.npy", tmp_path / "a.csv", reddened()]
+    forms.append(save_table(tmp_path / "a.parquet", images, [-1, None] * 15))
+    for form in forms:
+        assert open_unlabelled(form).labels == [""] * 30
+        run = skindeep.train(MODEL, pictures(), method="erm", steps=3, unlabelled=form, out=tmp_path / "run")
+    assert "30 unlabelled images" in str(run)
+    for other in (None, reddened(seed=5)):
+        with pytest.raises(skindeep.InputError, match="another unlabelled"):
+            skindeep.train(MODEL, pictures(), method="erm", steps=3, unlabelled=other, out=tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"unlabelled": reddened(5)}, "at least 20 images"),
+        ({"teacher": "digits"}, "untrained"),
+        ({"teacher": "a.onnx"}, "hides"),
+        ({"teacher": TEACHER, "method": "gud"}, "do not go with"),
+        ({"teacher": TEACHER, "batch_size": 1}, "at least 2"),
+    ],
+)
+def test_bad_guides_name_their_fault(options, message):
+    with pytest.raises(skindeep.InputError, match=message):
+        skindeep.train(MODEL, pictures(), steps=1, **options)
