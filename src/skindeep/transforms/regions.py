@@ -10,8 +10,8 @@ from skindeep.transforms.color import luminance
 
 # Backdrops are found on a grid of this side, from colors in this many steps for each channel.
 _GRID, _LEVELS = 32, 10
-# Depths, as in `depth`: a backdrop is learned from the rim, the object from the core, and the middle is never swapped.
-_RIM, _CORE, _MIDDLE = 1 / 16, 1 / 3, 1 / 4
+# Depths, as in `depth`: the backdrop's colors are learned from the rim, and the object's from the core.
+_RIM, _CORE = 1 / 16, 1 / 3
 
 
 class Box(NamedTuple):
@@ -51,7 +51,7 @@ def swap_region(batch: Tensor, donors: Tensor, region: Tensor) -> Tensor:
 
 
 def backdrop_of(batch: Tensor) -> Tensor:
-    """True outside the middle wherever a color is about twice as common along the rim as in the core.
+    """True outside the core wherever a color is about twice as common along the rim as in the core.
 
     So an object that reaches the edge is no part of it, and a picture that the object fills has none.
     """
@@ -73,13 +73,14 @@ def backdrop_of(batch: Tensor) -> Tensor:
 
     rim, core = share_in(depths < _RIM), share_in(depths > _CORE)
     belief = F.interpolate((rim / (rim + core + 0.02)).view(-1, 1, _GRID, _GRID), batch.shape[2:], mode="bilinear")
-    return (belief > 0.65) & (depth(*batch.shape[2:]) < _MIDDLE).to(batch.device)
+    return (belief > 0.65) & (depth(*batch.shape[2:]) < _CORE).to(batch.device)
 
 
 def swap_border(batch: Tensor, donors: Tensor, ring: float = 0.0) -> Tensor:
-    """Swap where both images show their backdrop, and all that lies within `ring` of the edge."""
+    """Give each image the donor's backdrop in place of its own, and all that lies within `ring` of the edge."""
+    own, given = backdrop_of(batch), backdrop_of(donors)
     outer = (depth(*batch.shape[2:]) < ring).to(batch.device)
-    return swap_region(batch, donors, backdrop_of(batch) & backdrop_of(donors) | outer)
+    return swap_region(swap_background(batch, donors, ~own, ~given), donors, own & given | outer)
 
 
 def swap_background(batch: Tensor, donors: Tensor, objects: Tensor, donors_objects: Tensor) -> Tensor:
