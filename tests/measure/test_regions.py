@@ -96,6 +96,14 @@ def test_of_two_stamps_beside_an_object_the_one_that_is_read_is_found_in_onnx_to
     assert np.unravel_index(np.argmax(patch["map"]), (6, 6)) == (5, 0)
 
 
+def test_a_stamp_on_top_of_an_object_is_found_by_the_model_alone():
+    size, labels, mark = (32, 32), torch.arange(64) % 2, Box(12, 15, 18, 21)
+    images = painted(painted(noise(64, size), labels, depth(*size) > 0.2, 0.8), labels + 2, mark.mask(*size))
+    result = audit(images, labels, mark.mask(*size))
+    assert flagged_regions(result) == {"patch"}
+    assert_box_fits(result.to_dict()["reliance"]["patch"], mark, size)
+
+
 def test_a_stamp_on_one_class_of_many_is_flagged_for_that_class():
     size, labels, mark = (24, 24), torch.arange(400) % 40, Box(1, 1, 5, 5)
     images = noise(400, size)

@@ -24,7 +24,7 @@ from skindeep.measure.probes.reliance.cues import (
 from skindeep.measure.probes.reliance.figures import is_flagged
 from skindeep.measure.probes.reliance.pairs import Pairs, Swap, share_changed
 from skindeep.measure.probes.reliance.patch import find_patch, surroundings
-from skindeep.measure.probes.reliance.picture import boxed, with_map
+from skindeep.measure.probes.reliance.picture import boxed, clearest, with_map
 from skindeep.measure.probes.reliance.tint import try_tints
 from skindeep.measure.sample import Trial
 from skindeep.transforms.grain import swap_grain
@@ -93,7 +93,7 @@ class Examination:
             around = partial(swap_region, region=surroundings(patch.box, *size))
             self._record(PATCH, fresh.trials(f"{condition}/surroundings", around, shown=False))
 
-        image, save = self.pairs.sample.images(self.pairs.positions[:1])[0].cpu(), self.bench.gallery.save
+        image, save = clearest(self.pairs.sample.first(self.most), patch.box), self.bench.gallery.save
         self.notes["patch"] = {
             "box": [edge / side for edge, side in zip(patch.box, size * 2, strict=True)],
             "map": patch.map.round(3).tolist(),

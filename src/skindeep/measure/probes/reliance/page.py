@@ -48,15 +48,18 @@ def all_sections(spec: str, audit: Json) -> Iterator[Section]:
 def _map_section(patch: Json) -> Section:
     deepest = max(LEAST_FULL_SCALE, *map(max, patch["map"]))
     note = (
-        f"The map is a rough guide from a few images; its deepest orange is a pull of {points(deepest)} points on the "
+        f"The map is a rough guide from a few images; full orange stands for a pull of {points(deepest)} points on the "
         "label's probability. The box is the patch in the table above, which was measured on other images."
     )
     around = patch["surroundings"]["pull"]
     caption = f"The patch at the {place_of(patch['box'])} pulls by {points(patch['pull'])} points"
     caption += "." if around is None else f", and its surroundings by {points(around)}."
     image, pull_map = patch["pictures"]
-    pictures = [Picture(image, "an image, with the patch's box"), Picture(pull_map, "the map of pull over that image")]
-    return Section("Where the model looks", [Cards([Card(pictures, caption)]), Paragraph(note, is_note=True)])
+    cards = [
+        Card([Picture(image, "an image, with the patch's box")], caption),
+        Card([Picture(pull_map, "the map of pull over that image")], "The map of pull."),
+    ]
+    return Section("Where the model looks", [Cards(cards), Paragraph(note, is_note=True)])
 
 
 def _flag(entry: Json) -> str:

@@ -82,6 +82,12 @@ def soft_pull(bench: Bench, pairs: Pairs, swap: Swap) -> float:
     return float(np.mean(same - other))
 
 
+def turns_nearly_all(bench: Bench, pairs: Pairs, swap: Swap) -> bool:
+    truth = pairs.sample.truth[pairs.positions]
+    same, other = (bench.ask(trial).outputs == truth for trial in pairs.trials("", swap))
+    return bool(same.mean() - other.mean() > 0.9)
+
+
 def share_changed(sample: Sample, trial: Trial, blur: int) -> float | None:
     """The share of images that the trial moves by a gray level in 255, after averaging over squares of side `blur`."""
     if not len(positions := trial.positions[:_INSPECTED]):

@@ -9,12 +9,13 @@ from torch import Tensor
 
 from skindeep.measure.bench import Bench
 from skindeep.measure.probes.reliance.marks import Differences, Spot
-from skindeep.measure.probes.reliance.pairs import Pairs, soft_pull
+from skindeep.measure.probes.reliance.pairs import Pairs, soft_pull, turns_nearly_all
 from skindeep.transforms.regions import Box, swap_region
 
 CELLS = 6  # along each side of the map. A window is two by two, so no small mark is cut by all of them.
 _LARGEST_MARK, _LARGEST_BOX = 1 / 7, 1 / 6  # of the image
 _MARGIN = 1 / 20  # of the side, for the parts of a mark that all classes share
+_FEWEST_TO_DECIDE = 8
 _SURROUNDINGS = 1.5  # times the box's area
 
 
@@ -41,6 +42,9 @@ def find_patch(bench: Bench, searched: Pairs, pairs: Pairs) -> Patch:
     # Digits and faces differ by class in fixed places too, so in the middle that alone is not enough.
     spots = [spot for spot in spots if spot.is_imprinted or not _is_central(spot.box, height, width)]
     marks = _joined(spots, _LARGEST_MARK * height * width)
+    is_unexplained = _is_central(best, height, width) and not any(_overlap(best, mark.box) for mark in marks)
+    if is_unexplained and (decisive := _decisive_box(bench, searched, best)):
+        return Patch(decisive, pull_map, True)
     if not marks:
         return Patch(best, pull_map, not near and not _is_central(best, height, width))
     strengths = {_with_margin(mark.box, height, width): mark.strength for mark in marks}
@@ -48,6 +52,25 @@ def find_patch(bench: Bench, searched: Pairs, pairs: Pairs) -> Patch:
     # A mark on a rare class may be on none of the few searched images, so a clear one counts even without pull.
     benefit = 0.2 * max(pulls[best], *own.values(), 1e-9)
     return Patch(max(own, key=lambda box: (own[box] + benefit) * strengths[box]), pull_map, True)
+
+
+def _decisive_box(bench: Bench, pairs: Pairs, window: Box) -> Box | None:
+    """A mark on top of an object is lost among the classes' other differences. It shows if it alone decides."""
+    height, width = pairs.size
+
+    def decides(box: Box) -> bool:
+        return turns_nearly_all(bench, pairs, partial(swap_region, region=box.mask(height, width)))
+
+    def square(center: np.ndarray, side: float) -> Box:
+        corner, sides = np.round(center - side / 2 * np.array(pairs.size)), np.floor(side * np.array(pairs.size))
+        return Box(*np.concatenate([corner, corner + sides]).astype(int).tolist()).grown(0, height, width)
+
+    if len(pairs) < _FEWEST_TO_DECIDE or not decides(window):
+        return None
+    middle, steps = np.add(window[:2], window[2:]) / 2, product((-1, 0, 1), repeat=2)
+    centers = [middle + np.multiply(step, pairs.size) / 12 for step in steps]
+    deciding = [center for center in centers if decides(square(center, 1 / 4))]
+    return square(np.mean(deciding, 0), _LARGEST_BOX**0.5) if deciding else None
 
 
 def surroundings(box: Box, height: int, width: int) -> Tensor:
@@ -59,6 +82,10 @@ def surroundings(box: Box, height: int, width: int) -> Tensor:
 def _window(row: int, column: int, height: int, width: int) -> Box:
     top, left = row * height // CELLS, column * width // CELLS
     return Box(top, left, max(top + 1, (row + 2) * height // CELLS), max(left + 1, (column + 2) * width // CELLS))
+
+
+def _overlap(a: Box, b: Box) -> bool:
+    return max(a.top, b.top) < min(a.bottom, b.bottom) and max(a.left, b.left) < min(a.right, b.right)
 
 
 def _is_central(box: Box, height: int, width: int) -> bool:
@@ -76,7 +103,7 @@ def _joined(spots: list[Spot], largest: float) -> list[Spot]:
     for spot in sorted(spots, key=lambda spot: -spot.strength):
         for index, mark in enumerate(marks):
             low, high = np.minimum(mark.box, spot.box).tolist(), np.maximum(mark.box, spot.box).tolist()
-            if high[0] < low[2] and high[1] < low[3] and (both := Box(*low[:2], *high[2:])).area <= largest:
+            if _overlap(mark.box, spot.box) and (both := Box(*low[:2], *high[2:])).area <= largest:
                 marks[index] = mark._replace(box=both)
                 break
         else:

@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from skindeep.measure.sample import Sample
 from skindeep.transforms.color import luminance
 from skindeep.transforms.regions import Box
 
@@ -12,6 +13,12 @@ _SIDE = 224
 _HEAT, _LINE, _WHITE = (0.84, 0.37, 0.0), (0.0, 0.45, 0.7), (1.0, 1.0, 1.0)
 # The deepest shade stands for at least this pull, so that noise stays pale.
 LEAST_FULL_SCALE = 0.25
+
+
+def clearest(sample: Sample, box: Box) -> Tensor:
+    """The image with the most contrast within the box, which is likely to show a mark that some lack."""
+    contrasts = [float(pixels[:, *box.slices].float().std(correction=0)) for pixels in sample.pixels]
+    return sample.images(np.argmax(contrasts, keepdims=True))[0].cpu()
 
 
 def with_map(image: Tensor, pulls: np.ndarray) -> Tensor:
