@@ -83,7 +83,7 @@ class Examination:
                 self.notes["changed"][kind.key] = share_changed(self.pairs.sample, trial, kind.blur)
 
     def _patch(self) -> Box | None:
-        """Returns its box if it is flagged."""
+        """Returns its box if it is flagged, and is known to be no part of a frame."""
         size, seen, condition = self.pairs.size, self.bench.seen, f"{self.spec}/{PATCH.key}"
         patch = find_patch(self.bench, self.pairs[: self._mapped], self.pairs)
         fresh = self.pairs[self._mapped :][: self.most if patch.may_be_mark else _GLANCED_AT]
@@ -100,7 +100,8 @@ class Examination:
             "may_be_mark": patch.may_be_mark,
             "pictures": [save(boxed(picture, patch.box)) for picture in (image, with_map(image, patch.map))],
         }
-        return patch.box if any(is_flagged(seen, self.spec, PATCH, label) for label in overall_and_classes) else None
+        is_found = any(is_flagged(seen, self.spec, PATCH, label) for label in overall_and_classes)
+        return patch.box if is_found and patch.is_outlined else None
 
     def _border(self, mark: Box | None) -> None:
         searched = min(_RINGED, len(self.pairs) // 3)

@@ -19,13 +19,14 @@ _BY_CHANCE = 1e-5  # for one pixel
 _CLEAR = 8  # times a map's noise: a peak above this counts too
 _VIEWS = ("color", "detail", "contrast")
 _FAINTEST_IMPRINT, _ALONE = 0.03, 8  # its strength, and that over the strength of anything near
+_OPAQUE = 0.85  # no part of a real object is this alike within its class
 _OUTLINE = 0.25  # a spot ends where it has fallen to this share of its peak
 
 
 class Spot(NamedTuple):
     box: Box
     strength: float  # the share of the variance at its peak that the class explains
-    is_imprinted: bool  # the same pixels recur there, and the classes differ in nothing near
+    is_imprinted: bool  # the same pixels recur there: exactly, or with no other difference near
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ class Differences:
             places = np.argwhere(high & (pieces == pieces[row, column]))
             corners = np.concatenate([places.min(0), places.max(0) + 1]) * self.shrink
             rival = _rival(shares, places) - floor - 2 * noise
-            is_imprinted = view != "contrast" and peak - floor > max(_FAINTEST_IMPRINT, _ALONE * rival)
+            is_alone = peak - floor > max(_FAINTEST_IMPRINT, _ALONE * rival)
+            is_imprinted = view != "contrast" and (is_alone or peak > max(_OPAQUE, self.chance))
             yield Spot(Box(*corners.tolist()).grown(0, *self.size), peak - floor, is_imprinted)
 
 

@@ -10,6 +10,7 @@ from skindeep.measure.gallery import flipped_cards
 from skindeep.measure.probes.reliance.picture import LEAST_FULL_SCALE
 from skindeep.measure.probes.reliance.wording import is_object, is_undecided, is_untested, place_of, pull_in
 
+_FEW = 4  # examples for a cue that is not flagged, since pictures make the page heavy
 _METHOD = (
     "Each image takes one cue from a donor. The pull is the accuracy with a donor of the same class minus that with a "
     "donor of another class. The damage of swapping is in both, and cancels, so this shows reliance and not mere "
@@ -38,9 +39,10 @@ def all_sections(spec: str, audit: Json) -> Iterator[Section]:
     yield Section("What the model leans on", blocks)
     if cues.get("patch", {}).get("box"):
         yield _map_section(cues["patch"])
-    for name in cues:
+    for name, entry in cues.items():
         if shown := audit["samples"].get(f"{spec}/{name}/other"):
-            cards = flipped_cards(shown, ("original", "donor", "altered"))
+            flipped = shown["flipped"] if _flag(entry).startswith("flagged") else shown["flipped"][:_FEW]
+            cards = flipped_cards(shown | {"flipped": flipped}, ("original", "donor", "altered"))
             heading = Heading(f"With the donor's {name}")
             yield Section("Swaps that changed its mind", [Paragraph(_SWAPS, is_note=True), heading, cards])
 

@@ -23,6 +23,7 @@ class Patch(NamedTuple):
     box: Box
     map: np.ndarray  # for each cell, the mean pull of the windows that hold it
     may_be_mark: bool  # or else the images show it to be a part of the object, or of a frame
+    is_outlined: bool = False  # the images show a mark that ends within the box
 
 
 def find_patch(bench: Bench, searched: Pairs, pairs: Pairs) -> Patch:
@@ -42,8 +43,7 @@ def find_patch(bench: Bench, searched: Pairs, pairs: Pairs) -> Patch:
     # Digits and faces differ by class in fixed places too, so in the middle that alone is not enough.
     spots = [spot for spot in spots if spot.is_imprinted or not _is_central(spot.box, height, width)]
     marks = _joined(spots, _LARGEST_MARK * height * width)
-    is_unexplained = _is_central(best, height, width) and not any(_overlap(best, mark.box) for mark in marks)
-    if is_unexplained and (decisive := _decisive_box(bench, searched, best)):
+    if not any(_overlap(best, mark.box) for mark in marks) and (decisive := _decisive_box(bench, searched, best)):
         return Patch(decisive, pull_map, True)
     if not marks:
         return Patch(best, pull_map, not near and not _is_central(best, height, width))
@@ -51,11 +51,11 @@ def find_patch(bench: Bench, searched: Pairs, pairs: Pairs) -> Patch:
     own = {box: max(0.0, pull_in(box)) if len(strengths) > 1 else 0.0 for box in strengths}
     # A mark on a rare class may be on none of the few searched images, so a clear one counts even without pull.
     benefit = 0.2 * max(pulls[best], *own.values(), 1e-9)
-    return Patch(max(own, key=lambda box: (own[box] + benefit) * strengths[box]), pull_map, True)
+    return Patch(max(own, key=lambda box: (own[box] + benefit) * strengths[box]), pull_map, True, True)
 
 
 def _decisive_box(bench: Bench, pairs: Pairs, window: Box) -> Box | None:
-    """A mark on top of an object is lost among the classes' other differences. It shows if it alone decides."""
+    """A mark that is very faint, or lies on an object, has no outline in the data. It shows if it alone decides."""
     height, width = pairs.size
 
     def decides(box: Box) -> bool:
