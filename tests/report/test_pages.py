@@ -60,7 +60,7 @@ def test_names_stay_text(full_audit, open_report):
     page = open_report(full_audit.out)
     assert sorted(page.locator(".classes tbody th").all_inner_texts()) == sorted(CLASSES)
     assert "<b>/<u>broken.png" in page.inner_text("#skipped")
-    assert "<i>longlong" in page.inner_text(".cards small")
+    assert "<i>longlong" in page.inner_text(".cards:has(img[alt=donor]) small")
     assert page.locator("s, .cards i, #skipped u, .classes b").count() == 0
 
 

@@ -33,9 +33,9 @@ def find_patch(bench: Bench, searched: Pairs, pairs: Pairs) -> Patch:
     def pull_in(box: Box) -> float:
         return soft_pull(bench, searched, partial(swap_region, region=box.mask(height, width)))
 
-    windows = {cell: _window(*cell, height, width) for cell in product(range(CELLS - 1), repeat=2)}
-    pulls = {box: pull_in(box) for box in dict.fromkeys(windows.values())}
-    best, pull_map = max(pulls, key=pulls.__getitem__), _map([pulls[box] for box in windows.values()])
+    windows = [_window(row, column, height, width) for row, column in product(range(CELLS - 1), repeat=2)]
+    pulls = {box: pull_in(box) for box in dict.fromkeys(windows)}
+    best, pull_map = max(pulls, key=pulls.__getitem__), _map([pulls[box] for box in windows])
 
     differences = Differences.among(pairs)
     near = list(differences.spots(best))
