@@ -16,7 +16,7 @@ from benchmarks.speed import inputs
 from benchmarks.speed.table import Row
 from benchmarks.speed.timing import Bench, Timing
 
-_SIDE = 48
+_SIDE = 32
 
 
 def peak_mebibytes() -> float:

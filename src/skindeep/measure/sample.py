@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from skindeep.core.arrays import reorder_in_place
 from skindeep.core.hardware import derive_seed, to_device
-from skindeep.data.reader import Batch, stack, to_float
+from skindeep.data.reader import Batch, to_float
 
 
 @dataclass(frozen=True)
@@ -50,19 +51,36 @@ class Reservoir:
 
     def __init__(self, size: int, seed: int) -> None:
         self.size, self.seed = size, seed
-        self._heap: list[tuple[int, int, np.ndarray, Tensor | None]] = []
+        self._heap: list[tuple[int, int, int]] = []  # a key, a row, and a slot in the arrays
+        self._pixels: Tensor | None = None  # (N, H, W, C)
+        self._masks: Tensor | None = None
 
     def offer(self, batch: Batch) -> None:
+        pixels = batch.pixels.permute(0, 2, 3, 1)
+        if self._pixels is None:
+            self._pixels = pixels.new_empty(self.size, *pixels.shape[1:])
+            self._masks = None if batch.masks is None else batch.masks.new_empty(self.size, *batch.masks.shape[1:])
+        if self._pixels.dtype != pixels.dtype:
+            self._pixels, pixels = to_float(self._pixels), to_float(pixels)
         for index, digest in enumerate(batch.digests.tolist()):
             key = derive_seed(self.seed, digest), batch.start + index
-            if len(self._heap) < self.size or key > self._heap[0][:2]:
-                push = heapq.heappush if len(self._heap) < self.size else heapq.heapreplace
-                mask = None if batch.masks is None else batch.masks[index].clone()
-                push(self._heap, (*key, batch.pixels[index].permute(1, 2, 0).numpy().copy(), mask))
+            if len(self._heap) < self.size:
+                heapq.heappush(self._heap, (*key, slot := len(self._heap)))
+            elif key > self._heap[0][:2]:
+                heapq.heapreplace(self._heap, (*key, slot := self._heap[0][2]))
+            else:
+                continue
+            self._pixels[slot] = pixels[index]
+            if self._masks is not None and batch.masks is not None:
+                self._masks[slot] = batch.masks[index]
 
     def take(self, truth: np.ndarray, device: torch.device) -> tuple[np.ndarray, Sample]:
         """The rows of the sample in the set, and the sample."""
-        _, rows, pixels, masks = zip(*sorted(self._heap, key=lambda entry: entry[:2], reverse=True), strict=True)
-        self._heap = []
-        stacked = None if masks[0] is None else torch.stack(masks)
-        return np.array(rows), Sample(stack(list(pixels)), truth[list(rows)], device, self.seed, stacked)
+        _, rows, slots = np.array(sorted(self._heap, reverse=True)).T
+        pixels, masks = (
+            None if held is None else torch.from_numpy(reorder_in_place(held.numpy(), slots))
+            for held in (self._pixels, self._masks)
+        )
+        assert pixels is not None
+        self._heap, self._pixels, self._masks = [], None, None
+        return rows, Sample(pixels.permute(0, 3, 1, 2), truth[rows], device, self.seed, masks)

@@ -66,7 +66,7 @@ def survey(
     shape = classifier.preprocess.shape
     alterations = {spec: p.prepare(shape, device) for spec, p in probes.items() if isinstance(p, Alteration)}
     sizes = [probe.sample_size(shape) for probe in probes.values() if isinstance(probe, SampleProbe)]
-    reservoir = Reservoir(max([Gallery.candidates(shape), *sizes]), seed)
+    reservoir = Reservoir(min(len(images), max([Gallery.candidates(shape), *sizes])), seed)
     kept, known = _kept_outputs(classifier, images)
     recorders = {condition: Recorder(predictor, len(images), kept) for condition in (CLEAN, *alterations)}
     reader = Reader(images, classifier.preprocess, with_masks=bool(sizes) and images.has_masks)

@@ -15,7 +15,7 @@ from skindeep.data.levels import Reach
 from skindeep.data.reader import Reader, is_heavy
 from skindeep.data.sources.base import Item
 from skindeep.scanning.copies import signatures
-from skindeep.scanning.views import View, thumbnail_of, view_of
+from skindeep.scanning.views import SIDE, FileFacts, View, thumbnail_of, view_of
 
 _BATCH, _THREADS = 64, 8
 
@@ -26,7 +26,10 @@ class Viewer(Reader):
     def __init__(self, images: ImageSet, sampled_rows: np.ndarray, title: str) -> None:
         super().__init__(images, Preprocess())
         self._sampled = set(sampled_rows.tolist())
-        self.views: dict[int, View] = {}  # by position among the readable images
+        self.facts: dict[int, FileFacts] = {}  # of the sampled images, by position among the readable ones
+        self.thumbnails = np.empty((len(self._sampled), SIDE, SIDE, 3), np.uint8)  # in the same order
+        self.details = np.empty((len(self._sampled), SIDE, SIDE), np.uint8)
+        self._reaches: list[Reach] = []
         self.signatures = self._read_all(title)
 
     def _read_all(self, title: str) -> np.ndarray:
@@ -38,8 +41,7 @@ class Viewer(Reader):
                 if thumbnails := [t for t in map(self._record, rows, items, results) if t is not None]:
                     found.append(signatures(np.stack(thumbnails)))
                 bar.update(len(batch))
-        reaches = [view.reach for view in self.views.values() if view.reach]
-        self._conclude(reduce(Reach.widened, reaches) if reaches else None)
+        self._conclude(reduce(Reach.widened, self._reaches) if self._reaches else None)
         return np.concatenate(found)
 
     def _attempt(self, row: int, item: Item) -> View | np.ndarray | str:
@@ -53,7 +55,9 @@ class Viewer(Reader):
             self._skip(item.name, result)
             return None
         if isinstance(result, View):
-            self.views[len(self.rows)] = result
+            self.thumbnails[len(self.facts)], self.details[len(self.facts)] = result.thumbnail, result.detail
+            self.facts[len(self.rows)] = result.facts
+            self._reaches += [result.reach] if result.reach else []
         self.rows.append(row)
         self.names.append(item.name)
         self.labels.append(item.label)

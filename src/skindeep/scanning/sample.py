@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from skindeep.core.arrays import reorder_in_place
 from skindeep.core.hardware import derive_seed
 from skindeep.core.options import Columns
 from skindeep.data.imageset import ImageSet
@@ -89,17 +90,16 @@ def choose_rows(images: ImageSet, seed: int) -> tuple[np.ndarray, set[str]]:
 
 
 def take_sample(viewer: Viewer, columns: Columns, seed: int) -> Sample:
-    """Of a viewer that has read its images."""
-    positions = np.array(list(viewer.views))
-    views, labels = list(viewer.views.values()), [str(viewer.labels[position]) for position in positions]
-    viewer.views.clear()
+    """Of a viewer that has read its images. It takes over the viewer's pictures."""
+    positions = np.array(list(viewer.facts))
+    facts, labels = list(viewer.facts.values()), [str(viewer.labels[position]) for position in positions]
     images = replace(viewer.images, rows=np.array(viewer.rows)[positions])
     groups = {name: images.column(name) for name in columns.groups}
     subjects = None if columns.subject is None else images.subjects(columns.subject)
     cells = zip(labels, *groups.values(), *([] if subjects is None else [subjects]), strict=True)
     keys = [
-        hashlib.sha1(ascii((seed, view.facts, *map(str, row))).encode() + signature.tobytes(), usedforsecurity=False)
-        for view, row, signature in zip(views, cells, viewer.signatures[positions], strict=True)
+        hashlib.sha1(ascii((seed, own, *map(str, row))).encode() + signature.tobytes(), usedforsecurity=False)
+        for own, row, signature in zip(facts, cells, viewer.signatures[positions], strict=True)
     ]
     order = np.argsort([key.hexdigest() for key in keys])
     present = set(labels)
@@ -109,9 +109,9 @@ def take_sample(viewer: Viewer, columns: Columns, seed: int) -> Sample:
     return Sample(
         names,
         np.array([numbers[label] for label in labels])[order],
-        [views[index].facts for index in order],
-        np.stack([views[index].thumbnail for index in order]),
-        np.stack([views[index].detail for index in order]),
+        [facts[index] for index in order],
+        reorder_in_place(viewer.thumbnails, order),
+        reorder_in_place(viewer.details, order),
         viewer.signatures[positions[order]],
         {name: values[order] for name, values in groups.items()},
         None if subjects is None else subjects[order],
