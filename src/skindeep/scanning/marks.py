@@ -74,14 +74,15 @@ def find_marks(traits: list[Trait], sample: Sample, bars: Bars) -> list[Mark]:
     # Shares are of all images, but only independent ones are evidence. Those are tallied as classes of their own.
     tallied = sample.classes.copy()
     tallied[sample.independent] += count
-    tables = [(trait, *trait.counts(tallied, 2 * count)) for trait in traits]
-    tables = [table for table in tables if len(table[1]) and count > 1]
+    counted = ((trait, *trait.counts(tallied, 2 * count)) for trait in traits)
+    small = np.min_scalar_type(len(tallied))  # among a thousand classes, these tables would set an audit's peak memory
+    tables = [(trait, levels, counts.astype(small)) for trait, levels, counts in counted if len(levels) and count > 1]
     # With two classes, a mark of one is the opposite mark of the other.
     tries = sum(trait.chances(len(levels)) for trait, levels, _ in tables) * (2 if count == 2 else 2 * count)
     totals = np.bincount(tallied, minlength=2 * count)
     best: dict[tuple[int, str, Grade], Mark] = {}
     for (trait, levels, counts), holds in product(tables, (True, False)):
-        repeated, independent = np.hsplit(counts if holds else totals - counts, 2)
+        repeated, independent = np.hsplit(counts.astype(int) if holds else totals - counts, 2)
         shares = (repeated + independent) / (totals[:count] + totals[count:])
         gaps, grades = _graded(shares, FACT_BARS if isinstance(trait, Category) else bars)
         rows = (gaps + grades).argmax(0)
