@@ -1,1 +1,1 @@
-"""Measurements behind the figures in docs/results.md."""
+"""Measurements behind the figures in docs/."""

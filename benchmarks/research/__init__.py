@@ -1,1 +1,1 @@
-"""Experiments behind the figures of docs/results.md. They need the real data: set SKINDEEP_DATA."""
+"""Experiments behind the figures in docs/. They need the real data: set SKINDEEP_DATA."""
