@@ -15,7 +15,7 @@ RECIPES = {
     "plain": {"method": "erm", "batch_size": 48},
     "randconv-mix": {"method": "randconv"},
     "randconv-image": {"method": "randconv:mix=false,keep=0.5"},
-    "skindeep": {"method": "skindeep"},
+    "skindeep": {"method": "skindeep", "careful": False},  # cure_pacs.py has the default for pretrained models
 }
 
 

@@ -17,7 +17,7 @@ from skindeep.learn.methods.base import Context
 from skindeep.learn.methods.trivialaugment import trivially_augmented
 from skindeep.learn.prescription import fine_tuning
 from skindeep.transforms import scene
-from skindeep.transforms.base import Draws
+from skindeep.transforms.base import Draws, by_chance
 from tests.learn.tiny import CPU, make_loop, network, pictures, weights
 
 
@@ -83,7 +83,7 @@ def test_skindeep_is_careful_with_a_pretrained_model_of_more_than_32_pixels(all_
 
 
 def test_hardens_default_stays_within_30000_views():
-    loop = make_loop(network(), **fine_tuning(None, False, pretrained=True))
+    loop = make_loop(network(), **fine_tuning(None, True, pretrained=True))
     chosen = loop.trainer.settings
     assert 29_000 < (chosen.length + chosen.head_steps(10**6)) * chosen.batch_size <= 30_000
 
@@ -122,12 +122,18 @@ def test_the_patch_is_the_neighbors_and_the_rest_stays():
     torch.testing.assert_close(changed_by("cure:color=false,texture=false,patch=0-0.5-0.25-1", images), expected)
 
 
+def test_the_same_fourth_is_spared_by_every_change():
+    images = noise(8, 3, 16, 16)
+    changed = changed_by("cure:border=true,light=true,spare=true", images)
+    assert ((changed - images).abs().amax((1, 2, 3)) < 1e-5).tolist() == [False, False, False, True] * 2
+
+
 def test_a_backdrop_is_replaced_and_its_object_stays():
     images = torch.tensor([0.9, 0.1, 0.1]).view(3, 1, 1).repeat(2, 1, 48, 48)
     images[1] = images[1].roll(2, 0)
     images[..., 12:36, 12:36] = torch.tensor([0.1, 0.6, 0.1]).view(3, 1, 1)
-    same = (changed_by("cure:color=false,texture=false,border=1", images) - images).abs().amax(1) < 1e-5
-    assert same[:, 12:36, 12:36].all() and not same[:, :10].any() and not same[:, :, 38:].any()
+    same = (changed_by("cure:color=false,texture=false,border=true", images) - images).abs().amax(1) < 1e-5
+    assert same[:, 14:34, 14:34].all() and not same[:, :10].any() and not same[:, :, 38:].any()
 
 
 def test_masks_reach_the_swap_before_any_crop_or_flip(tmp_path):
@@ -135,7 +141,7 @@ def test_masks_reach_the_swap_before_any_crop_or_flip(tmp_path):
     masks[:, 2:8, 1:6] = 255
     images = np.where(masks[..., None] > 0, 255, 20 * np.arange(6)[:, None, None, None]).repeat(3, 3).astype(np.uint8)
     np.savez(tmp_path / "a.npz", images=images, labels=np.arange(6) % 3, masks=masks)
-    method = "cure:color=false,texture=false,background=1"
+    method = "cure:color=false,texture=false,background=true"
     trainer = make_loop(data=f"{tmp_path}/a.npz#mask=masks", method=method, flip=True).trainer
     pixels, _, rows = next(trainer.store.fetch([np.arange(6)]))
     shown = trainer.classifier.denormalize(trainer.objective.staged(pixels, rows, draws(6))[0]).mul(255).round()
@@ -145,7 +151,9 @@ def test_masks_reach_the_swap_before_any_crop_or_flip(tmp_path):
         make_loop(method=method)
 
 
-@pytest.mark.parametrize("spec", ["skindeep", "cure:color=false,border=1,grain=1,cast=1,light=true,resurface=1"])
+@pytest.mark.parametrize(
+    "spec", ["skindeep", "cure:color=false,border=true,grain=true,cast=true,light=true,resurface=true"]
+)
 def test_gray_images_stay_gray(spec):
     images = noise(8, 1, 24, 24).expand(-1, 3, -1, -1)
     changed = changed_by(spec, images)
@@ -166,3 +174,11 @@ def test_a_larger_image_is_changed_at_the_reference_size():
         lambda small: sizes.append(small.shape[2:]) or 1 - small, torch.zeros(1, 1, 224, 300), draws(1)
     )
     assert sizes == [(112, 150)] and torch.allclose(changed, torch.ones(1, 1, 224, 300))
+
+
+@pytest.mark.parametrize("probability", [0, 0.4])
+def test_sparing_the_other_images_changes_no_value_and_no_later_draw(probability):
+    images, change, some, every = noise(9, 3, 12, 12), skindeep.Resurface(warp=False).transform, draws(9), draws(9)
+    expected = torch.where(every.chance(probability), change(images, every), images)
+    torch.testing.assert_close(by_chance(probability, change, images, some), expected, atol=1e-4, rtol=0)
+    assert torch.equal(some.uniform(), every.uniform())

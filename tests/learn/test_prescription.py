@@ -11,6 +11,7 @@ from tests.learn.tiny import make_loop
 
 SMALL, PRETRAINED = Situation(), Situation(pretrained=True)
 NOTHING = Cure(color=False, texture=False, light=True)
+STRONG = {"spare": False, "resurface": False}
 BOX = (0.0, 0.75, 0.125, 1.0)
 
 
@@ -42,7 +43,7 @@ def cure(found, situation, keep=(), scan=None):
         ({"color": 0.9, "texture": 0.2}, ["color"], Cure(color=False, texture=True, gentle=True)),
         ({"texture": 0.9}, ["texture"], Cure(color=True, texture=False, gentle=True)),
         ({"color": 0.9, "border": 0.3, "texture": (0, 0.5)}, [], Cure(color=True, texture=False)),
-        ({"border": 0.6}, [], Cure(color=False, texture=False, border=1)),
+        ({"border": 0.6}, [], Cure(color=False, texture=False, border=True)),
         ({"patch": (0.1, 0.6)}, [], Cure(color=False, texture=False, patch=BOX)),
         ({}, ["color", "texture"], NOTHING),
     ],
@@ -56,11 +57,14 @@ def test_a_small_networks_cure_follows_the_findings_and_spares_a_kept_cue(pulls,
     ("pulls", "situation", "expected"),
     [
         ({"patch": (0.05, 0.3)}, PRETRAINED, {"patch": BOX}),
-        ({"border": (0.05, 0.6)}, PRETRAINED, {"border": 1}),
-        ({"grain": 0.6}, PRETRAINED, {"grain": 1}),
-        ({"background": 0.6}, PRETRAINED, {"border": 1}),
-        ({"background": 0.6}, replace(PRETRAINED, masks=True), {"background": 1}),
-        ({"color": 0.9}, PRETRAINED, {"color": True, "cast": 1}),
+        ({"border": 0.2}, PRETRAINED, {"border": True, "resurface": False}),
+        ({"border": (0.05, 0.6)}, PRETRAINED, STRONG | {"border": True}),
+        ({"border": 0.9, "color": 0.7}, PRETRAINED, STRONG | {"border": True}),
+        ({"grain": 0.6}, PRETRAINED, STRONG | {"grain": True}),
+        ({"background": 0.6}, PRETRAINED, STRONG | {"border": True}),
+        ({"background": 0.6}, replace(PRETRAINED, masks=True), STRONG | {"background": True}),
+        ({"color": 0.3}, PRETRAINED, {"cast": True}),
+        ({"color": 0.9}, PRETRAINED, STRONG | {"color": True, "cast": True}),
         ({}, replace(PRETRAINED, gray=True), {"tint": False}),
     ],
 )
@@ -81,7 +85,9 @@ def test_a_finding_of_the_scan_is_cured_even_for_one_class(cue, swap):
     cues = {
         key: {"flagged": False, "flagged_classes": ["cat"] * (key == cue), "title": key} for key in ("file", "border")
     }
-    assert getattr(cure(audit(), PRETRAINED, scan={"cues": cues}), swap) > 0 == getattr(cure(audit(), PRETRAINED), swap)
+    assert getattr(cure(audit(), PRETRAINED, scan={"cues": cues}), swap) and not getattr(
+        cure(audit(), PRETRAINED), swap
+    )
 
 
 def test_only_the_cure_evens_out_groups_and_both_even_out_classes():

@@ -1,12 +1,13 @@
 """BatchNorm's statistics: leaving the frozen ones alone, and measuring the others anew."""
 
 from collections.abc import Collection, Iterable
+from itertools import pairwise
 
 import torch
 from torch import Tensor
 
 from skindeep.models.classifier import Classifier
-from skindeep.models.layers import batch_norms
+from skindeep.models.layers import batch_norms, first_convolution
 
 
 def frozen_norms(classifier: Classifier, every: bool = False) -> list[str]:
@@ -22,6 +23,18 @@ def frozen_norms(classifier: Classifier, every: bool = False) -> list[str]:
                 frozen.append(name)
     network.eval()
     return frozen
+
+
+def first_weights(classifier: Classifier) -> list[str]:
+    """The trainable ones of the first convolution and of its BatchNorm, whose change moves every later feature."""
+    network = classifier.network
+    first = first_convolution(network)
+    if first is None or first[0] in classifier.behavior.heads:
+        return []
+    layers = [(name, layer) for name, layer in network.named_modules() if list(layer.parameters(recurse=False))]
+    norms = [after for (name, _), after in pairwise(layers) if name == first[0] and after[1] in batch_norms(network)]
+    named = (entry for name, layer in (first, *norms) for entry in layer.named_parameters(name))
+    return [name for name, weight in named if weight.requires_grad]
 
 
 def recalibrate(model: Classifier, frozen: Collection[str], batches: Iterable[Tensor]) -> None:

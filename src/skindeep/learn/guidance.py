@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import count, islice
 
 import numpy as np
 import torch
@@ -9,17 +10,22 @@ from torch import Tensor, nn
 from torch.nn.functional import kl_div, one_hot
 
 from skindeep.core.errors import RunError
-from skindeep.core.hardware import autocast, seeded
-from skindeep.data.reader import Reader
+from skindeep.core.hardware import autocast, derive_seed, seeded
+from skindeep.data.reader import Reader, to_float
 from skindeep.learn.guessing import centered, guess_classes
 from skindeep.learn.guides import Guides
 from skindeep.learn.head import features_and_logits
+from skindeep.learn.ranks import Ranks
+from skindeep.learn.sampling import batch_indices
+from skindeep.learn.settings import Settings
 from skindeep.learn.store import Store
 from skindeep.measure.inference import Predictor
 from skindeep.models.classifier import Classifier
 
 _MOST_FOR_A_HEAD = 2000
 _TEMPERATURE = 0.2
+_UNLABELLED_ONE_IN = 4
+Fetched = tuple[Tensor, Tensor, Tensor]  # pixels, labels and rows
 
 
 class Guidance(nn.Module):
@@ -31,14 +37,24 @@ class Guidance(nn.Module):
         super().__init__()
         self.guides, self.store, self.precision = guides, store, precision
         self.register_buffer("guesses", torch.zeros(len(guides.unlabelled or ()), outputs, device=store.device))
-        self._taught: Tensor | None = None
+        self._taught: Tensor | None = None  # the teacher's features, which a resumed run asks for again
+        self._needed = np.arange(0)
         # A model's own guesses are worth learning only once it has had some of the cure.
-        self._rounds = () if guides.unlabelled is None else (0,) if guides.teacher else (steps // 3, 2 * steps // 3)
+        self._rounds = [] if guides.unlabelled is None else [0] if guides.teacher else [steps // 3, 2 * steps // 3]
 
-    @property
-    def first_step(self) -> int:
-        """The first with unlabelled images."""
-        return self._rounds[0]
+    def mixed(self, batches: Iterator[Fetched], first: int, settings: Settings, ranks: Ranks) -> Iterator[Fetched]:
+        """This process's batches from the step `first` on, with unlabelled images in the last places."""
+        if (unlabelled := self.guides.unlabelled) is None:
+            yield from batches
+            return
+        start, seed = max(first, self._rounds[0]), derive_seed(settings.seed, "unlabelled")
+        yield from islice(batches, start - first)
+        own = max(1, settings.batch_size // ranks.world // _UNLABELLED_ONE_IN)
+        drawn = (batch_indices(seed, step, own * ranks.world, len(unlabelled)) for step in count(start))
+        others = unlabelled.fetch(rows[ranks.rank :: ranks.world] for rows in drawn)
+        for (pixels, labels, indices), (more, _, rows) in zip(batches, others, strict=False):
+            images = torch.cat([to_float(pixels[:-own]), to_float(more)])
+            yield images, labels[:-own], torch.cat([indices[:-own], rows + len(self.store)])
 
     def consult_teacher(self, needed: np.ndarray) -> None:
         """`needed` are the labelled rows that the run draws."""

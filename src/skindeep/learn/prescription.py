@@ -9,13 +9,13 @@ from skindeep.core.folders import Json
 from skindeep.display.wording import listing
 from skindeep.learn.findings import Finding, curable, findings_of
 from skindeep.learn.methods.cure import Cure
-from skindeep.learn.settings import count_weights
+from skindeep.learn.settings import careful_rate, count_weights
 from skindeep.models.classifier import Classifier
 
 # From this pull on, the cue does most of the model's work. Below it, the cue is one piece of evidence among others.
 _DOMINANT = 0.35
-# Color and texture are real evidence in most photographs, and pull a sound pretrained model by more than that.
-_OVERWHELMING = 0.7
+# Color and texture are real evidence in most photographs, so a pretrained model loses all of one only from here on.
+_OVERWHELMING = 0.6
 _HIGHEST_RATE = 3e-3
 _UNEVEN = 3  # the largest class over the smallest
 _PLACES = ("border", "patch", "background")
@@ -30,7 +30,7 @@ _EFFECTS = {
     "light": "other light",
     "tint": "a random tint",
     "focus": "another focus",
-    "resurface": "a random surface",
+    "resurface": "now and then a random surface",
 }
 
 
@@ -59,7 +59,8 @@ def is_uneven(labels: Iterable[object]) -> bool:
 
 def fine_tuning(model: Classifier, gentle: bool, pretrained: bool) -> dict[str, float]:
     if pretrained:
-        return {"careful": True, "steps": 850, "batch_size": 32, "crop": 0.35}  # 29,920 views, with those for the head
+        usual = {"careful": True, "steps": 850, "batch_size": 32}  # 29,920 views, with those for the head
+        return usual | ({"crop": 0.35} if gentle else {"crop": 0.6, "lr": float(f"{3 * careful_rate(model):.1g}")})
     # A small network must relearn its features to drop a shortcut, at a rate that would wreck a large one.
     rate = min(_HIGHEST_RATE, max(1, count_weights(model)) ** -0.5) / (2 if gentle else 1)
     shift = min(model.preprocess.size) // (8 if gentle else 16)
@@ -82,7 +83,7 @@ def prescribe(audit: Json, scan: Json | None, keep: Collection[str], situation: 
     elif evens_classes:
         reasons.append("The classes differ in size, so the cure and the control draw each equally often.")
     method = _spec(cure) + "+balanced" * bool(situation.groups or evens_classes)
-    return Prescription(method, reasons, cure.gentle, "trivialaugment" + "+balanced" * evens_classes)
+    return Prescription(method, reasons, cure.gentle or cure.spare, "trivialaugment" + "+balanced" * evens_classes)
 
 
 def as_first_released(audit: Json, keep: Collection[str], cure: Cure) -> Prescription:
@@ -103,19 +104,20 @@ def _leading(found: Mapping[str, Finding]) -> dict[str, Finding]:
     return {cue: finding for cue, finding in chosen.items() if cue not in _PLACES or finding.pull >= surface}
 
 
-def _by_place(found: Mapping[str, Finding], situation: Situation) -> Cure:
-    def share(*cues: str) -> float:
-        """Untouched images protect clean accuracy, but would keep teaching a strong shortcut."""
-        pulls = [found[cue].strongest for cue in cues if cue in found]
-        return 0 if not pulls else 1 if max(pulls) >= _DOMINANT else 0.75
+def _strongest_swap(found: Mapping[str, Finding]) -> float:
+    """Of the cues that are seldom evidence, and so count as much in one class as in all."""
+    return max((found[cue].strongest for cue in (*_PLACES, "grain") if cue in found), default=0)
 
+
+def _by_place(found: Mapping[str, Finding], situation: Situation) -> Cure:
+    surround = "border" in found or "background" in found
     return Cure(
         color=False,
         texture=False,
         patch=tuple(round(edge, 3) for edge in found["patch"].box) if "patch" in found else (),
-        border=share("border") if situation.masks else share("border", "background"),
-        background=share("background", "border") if situation.masks else 0,
-        grain=share("grain"),
+        border="border" in found if situation.masks else surround,
+        background=surround and situation.masks,
+        grain="grain" in found,
         light=True,
     )
 
@@ -125,30 +127,39 @@ def _for_small(found: Mapping[str, Finding], keep: Collection[str], situation: S
     treated = [cue for cue in ("color", "texture") if cue in found]
     if not found:
         treated = [cue for cue in ("texture", "color") if cue not in keep][:1]
-    gentle = bool(treated) and max((finding.pull for finding in found.values()), default=0) < _DOMINANT
-    switches = {"color": "color" in treated, "texture": "texture" in treated, "tint": "tint" in found}
-    return replace(_by_place(found, situation), **switches, gentle=gentle, light=not (found or treated))  # type: ignore[arg-type]
+    return replace(
+        _by_place(found, situation),
+        color="color" in treated,
+        texture="texture" in treated,
+        gentle=bool(treated) and max((finding.pull for finding in found.values()), default=0) < _DOMINANT,
+        light=not (found or treated),
+        tint="tint" in found,
+    )
 
 
 def _for_pretrained(found: Mapping[str, Finding], keep: Collection[str], situation: Situation) -> Cure:
-    color, texture = (found[cue].pull if cue in found else 0 for cue in ("color", "texture"))
-    may_color, may_texture = "color" not in keep, "texture" not in keep
+    swaps, strongest = _by_place(found, situation), _strongest_swap(found)
+    # A colored frame pulls as color too, and its own swap cures it.
+    color, texture = (
+        found[cue].pull if cue in found and found[cue].pull > strongest else 0 for cue in ("color", "texture")
+    )
+    is_mild = max(strongest, color, texture) < _DOMINANT
+    is_broad = is_mild and ("texture" in found or not (swaps.border or swaps.background))
     return replace(
-        _by_place(found, situation),
+        swaps,
         color=color >= _OVERWHELMING,
         texture=texture >= _OVERWHELMING,
-        cast=0 if not may_color else 1 if color >= _DOMINANT else 0.5 if "color" in found else 0.25,
-        tint=may_color and (not situation.gray or "tint" in found or "color" in found),
-        focus=may_texture,
-        resurface=0.2 * (may_color and may_texture),
+        cast=color > 0,
+        tint="color" not in keep and (not situation.gray or "tint" in found or "color" in found),
+        focus="texture" not in keep,
+        resurface=(is_broad or texture >= _DOMINANT) and "color" not in keep and "texture" not in keep,
+        spare=is_mild,  # untouched images protect clean accuracy, but would keep teaching a strong shortcut
     )
 
 
 def _spec(cure: Cure) -> str:
-    def text(value: bool | float | tuple[float, ...]) -> str:
-        if isinstance(value, tuple):
-            return "-".join(map(text, value))
-        return str(value).lower() if isinstance(value, bool) else f"{value:g}"
+    def text(value: bool | tuple[float, ...]) -> str:
+        return "-".join(f"{edge:g}" for edge in value) if isinstance(value, tuple) else str(value).lower()
 
     values = {key.name: getattr(cure, key.name) for key in fields(cure)}
     shown = {key: value for key, value in values.items() if value or key in ("color", "texture", "gentle")}
@@ -156,14 +167,11 @@ def _spec(cure: Cure) -> str:
 
 
 def _treatment(cure: Cure) -> str:
-    values = {key: getattr(cure, key) for key in _EFFECTS if getattr(cure, key)}
-    if values.keys() <= {"color", "texture"}:
-        cues = " and ".join(values)
+    changes = [key for key in _EFFECTS if getattr(cure, key)]
+    if set(changes) <= {"color", "texture"}:
+        cues = " and ".join(changes)
         if cure.gentle:
             return f"So the model learns to give one answer for an image and for a copy with other {cues}."
         return f"So each training image gets the {cues} of another."
-    effects = [
-        _EFFECTS[key] + (f" ({value:.0%} of them)" if isinstance(value, float) and value < 1 else "")
-        for key, value in values.items()
-    ]
-    return f"So training images get {listing(effects, len(effects))}."
+    which = "three training images in four" if cure.spare else "training images"
+    return f"So {which} get {listing([_EFFECTS[key] for key in changes], len(changes))}."

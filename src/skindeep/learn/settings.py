@@ -113,9 +113,8 @@ def is_careful(given: Mapping[str, object], recipe: Recipe, classifier: Classifi
     return bool(given.get("careful", recipe.careful_if_pretrained and is_pretrained(classifier)))
 
 
-def _careful_defaults(classifier: Classifier) -> dict[str, object]:
-    rate = min(TRAINED_RATE, max(1, count_weights(classifier)) ** -0.5 / 3)
-    return {"careful": True, "fit_head": True, "lr": float(f"{rate:.1g}"), "average": 0.2}
+def careful_rate(model: nn.Module) -> float:
+    return float(f"{min(TRAINED_RATE, max(1, count_weights(model)) ** -0.5 / 3):.1g}")
 
 
 def _model_defaults(
@@ -126,7 +125,8 @@ def _model_defaults(
         require(
             classifier.trained, "careful = true keeps what a model has learned, and this one is untrained. Drop it."
         )
-        return _careful_defaults(classifier), "the default for pretrained weights of this number"
+        defaults = {"careful": True, "fit_head": True, "lr": careful_rate(classifier), "average": 0.2}
+        return defaults, "the default for pretrained weights of this number"
     if classifier.trained:
         return {"lr": TRAINED_RATE}, "the default for trained weights"
     if _is_untrained_digits(classifier) and not recipe.has_own_optimizer:

@@ -4,8 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from functools import partial
-from itertools import islice, pairwise
+from itertools import islice
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,8 +14,7 @@ from torch import Tensor, nn
 from skindeep.core.errors import require
 from skindeep.core.hardware import autocast, derive_seed, seed_globally, seeded
 from skindeep.core.messages import progress
-from skindeep.data.reader import to_float
-from skindeep.learn.batch_norm import frozen_norms, recalibrate
+from skindeep.learn.batch_norm import first_weights, frozen_norms, recalibrate
 from skindeep.learn.cells import Cells
 from skindeep.learn.cuda_graph import Graphed
 from skindeep.learn.guides import Guides
@@ -28,11 +26,9 @@ from skindeep.learn.sampling import EvenSampler, batch_indices
 from skindeep.learn.settings import MAX_BATCH_VALUES, Settings
 from skindeep.learn.store import Store
 from skindeep.models.classifier import Classifier
-from skindeep.models.layers import batch_norms, first_convolution
 from skindeep.transforms.base import Draws
 
 _RECALIBRATION_IMAGES = 2048
-_UNLABELLED_ONE_IN = 4
 # A momentum this small moves no weight, and at a decay of 0.9 cannot become subnormal before the next sweep.
 _FADED, _SWEEP_EVERY = 1e-25, 100
 State = dict[str, Tensor | dict[str, object]]
@@ -74,7 +70,7 @@ class Trainer:
         self._sample = EvenSampler(cells.of_image) if recipe.samples_evenly else batch_indices
         with seeded(derive_seed(settings.seed, "methods"), self.device):
             self.objective = Objective(classifier, recipe, settings, store, cells, precision, ranks, guides)
-        self._kept = _first_weights(classifier) if settings.careful else []
+        self._kept = first_weights(classifier) if settings.careful else []
         for name in self._kept:
             classifier.network.get_parameter(name).requires_grad = False
         self._weights = [weight for weight in self.objective.parameters() if weight.requires_grad]
@@ -137,26 +133,6 @@ class Trainer:
         count = len(self.store) * max(1, len(self.settings.filters))
         return self.store.fetch(self._sample(seed, step, size, count)[share] for step in range(first, 1 << 62))
 
-    def _steps(self, first: int) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """This process's share of each batch. Unlabelled images take the last places."""
-        seed, size, guidance = self.settings.seed, self.settings.batch_size, self.objective.guidance
-        share = np.s_[self.ranks.rank :: self.ranks.world]
-        batches = self._batches(seed, first, size, share)
-        if guidance is None or (unlabelled := guidance.guides.unlabelled) is None:
-            yield from batches
-            return
-        count = max(1, size // self.ranks.world // _UNLABELLED_ONE_IN)
-        order = partial(
-            batch_indices, derive_seed(seed, "unlabelled"), size=count * self.ranks.world, count=len(unlabelled)
-        )
-        others = unlabelled.fetch(order(step)[share] for step in range(max(first, guidance.first_step), 1 << 62))
-        for step, (pixels, labels, indices) in enumerate(batches, first):
-            if step >= guidance.first_step:
-                more, _, rows = next(others)
-                pixels, labels = torch.cat([to_float(pixels[:-count]), to_float(more)]), labels[:-count]
-                indices = torch.cat([indices[:-count], rows + len(self.store)])
-            yield pixels, labels, indices
-
     def _rows_drawn(self) -> np.ndarray:
         settings, drawn = self.settings, np.zeros(len(self.store), bool)
         for step in range(settings.length):
@@ -201,7 +177,10 @@ class Trainer:
                 self._fit_head()
             if guidance is not None and guidance.guides.teacher is not None:
                 guidance.consult_teacher(self._rows_drawn())
-            self._feed = self._steps(step)
+            share = np.s_[self.ranks.rank :: self.ranks.world]
+            self._feed = self._batches(settings.seed, step, settings.batch_size, share)
+            if guidance is not None:
+                self._feed = guidance.mixed(self._feed, step, settings, self.ranks)
             self._enter_training_mode()
         if guidance is not None and guidance.is_due(step):
             self.ranks.copy_from_leader(self.classifier.buffers())
@@ -284,20 +263,6 @@ class Trainer:
                 part.load_state_dict(state[name])
         self.step, self._feed = len(losses), None
         self.losses[: self.step] = losses
-
-
-def _first_weights(classifier: Classifier) -> list[str]:
-    """Those of the first convolution, and of its BatchNorm. Changing them moves every later feature at once."""
-    network = classifier.network
-    first = first_convolution(network)
-    if first is None or first[0] in classifier.behavior.heads:
-        return []
-    layers = [(name, layer) for name, layer in network.named_modules() if list(layer.parameters(recurse=False))]
-    following = [
-        entry for (name, _), entry in pairwise(layers) if name == first[0] and entry[1] in batch_norms(network)
-    ]
-    named = (entry for name, layer in (first, *following) for entry in layer.named_parameters(name))
-    return [name for name, weight in named if weight.requires_grad]
 
 
 def _floats(model: Classifier) -> list[Tensor]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.context import get_spawning_popen
 from typing import Any
 
@@ -31,6 +31,7 @@ class Draws:
     rank: int = 0
     world: int = 1
     per_image: bool = True
+    rows: Tensor | None = None  # of its own, the only ones that are wanted
 
     def uniform(self, *shape: int, low: float = 0.0, high: float = 1.0) -> Tensor:
         values = self._draw(torch.rand, shape)
@@ -56,7 +57,8 @@ class Draws:
             values = sample((rows, *shape), device=self.device)
         else:
             values = sample((rows, *shape), device=self.generator.device, generator=self.generator).to(self.device)
-        return values[self.rank :: self.world]
+        own = values[self.rank :: self.world]
+        return own if self.rows is None else own[self.rows]
 
 
 class ImageTransform(nn.Module):
@@ -122,6 +124,16 @@ def require_flags(**flags: object) -> None:
 def on_eager_cpu(batch: Tensor) -> bool:
     """Whether Python loops pay. On a GPU or under the compiler, a few large operations are faster."""
     return batch.device.type == "cpu" and not torch.compiler.is_compiling()
+
+
+def by_chance(probability: float, change: Callable[[Tensor, Draws], Tensor], batch: Tensor, draws: Draws) -> Tensor:
+    """Change some images, each by itself. A CPU spares the work on the others."""
+    chosen = draws.chance(probability)
+    if not on_eager_cpu(batch):
+        return torch.where(chosen, change(batch, draws), batch)
+    # With none, the first stands in, so that as many numbers are drawn.
+    rows = chosen.flatten().nonzero()[:, 0] if chosen.any() else torch.zeros(1, dtype=torch.long)
+    return torch.where(chosen, batch.index_copy(0, rows, change(batch[rows], replace(draws, rows=rows))), batch)
 
 
 def large_empty_like(batch: Tensor) -> Tensor:

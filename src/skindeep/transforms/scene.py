@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torch.nn.functional import interpolate
+from torch.nn.functional import interpolate, max_pool2d
 
 from skindeep.transforms.base import Draws, standardize
 from skindeep.transforms.color import luminance
@@ -77,4 +77,6 @@ def surround_of(batch: Tensor, donors: Tensor, draws: Draws) -> Tensor:
     y, x = pixel_centers(batch)
     ring = torch.maximum(y.abs(), x.abs()) > 1 - draws.uniform(1, 1, 1, low=0.1, high=0.25)
     corners, has_color = torch.hypot(y, x) > 0.85, ~is_gray(batch) & (batch.shape[1] == 3)
-    return ring | backdrop_of(batch) & (corners | has_color) | backdrop_of(donors) & corners
+    margin = max(1, min(batch.shape[2:]) // 56)  # a thin line of the backdrop would still give the class away
+    own = max_pool2d(backdrop_of(batch).to(batch.dtype), 2 * margin + 1, 1, margin) > 0
+    return ring | own & (corners | has_color) | backdrop_of(donors) & corners

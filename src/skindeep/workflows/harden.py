@@ -165,7 +165,7 @@ def _split(data: ImageSet, val: ImageSet | None, columns: Columns, seed: int) ->
 
 
 def _describe(cure: Prescription, kept: list[str], run: Json, adapted_to: list[str]) -> Json:
-    about = {"method": cure.method, "control": cure.control, "reasons": cure.reasons, "kept": kept}
+    about: Json = {"method": cure.method, "control": cure.control, "reasons": cure.reasons, "kept": kept}
     about |= {
         "unlabelled": run.get("unlabelled") and run["unlabelled"]["images"],
         "teacher": run.get("teacher") and run["teacher"]["name"],

@@ -1,16 +1,16 @@
 """The targeted cure that `harden` builds from an audit's findings. Donors are other images of the batch."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from skindeep.core.errors import require
-from skindeep.core.specs import require_within
 from skindeep.learn.methods.base import FILTER_CUES, Context, PixelMethod, Views
 from skindeep.learn.methods.skindeep import resurfaced
 from skindeep.transforms import scene
-from skindeep.transforms.base import Draws, standardize
+from skindeep.transforms.base import Draws, by_chance, standardize
 from skindeep.transforms.color import luminance
 from skindeep.transforms.fourier import apply_mask
 from skindeep.transforms.geometry import pixel_centers
@@ -20,7 +20,7 @@ from skindeep.transforms.spectrum import log_uniform, radii, random_tilt
 from skindeep.transforms.swap import swap_color
 
 _FINE_DETAIL = frozenset({"texture", "spectrum", "low-pass", "waves"})
-_VARIED = 0.75  # the share of images, for each change that needs no donor
+_RESURFACED = 0.4  # the share of images
 
 
 @dataclass
@@ -29,19 +29,18 @@ class Cure(PixelMethod):
     texture: bool = True
     gentle: bool = False
     patch: tuple[float, ...] = ()  # top, left, bottom and right, as fractions
-    # The share of images that get each of these from a donor:
-    border: float = 0.0
-    background: float = 0.0
-    grain: float = 0.0
-    cast: float = 0.0
+    border: bool = False
+    background: bool = False
+    grain: bool = False
+    cast: bool = False
     # Changes that need no donor:
     light: bool = False
     tint: bool = False
     focus: bool = False
-    resurface: float = 0.0
+    resurface: bool = False
+    spare: bool = False  # every fourth image stays as it is, but for its patch
 
     def __post_init__(self) -> None:
-        require_within(self, 0, 1, "border", "background", "grain", "cast", "resurface")
         require(self.perturbs() or self.light, "cure needs color=true or texture=true, or another change.")
         box = self.patch or (0, 0, 1, 1)
         require(
@@ -52,8 +51,7 @@ class Cure(PixelMethod):
     def perturbs(self) -> frozenset[str]:
         changes = [
             (self.color or self.cast or self.tint, {"color"}),
-            (self.texture or self.focus, _FINE_DETAIL),
-            (self.grain, _FINE_DETAIL | {"grain"}),
+            (self.texture or self.grain or self.focus, _FINE_DETAIL),
             (self.resurface, FILTER_CUES | {"waves"}),
             (self.patch, {"patch"}),
             (self.border or self.background, {"border", "background"}),
@@ -61,7 +59,7 @@ class Cure(PixelMethod):
         return frozenset().union(*(cues for is_on, cues in changes if is_on))
 
     def needs_masks(self) -> bool:
-        return self.background > 0
+        return self.background
 
     def views(self) -> Views:
         # An untouched view protects clean accuracy, but would keep teaching a strong shortcut.
@@ -70,16 +68,16 @@ class Cure(PixelMethod):
     def restage(self, inputs: Tensor, context: Context) -> Tensor:
         if not (self.grain or self.border or self.background or self.patch):
             return inputs
-        images, draws = context.classifier.denormalize(inputs), context.draws
-        donors = images.roll(1, 0)
+        images = original = context.classifier.denormalize(inputs)
+        donors, draws = images.roll(1, 0), context.draws
         if self.grain:
-            images = torch.where(draws.chance(self.grain), swap_grain(images, images.roll(-1, 0)), images)
+            images = swap_grain(images, images.roll(-1, 0))
         if self.border:
             fill = torch.where(draws.chance(0.4), donors, scene.clutter(donors, draws))
-            images = torch.where(scene.surround_of(images, donors, draws) & draws.chance(self.border), fill, images)
+            images = torch.where(scene.surround_of(images, donors, draws), fill, images)
         if self.background and (objects := context.objects) is not None:
-            swapped = swap_background(images, donors, objects, objects.roll(1, 0))
-            images = torch.where(draws.chance(self.background), swapped, images)
+            images = swap_background(images, donors, objects, objects.roll(1, 0))
+        images = self._sparing(original, images, draws)
         if self.patch:
             top, left, bottom, right = (2 * edge - 1 for edge in self.patch)
             y, x = pixel_centers(images)
@@ -88,10 +86,18 @@ class Cure(PixelMethod):
 
     def augment(self, inputs: Tensor, context: Context) -> Tensor:
         classifier, draws = context.classifier, context.draws
-        images = self.repaint(classifier.denormalize(inputs), draws)
+        original = classifier.denormalize(inputs)
+        images = self.repaint(original, draws)
         if self.resurface:
-            images = torch.where(draws.chance(self.resurface), resurfaced(images, context), images)
-        return classifier.normalize(images)
+            images = by_chance(_RESURFACED, partial(resurfaced, classifier), images, draws)
+        return classifier.normalize(self._sparing(original, images, draws))
+
+    def _sparing(self, original: Tensor, changed: Tensor, draws: Draws) -> Tensor:
+        if not self.spare:
+            return changed
+        # By their places in the whole batch, so that the same ones are spared before the crop and after it.
+        places = draws.rank + draws.world * torch.arange(len(changed), device=changed.device)
+        return torch.where(places.view(-1, 1, 1, 1) % 4 == 3, original, changed)
 
     def repaint(self, images: Tensor, draws: Draws) -> Tensor:
         if self.color:
@@ -99,10 +105,9 @@ class Cure(PixelMethod):
         if self.texture:
             images = _refocused(images, draws) if self.gentle else _retextured(images, draws)
         if self.cast:
-            images = torch.where(draws.chance(self.cast), scene.swap_cast(images, images.roll(2, 0)), images)
+            images = scene.swap_cast(images, images.roll(2, 0))
         for is_on, change in ((self.tint, scene.tinted), (self.light, scene.relit), (self.focus, scene.refocused)):
-            if is_on:
-                images = torch.where(draws.chance(_VARIED), change(images, draws), images)
+            images = change(images, draws) if is_on else images
         return images.clamp(0, 1)
 
 

@@ -1,13 +1,15 @@
 """This project's own recipe: resurfaced views that must agree, and an average of the weights."""
 
 from dataclasses import dataclass
+from functools import partial
 
-import torch
 from torch import Tensor
 
 from skindeep.learn.methods.base import FILTER_CUES, Context, Defaults, Method, Views
 from skindeep.learn.methods.trivialaugment import trivially_augmented
+from skindeep.models.classifier import Classifier
 from skindeep.transforms import scene
+from skindeep.transforms.base import Draws, by_chance
 from skindeep.transforms.resurface import Resurface
 
 
@@ -48,12 +50,11 @@ class _CarefulSkindeep(Skindeep):
     def augment(self, inputs: Tensor, context: Context) -> Tensor:
         images, draws = context.classifier.denormalize(inputs), context.draws
         photos = trivially_augmented(images, draws) if self.warp else scene.relit(images, draws).clamp(0, 1)
-        return context.classifier.normalize(torch.where(draws.chance(0.5), resurfaced(photos, context), photos))
+        return context.classifier.normalize(by_chance(0.5, partial(resurfaced, context.classifier), photos, draws))
 
 
-def resurfaced(images: Tensor, context: Context) -> Tensor:
+def resurfaced(classifier: Classifier, images: Tensor, draws: Draws) -> Tensor:
     """For pixels in [0, 1], at any size."""
-    classifier, draws = context.classifier, context.draws
 
     def change(small: Tensor) -> Tensor:
         return classifier.denormalize(Resurface(warp=False).transform(classifier.normalize(small), draws))
