@@ -56,7 +56,7 @@ def test_a_small_networks_cure_follows_the_findings_and_spares_a_kept_cue(pulls,
 @pytest.mark.parametrize(
     ("pulls", "situation", "expected"),
     [
-        ({"patch": (0.05, 0.3)}, PRETRAINED, {"patch": BOX}),
+        ({"patch": (0.05, 0.3)}, PRETRAINED, STRONG | {"patch": BOX}),
         ({"border": 0.2}, PRETRAINED, {"border": True, "resurface": False}),
         ({"border": (0.05, 0.6)}, PRETRAINED, STRONG | {"border": True}),
         ({"border": 0.9, "color": 0.7}, PRETRAINED, STRONG | {"border": True}),

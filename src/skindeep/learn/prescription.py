@@ -60,7 +60,8 @@ def is_uneven(labels: Iterable[object]) -> bool:
 def fine_tuning(model: Classifier, gentle: bool, pretrained: bool) -> dict[str, float]:
     if pretrained:
         usual = {"careful": True, "steps": 850, "batch_size": 32}  # 29,920 views, with those for the head
-        return usual | ({"crop": 0.35} if gentle else {"crop": 0.6, "lr": float(f"{3 * careful_rate(model):.1g}")})
+        strong = {"crop": 0.6, "lr": float(f"{3 * careful_rate(model):.1g}")}
+        return usual | ({"crop": 0.35, "keep_start": 0.5} if gentle else strong)
     # A small network must relearn its features to drop a shortcut, at a rate that would wreck a large one.
     rate = min(_HIGHEST_RATE, max(1, count_weights(model)) ** -0.5) / (2 if gentle else 1)
     shift = min(model.preprocess.size) // (8 if gentle else 16)
@@ -143,7 +144,7 @@ def _for_pretrained(found: Mapping[str, Finding], keep: Collection[str], situati
     color, texture = (
         found[cue].pull if cue in found and found[cue].pull > strongest else 0 for cue in ("color", "texture")
     )
-    is_mild = max(strongest, color, texture) < _DOMINANT
+    is_mild = max(strongest, color, texture) < _DOMINANT and not swaps.patch
     is_broad = is_mild and ("texture" in found or not (swaps.border or swaps.background))
     return replace(
         swaps,

@@ -39,7 +39,8 @@ def cure_plan(asked: Plan, audit: Json, keep: Collection[str], groups: Sequence[
     uneven = careful and is_uneven(images.labels or (item.label for item in images))
     scan = scan_cues(images, Columns(), audit["seed"]).to_json()
     cure = prescribe(audit, scan, keep, Situation(careful, gray, images.has_masks, known, uneven))
-    settings = ({"fit_head": True} if known else {}) | cure_settings(start, given, cure.gentle)
+    # Going back toward the start would undo the new head.
+    settings = cure_settings(start, ({"fit_head": True, "keep_start": 0.0} if known else {}) | given, cure.gentle)
     return replace(asked, settings=settings | {"method": cure.method}, columns=Columns(known), warnings=warnings), cure
 
 

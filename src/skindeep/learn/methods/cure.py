@@ -38,7 +38,7 @@ class Cure(PixelMethod):
     tint: bool = False
     focus: bool = False
     resurface: bool = False
-    spare: bool = False  # every fourth image stays as it is, but for its patch
+    spare: bool = False  # every fourth image stays as it is, but for any patch
 
     def __post_init__(self) -> None:
         require(self.perturbs() or self.light, "cure needs color=true or texture=true, or another change.")
