@@ -7,7 +7,7 @@ from typing import NamedTuple
 from skindeep.core.folders import Json
 from skindeep.measure.probes import stored_probes
 
-_PURPOSE = "To train against surface cues, and test the cure against a plain control, run:"
+_PURPOSE = "To train its shortcuts out, and test the cure against a control, run:"
 
 
 class Advice(NamedTuple):
@@ -24,7 +24,7 @@ def advice(audit: Json) -> Advice | None:
         return Advice(
             "This form of the model cannot be trained. To cure it, start from the network's own code.", "", []
         )
-    notes = ["If a cue is real evidence in your task, leave it alone with --keep color or --keep texture."]
+    notes = ["If a cue is real evidence in your task, leave it alone, as with --keep color."]
     if not audit["shifts"]:
         notes.append("The best proof is --shift NAME=DATA, with images from another camera, site or season.")
     if asked["flags"] is None:
