@@ -83,7 +83,7 @@ def test_skindeep_is_careful_with_a_pretrained_model_of_more_than_32_pixels(all_
 
 
 def test_hardens_default_stays_within_30000_views():
-    loop = make_loop(network(), **fine_tuning(None, True, pretrained=True))
+    loop = make_loop(network(), **fine_tuning(network(), True, pretrained=True))
     chosen = loop.trainer.settings
     assert 29_000 < (chosen.length + chosen.head_steps(10**6)) * chosen.batch_size <= 30_000
 

@@ -157,7 +157,7 @@ def test_harden_report_has_three_columns_and_links_that_work(hardened, open_repo
         ((0.1, -0.05, 0.25), ["The cure did not beat the control.", "could be chance"]),
         (
             (-0.1, -0.15, -0.05),
-            ["The cure did not beat the control.", "Plain fine-tuning did better", "--method skindeep"],
+            ["The cure did not beat the control.", "The control did better", "--method skindeep"],
         ),
         ((None, None, None), ["The cure did not beat the control.", "no evidence either way"]),
     ],
