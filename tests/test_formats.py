@@ -10,14 +10,18 @@ import skindeep
 from skindeep.core.options import ModelOptions
 from skindeep.models.load import load_model
 from skindeep.report.audit import write_audit_report
+from skindeep.report.compare import write_compare_report
+from skindeep.report.harden import write_harden_report
+from skindeep.report.scan import write_scan_report
 from tests.learn.tiny import CPU
 
-STORED = sorted(Path(__file__).parent.glob("fixtures/format-*/run-and-audit.zip"))
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.fixture(params=STORED, ids=lambda path: path.parent.name)
+@pytest.fixture(params=sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
 def stored(request, tmp_path):
-    shutil.unpack_archive(request.param, tmp_path)
+    for archive in request.param.glob("*.zip"):
+        shutil.unpack_archive(archive, tmp_path)
     return tmp_path
 
 
@@ -37,6 +41,22 @@ def test_a_stored_audit_gives_its_report(stored):
     assert "Clean accuracy is 100.0% on 6 images" in page and "data:image/" in page
 
 
+def test_a_stored_comparison_and_hardening_give_their_reports(stored):
+    write_compare_report(stored / "compare")
+    write_harden_report(stored / "harden")
+    assert "100.0%" in (stored / "compare/report.html").read_text()
+    assert "control" in (stored / "harden/report.html").read_text()
+    then = json.loads((stored / "harden/audits/after/audit.json").read_text())
+    now = skindeep.audit(stored / "harden", stored / "more.npz", probes=["radial:r=2"]).to_dict()
+    assert now["clean"]["accuracy"] == then["clean"]["accuracy"]
+
+
+def test_a_stored_scan_gives_its_report(tmp_path):
+    shutil.unpack_archive(FIXTURES / "format-2/scan.zip", tmp_path)
+    write_scan_report(tmp_path / "scan")
+    assert "darker top left corner" in (tmp_path / "scan/report.html").read_text()
+
+
 def test_a_later_format_asks_for_an_upgrade(stored):
     path = stored / "run/run.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 999}))
@@ -46,6 +66,6 @@ def test_a_later_format_asks_for_an_upgrade(stored):
 
 @pytest.mark.parametrize("name", ["digits", "preact-resnet11"])
 def test_built_in_networks_keep_the_names_and_shapes_of_their_weights(name):
-    released = json.loads((Path(__file__).parent / "fixtures/format-1/built-in-weights.json").read_text())
+    released = json.loads((FIXTURES / "format-1/built-in-weights.json").read_text())
     network = load_model(name, ModelOptions(), CPU, lambda: (3, 32, 32)).network
     assert {key: list(value.shape) for key, value in network.state_dict().items()} == released[name]
