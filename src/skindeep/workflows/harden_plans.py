@@ -35,10 +35,13 @@ def cure_plan(asked: Plan, audit: Json, keep: Collection[str], groups: Sequence[
         if name not in known
     ]
     careful = _is_careful(start, given)
-    gray = audit["data"].get("gray", False) or start.preprocess.channels == 1
+    # One gray photo among colored ones is no gray data.
+    gray = (audit["reliance"]["color"].get("changed") or 0) < 0.5 and audit["data"].get("gray", False)
     uneven = careful and is_uneven(images.labels or (item.label for item in images))
     scan = scan_cues(images, Columns(), audit["seed"]).to_json()
-    cure = prescribe(audit, scan, keep, Situation(careful, gray, images.has_masks, known, uneven))
+    cure = prescribe(
+        audit, scan, keep, Situation(careful, gray or start.preprocess.channels == 1, images.has_masks, known, uneven)
+    )
     # Going back toward the start would undo the new head.
     settings = cure_settings(start, ({"fit_head": True, "keep_start": 0.0} if known else {}) | given, cure.gentle)
     return replace(asked, settings=settings | {"method": cure.method}, columns=Columns(known), warnings=warnings), cure
