@@ -11,7 +11,7 @@ from torch import nn
 import skindeep
 from skindeep.core.hardware import seeded
 from skindeep.data.imageset import open_unlabelled
-from skindeep.learn.guessing import centered, guess_classes, nearest_rows, with_shares
+from skindeep.learn.guessing import centered, guess_classes, nearest_rows
 from tests.learn.tiny import MODEL, make_loop, network, pictures, save_table, weights
 
 TEACHER = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 5))  # its features are the mean color
@@ -34,17 +34,13 @@ def test_guesses_survive_an_offset_that_all_images_share_and_skip_an_absent_clas
     known, unknown = (nn.functional.one_hot(labels) + 0.1 * torch.randn(60, 4, generator=random) for _ in range(2))
     guesses = guess_classes(centered(known), labels, centered(unknown + torch.tensor([9, 0, 0, 0])), 5)
     assert torch.equal(guesses.argmax(1), labels)
-    torch.testing.assert_close(guesses.mean(0), torch.tensor([1, 1, 0, 1, 0]) / 3, atol=1e-3, rtol=0)
+    assert not guesses[:, [2, 4]].any() and torch.allclose(guesses.sum(1), torch.ones(60))
 
 
-def test_neighbors_are_scikit_learns_and_shares_are_met_by_rescaling_classes():
+def test_neighbors_are_scikit_learns():
     features = centered(torch.randn(50, 6, generator=torch.Generator().manual_seed(0)))
     expected = NearestNeighbors(n_neighbors=10, metric="cosine").fit(features).kneighbors(features)[1]
     assert nearest_rows(features, 2).tolist() == expected.tolist()
-    answers = features[:, :2].softmax(1)
-    rescaled = with_shares(answers, torch.tensor([0.8, 0.2]))
-    assert rescaled.mean(0).tolist() == pytest.approx([0.8, 0.2], abs=1e-4)
-    assert (rescaled[:, 0] / rescaled[:, 1] * answers[:, 1] / answers[:, 0]).std() < 1e-4
 
 
 def test_the_teachers_loss_is_the_divergence_between_likenesses():

@@ -8,7 +8,6 @@ from skindeep.learn.head import logistic_regression
 
 _NEIGHBORS, _REFINEMENTS = 10, 2
 _SHARPNESS = 2.0  # the spread of the scores; a head's own confidence means little after a shift
-_BALANCING_ROUNDS = 20
 _ROWS_AT_ONCE = 1024
 
 
@@ -22,11 +21,11 @@ def guess_classes(labelled: Tensor, labels: Tensor, unlabelled: Tensor, outputs:
     present, places = labels.unique(return_inverse=True)
     zeros = labelled.new_zeros(len(present), labelled.shape[1])
     weight, _ = logistic_regression(labelled, places, zeros, zeros[:, 0])
-    nearest, shares = nearest_rows(unlabelled, len(present)), places.bincount() / len(places)
+    nearest = nearest_rows(unlabelled, len(present))
 
     def answers_from(scores: Tensor) -> Tensor:
         own = (scores * _SHARPNESS / scores.std().clamp(min=1e-12)).softmax(1)
-        return with_shares((own + own[nearest].mean(1)) / 2, shares)
+        return (own + own[nearest].mean(1)) / 2
 
     answers = by_head = answers_from(unlabelled @ weight.T)
     for _ in range(_REFINEMENTS):  # by the likeness to each class's center among the unlabelled images themselves
@@ -39,10 +38,3 @@ def nearest_rows(features: Tensor, classes: int) -> Tensor:
     """For each image, itself and those most like it: no more than half of an average class."""
     count = max(1, min(_NEIGHBORS, len(features) // (2 * classes)))
     return torch.cat([(part @ features.T).topk(count).indices for part in features.split(_ROWS_AT_ONCE)])
-
-
-def with_shares(answers: Tensor, shares: Tensor) -> Tensor:
-    """Rescale each class until its mean probability is its share (Sinkhorn's method)."""
-    for _ in range(_BALANCING_ROUNDS):
-        answers = normalize(answers * shares / answers.mean(0).clamp(min=1e-12), p=1)
-    return answers
