@@ -86,7 +86,9 @@ def hardened(
         trainer = prepare(plan, DEVICE, Ranks()).loop.trainer
         run = {"settings": asdict(trainer.settings), "views": trainer.objective.recipe.views.count}
         plan = control_plan(plan, cure, run)
-    return run_plan(plan, out, DEVICE).model, str(plan.settings["method"])
+    return run_plan(plan, out, DEVICE).model, str(plan.settings["method"]) + ", turned" * bool(
+        plan.settings.get("turn")
+    )
 
 
 def as_classifier(model: Model, **options: object) -> Classifier:

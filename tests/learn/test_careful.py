@@ -171,7 +171,7 @@ def test_a_cast_is_the_donors_means_and_contrast():
 def test_a_larger_image_is_changed_at_the_reference_size():
     sizes = []
     changed = scene.at_reference_size(
-        lambda small: sizes.append(small.shape[2:]) or 1 - small, torch.zeros(1, 1, 224, 300), draws(1)
+        lambda small, _: sizes.append(small.shape[2:]) or 1 - small, torch.zeros(1, 1, 224, 300), draws(1)
     )
     assert sizes == [(112, 150)] and torch.allclose(changed, torch.ones(1, 1, 224, 300))
 

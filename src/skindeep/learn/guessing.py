@@ -1,4 +1,4 @@
-"""Guessing the classes of unlabelled images from their features, and from those of labelled ones."""
+"""Guessing the classes of unlabelled images. Each opinion is a row of probabilities for every image."""
 
 import torch
 from torch import Tensor
@@ -16,22 +16,38 @@ def centered(features: Tensor) -> Tensor:
     return normalize(features - features.mean(0))
 
 
-def guess_classes(labelled: Tensor, labels: Tensor, unlabelled: Tensor, outputs: int) -> Tensor:
-    """A row of probabilities for each unlabelled image. Both sets of features are `centered`."""
-    present, places = labels.unique(return_inverse=True)
-    zeros = labelled.new_zeros(len(present), labelled.shape[1])
+def by_scores(scores: Tensor, nearest: Tensor) -> Tensor:
+    """Averaged with those of the `nearest` images."""
+    scores = scores - scores.mean(1, keepdim=True)
+    own = (scores * _SHARPNESS / scores.std().clamp(min=1e-12)).softmax(1)
+    return (own + own[nearest].mean(1)) / 2
+
+
+def by_features(labelled: Tensor, places: Tensor, unlabelled: Tensor) -> Tensor:
+    """Both sets of features are `centered`, and `places` number the classes without a gap."""
+    zeros = labelled.new_zeros(int(places.max()) + 1, labelled.shape[1])
     weight, _ = logistic_regression(labelled, places, zeros, zeros[:, 0])
-    nearest = nearest_rows(unlabelled, len(present))
-
-    def answers_from(scores: Tensor) -> Tensor:
-        own = (scores * _SHARPNESS / scores.std().clamp(min=1e-12)).softmax(1)
-        return (own + own[nearest].mean(1)) / 2
-
-    answers = by_head = answers_from(unlabelled @ weight.T)
+    nearest = nearest_rows(unlabelled, len(zeros))
+    answers = by_head = by_scores(unlabelled @ weight.T, nearest)
     for _ in range(_REFINEMENTS):  # by the likeness to each class's center among the unlabelled images themselves
         centers = normalize(normalize(answers.square(), p=1).T @ unlabelled)
-        answers = (by_head + answers_from(unlabelled @ centers.T)) / 2
-    return answers.new_zeros(len(answers), outputs).index_copy_(1, present, answers)
+        answers = (by_head + by_scores(unlabelled @ centers.T, nearest)) / 2
+    return answers
+
+
+def guess_classes(
+    labels: Tensor, logits: Tensor, features: tuple[Tensor, Tensor], teachers: tuple[Tensor, Tensor] | None = None
+) -> Tensor:
+    """`logits` are the model's for the unlabelled images. Each pair of features is labelled, then unlabelled.
+
+    The model's answers suffer from the shift, and centered features from uneven classes, so both have a say.
+    """
+    present, places = labels.unique(return_inverse=True)
+    answers = by_scores(logits[:, present], nearest_rows(features[1], len(present)))
+    answers = answers * by_features(features[0], places, features[1])
+    if teachers is not None:
+        answers = answers.sqrt() * by_features(teachers[0], places, teachers[1])
+    return torch.zeros_like(logits).index_copy_(1, present, answers / answers.sum(1, keepdim=True))
 
 
 def nearest_rows(features: Tensor, classes: int) -> Tensor:

@@ -20,9 +20,10 @@ from skindeep.learn.sampling import batch_indices
 from skindeep.learn.settings import Settings
 from skindeep.learn.store import Store
 from skindeep.measure.inference import Predictor
+from skindeep.measure.observations import rows_by_value
 from skindeep.models.classifier import Classifier
 
-_MOST_FOR_A_HEAD = 2000
+_FOR_A_HEAD, _OF_EACH_CLASS = 800, 10  # images
 _TEMPERATURE = 0.2
 _UNLABELLED_ONE_IN = 4
 Fetched = tuple[Tensor, Tensor, Tensor]  # pixels, labels and rows
@@ -38,16 +39,19 @@ class Guidance(nn.Module):
         self.guides, self.store, self.precision = guides, store, precision
         self.register_buffer("guesses", torch.zeros(len(guides.unlabelled or ()), outputs, device=store.device))
         self._taught: Tensor | None = None  # the teacher's features, which a resumed run asks for again
-        self._needed = np.arange(0)
-        # A model's own guesses are worth learning only once it has had some of the cure.
-        self._rounds = [] if guides.unlabelled is None else [0] if guides.teacher else [steps // 3, 2 * steps // 3]
+        self._first = steps // 3  # a model's guesses are worth learning only once it has had some of the cure
+
+    @property
+    def matches_likeness(self) -> bool:
+        """With unlabelled images, a teacher does more by its guesses alone."""
+        return self.guides.unlabelled is None
 
     def mixed(self, batches: Iterator[Fetched], first: int, settings: Settings, ranks: Ranks) -> Iterator[Fetched]:
         """This process's batches from the step `first` on, with unlabelled images in the last places."""
         if (unlabelled := self.guides.unlabelled) is None:
             yield from batches
             return
-        start, seed = max(first, self._rounds[0]), derive_seed(settings.seed, "unlabelled")
+        start, seed = max(first, self._first), derive_seed(settings.seed, "unlabelled")
         yield from islice(batches, start - first)
         own = max(1, settings.batch_size // ranks.world // _UNLABELLED_ONE_IN)
         drawn = (batch_indices(seed, step, own * ranks.world, len(unlabelled)) for step in count(start))
@@ -57,32 +61,27 @@ class Guidance(nn.Module):
             yield images, labels[:-own], torch.cat([indices[:-own], rows + len(self.store)])
 
     def consult_teacher(self, needed: np.ndarray) -> None:
-        """`needed` are the labelled rows that the run draws."""
-        if (teacher := self.guides.teacher) is None or self._taught is not None:
-            return
-        self._needed, unlabelled = needed, self.guides.unlabelled
-        features = self._features(teacher, _read_anew(self.store, needed, teacher))
-        self._taught = features.new_zeros(len(self.store) + len(self.guesses), features.shape[1])
-        self._taught[needed] = features
-        if unlabelled is not None:
-            images = _read_anew(unlabelled, np.arange(len(unlabelled)), teacher)
-            self._taught[len(self.store) :] = self._features(teacher, images)
+        """`needed` are the rows that the run draws."""
+        if (teacher := self.guides.teacher) is not None and self._taught is None:
+            features, _ = self._seen_by(teacher, _read_anew(self.store, needed, teacher))
+            self._taught = features.new_zeros(len(self.store), features.shape[1])
+            self._taught[needed] = features
 
     def is_due(self, step: int) -> bool:
-        return step in self._rounds
+        return self.guides.unlabelled is not None and step == self._first
 
     def guess(self, classifier: Classifier) -> None:
-        """By the teacher's features, or else by those of `classifier`, which is in evaluation mode."""
-        store, unlabelled = self.store, self.guides.unlabelled
+        """`classifier` is in evaluation mode."""
+        store, unlabelled, teacher = self.store, self.guides.unlabelled, self.guides.teacher
         assert unlabelled is not None
-        if self._taught is not None:
-            rows = self._needed
-            known, unknown = self._taught[rows], self._taught[len(store) :]
-        else:
-            rows = np.sort(np.random.default_rng(0).permutation(len(store))[:_MOST_FOR_A_HEAD])
-            known = self._features(classifier, _fetched(store, rows))
-            unknown = self._features(classifier, _fetched(unlabelled, np.arange(len(unlabelled))))
-        self.guesses.copy_(guess_classes(known, store.truth[rows], unknown, self.guesses.shape[1]))
+        rows = _rows_for_a_head(store.truth.cpu().numpy())
+        sets = (store, rows), (unlabelled, np.arange(len(unlabelled)))
+        (known, _), (unknown, logits) = (self._seen_by(classifier, _fetched(*part)) for part in sets)
+        teachers = None
+        if teacher is not None:
+            first, second = (self._seen_by(teacher, _read_anew(*part, teacher))[0] for part in sets)
+            teachers = first, second
+        self.guesses.copy_(guess_classes(store.truth[rows], logits, (known, unknown), teachers))
 
     def targets(self, labels: Tensor, rows: Tensor) -> Tensor:
         """`labels` are those of the labelled images alone."""
@@ -96,14 +95,23 @@ class Guidance(nn.Module):
         return kl_div(_likeness(centered(features)), _likeness(taught), reduction="batchmean", log_target=True)
 
     @torch.no_grad()
-    def _features(self, model: Classifier, batches: Iterable[Tensor]) -> Tensor:
+    def _seen_by(self, model: Classifier, batches: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
+        """Centered features, and logits."""
         predictor = Predictor(model)
         parts = (part for pixels in batches for part in predictor.prepare(pixels).split(predictor.batch_size))
         with autocast(self.store.device, self.precision), seeded(0, self.store.device):
-            features = torch.cat([features_and_logits(model, model.normalize(part))[0] for part in parts])
+            seen = [features_and_logits(model, model.normalize(part)) for part in parts]
+        features, logits = (torch.cat(outputs).float() for outputs in zip(*seen, strict=True))
         if not features.isfinite().all():
             raise RunError(f"{model.name} gives non-finite features. Lower --lr, or try --precision fp32.")
-        return centered(features)
+        return centered(features), logits
+
+
+def _rows_for_a_head(truth: np.ndarray) -> np.ndarray:
+    """As many of each class, so that a rare one can be guessed too."""
+    classes, random = rows_by_value(truth), np.random.default_rng(0)
+    each = max(_OF_EACH_CLASS, _FOR_A_HEAD // len(classes))
+    return np.sort(np.concatenate([random.permutation(rows)[:each] for rows in classes]))
 
 
 def _likeness(directions: Tensor) -> Tensor:

@@ -78,29 +78,32 @@ class Objective(nn.Module):
     def forward(self, pixels: Tensor, labels: Tensor, indices: Tensor) -> Tensor:
         """Unlabelled images come last, and have no entry in `labels`."""
         draws = Draws(len(pixels), pixels.device, self.generator, self.ranks.rank, self.ranks.world)
-        inputs, context = self.staged(pixels, indices, draws)
+        inputs, context = self.staged(pixels, indices, draws, len(pixels) - len(labels))
         guidance = self.guidance
         if guidance is None:
             return self.recipe.loss(inputs, labels, context)
         targets = guidance.targets(labels, indices)
         with listening(self.classifier.head, to_input=True) as heard:
             loss = self.recipe.loss(inputs, targets.argmax(1), context._replace(targets=targets))
-        if guidance.guides.teacher is None:
+        if not guidance.matches_likeness:
             return loss
         return loss + guidance.disagreement(pooled(heard[-1], self.classifier), indices)
 
-    def staged(self, pixels: Tensor, indices: Tensor, draws: Draws) -> tuple[Tensor, Context]:
+    def staged(self, pixels: Tensor, indices: Tensor, draws: Draws, unlabelled: int = 0) -> tuple[Tensor, Context]:
         """The images from which views are made."""
         settings, objects = self.settings, self.store.masks(indices)
         if objects is not None:  # an unlabelled image has no mask, and stays whole
             objects |= (indices >= self.images * max(1, len(settings.filters))).view(-1, 1, 1, 1)
         cells = self.cells.index_select(0, indices % self.images) if self.recipe.needs_groups else None
         context = Context(self.classifier, draws, autocast(pixels.device, self.precision), cells, self.ranks, objects)
-        inputs = self.recipe.restage(self.inputs(pixels, indices), context)
+        context = context._replace(unlabelled=unlabelled)
+        inputs = whole = self.recipe.restage(self.inputs(pixels, indices), context)
         if settings.crop < 1:
             inputs = geometry.resized_crop(inputs, settings.crop, draws)
         if settings.shift:
             inputs = geometry.shift(inputs, settings.shift, draws)
         if settings.flip:
             inputs = geometry.flip(inputs, draws)
-        return inputs, context
+        if settings.turn:
+            inputs = geometry.turn(inputs, draws)
+        return self.recipe.sparing(whole, inputs, draws), context

@@ -30,7 +30,7 @@ _EFFECTS = {
     "light": "other light",
     "tint": "a random tint",
     "focus": "another focus",
-    "resurface": "now and then a random surface",
+    "resurface": "now and then a random surface or a drawn look",
 }
 
 
@@ -59,9 +59,9 @@ def is_uneven(labels: Iterable[object]) -> bool:
 
 def fine_tuning(model: Classifier, gentle: bool, pretrained: bool) -> dict[str, float]:
     if pretrained:
-        usual = {"careful": True, "steps": 850, "batch_size": 32}  # 29,920 views, with those for the head
+        usual = {"careful": True, "steps": 850, "batch_size": 32}  # 29,920 views, with any for the head
         strong = {"crop": 0.6, "lr": float(f"{3 * careful_rate(model):.1g}")}
-        return usual | ({"crop": 0.35, "keep_start": 0.5} if gentle else strong)
+        return usual | ({"crop": 0.5, "keep_start": 0.5, "fit_head": False} if gentle else strong)
     # A small network must relearn its features to drop a shortcut, at a rate that would wreck a large one.
     rate = min(_HIGHEST_RATE, max(1, count_weights(model)) ** -0.5) / (2 if gentle else 1)
     shift = min(model.preprocess.size) // (8 if gentle else 16)

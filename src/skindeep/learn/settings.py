@@ -54,6 +54,7 @@ class Settings:
     careful: bool | None = None  # keep BatchNorm's statistics and the first layer, and by default fit the head first
     fit_head: bool | None = None
     teacher_size: int | None = None
+    turn: bool | None = None
 
     def __post_init__(self) -> None:
         for key in ("steps", "epochs", "batch_size", "lr", "val_every", "warmup_lr", "crop"):
@@ -155,6 +156,7 @@ def resolve_settings(given: Mapping[str, object], recipe: Recipe, classifier: Cl
         settings,
         careful=settings.careful or None,
         fit_head=settings.fit_head or None,
+        turn=settings.turn or None,
         warmup=settings.length // 20 if settings.warmup is None else settings.warmup,
         val_every=settings.val_every or math.ceil(settings.length / 10),
     )

@@ -175,7 +175,7 @@ class Trainer:
         if self._feed is None:
             if step == 0 and settings.fit_head:
                 self._fit_head()
-            if guidance is not None and guidance.guides.teacher is not None:
+            if guidance is not None and guidance.matches_likeness:
                 guidance.consult_teacher(self._rows_drawn())
             share = np.s_[self.ranks.rank :: self.ranks.world]
             self._feed = self._batches(settings.seed, step, settings.batch_size, share)

@@ -126,14 +126,20 @@ def on_eager_cpu(batch: Tensor) -> bool:
     return batch.device.type == "cpu" and not torch.compiler.is_compiling()
 
 
-def by_chance(probability: float, change: Callable[[Tensor, Draws], Tensor], batch: Tensor, draws: Draws) -> Tensor:
-    """Change some images, each by itself. A CPU spares the work on the others."""
-    chosen = draws.chance(probability)
+def by_chance(
+    probability: float,
+    change: Callable[[Tensor, Draws], Tensor],
+    batch: Tensor,
+    draws: Draws,
+    otherwise: Tensor | None = None,
+) -> Tensor:
+    """Change some images, each by itself. The others stay, or come from `otherwise`. A CPU spares the work on those."""
+    chosen, otherwise = draws.chance(probability), batch if otherwise is None else otherwise
     if not on_eager_cpu(batch):
-        return torch.where(chosen, change(batch, draws), batch)
-    # With none, the first stands in, so that as many numbers are drawn.
-    rows = chosen.flatten().nonzero()[:, 0] if chosen.any() else torch.zeros(1, dtype=torch.long)
-    return torch.where(chosen, batch.index_copy(0, rows, change(batch[rows], replace(draws, rows=rows))), batch)
+        return torch.where(chosen, change(batch, draws), otherwise)
+    rows = chosen.flatten().nonzero()[:, 0]
+    asked = rows if len(rows) else rows.new_zeros(1)  # the first stands in, so that as many numbers are drawn
+    return otherwise.index_copy(0, rows, change(batch[asked], replace(draws, rows=asked))[: len(rows)])
 
 
 def large_empty_like(batch: Tensor) -> Tensor:

@@ -25,6 +25,12 @@ def flip(batch: Tensor, draws: Draws) -> Tensor:
     return torch.where(draws.chance(0.5), batch.flip(-1), batch)
 
 
+def turn(batch: Tensor, draws: Draws) -> Tensor:
+    """One of the eight ways to turn and mirror a square, or of the four that keep an oblong's shape."""
+    batch = flip(torch.where(draws.chance(0.5), batch.flip(-2), batch), draws)
+    return torch.where(draws.chance(0.5), batch.mT, batch) if batch.shape[-2] == batch.shape[-1] else batch
+
+
 def pixel_centers(batch: Tensor) -> tuple[Tensor, Tensor]:
     """The y (H, 1) and x (1, W) of each pixel, from -1 to 1 across the image."""
     y, x = ((torch.arange(side, device=batch.device) * 2 + 1) / side - 1 for side in batch.shape[-2:])

@@ -4,10 +4,9 @@ import torch
 from torch import Tensor
 
 from skindeep.transforms.base import Draws, ImageTransform, require_flags, standardize
-from skindeep.transforms.fourier import apply_mask
 from skindeep.transforms.geometry import draw_warp
 from skindeep.transforms.randconv import RandConv
-from skindeep.transforms.spectrum import log_uniform, radii, random_field, random_tilt
+from skindeep.transforms.spectrum import blurred, log_uniform, random_field, random_tilt, steepness
 from skindeep.transforms.targets import warp_targets
 
 _IMAGE, _PLANE = (1, 2, 3), (2, 3)
@@ -64,10 +63,8 @@ def _tone_curve(batch: Tensor, draws: Draws) -> Tensor:
 
 def _outlines(batch: Tensor, draws: Draws) -> Tensor:
     """Light or dark lines where the image changes fastest, at a random scale."""
-    smooth = apply_mask(batch, torch.exp(-((radii(batch) / log_uniform(0.15, 0.6, draws)) ** 2)))
-    slopes = smooth.diff(dim=2, append=smooth[:, :, -1:]), smooth.diff(dim=3, append=smooth[..., -1:])
-    energy = (slopes[0].square() + slopes[1].square()).sum(1, keepdim=True)
-    lines = torch.tanh(energy / (energy.mean(_IMAGE, keepdim=True) * log_uniform(1, 6, draws) + 1e-8))
+    smooth = blurred(batch, log_uniform(0.15, 0.6, draws))
+    lines = torch.tanh(steepness(smooth, log_uniform(1, 6, draws)))
     return torch.where(draws.chance(0.5), lines, -lines)
 
 

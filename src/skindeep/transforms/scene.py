@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate, max_pool2d
 
-from skindeep.transforms.base import Draws, standardize
+from skindeep.transforms.base import Draws, on_eager_cpu, standardize
 from skindeep.transforms.color import luminance
 from skindeep.transforms.geometry import pixel_centers, resample
 from skindeep.transforms.gray import is_gray
@@ -21,22 +21,24 @@ def enlargement(batch: Tensor) -> float:
     return max(1, min(batch.shape[2:]) / REFERENCE_SIDE)
 
 
-def at_reference_size(change: Callable[[Tensor], Tensor], batch: Tensor, draws: Draws) -> Tensor:
+def at_reference_size(change: Callable[[Tensor, Draws], Tensor], batch: Tensor, draws: Draws) -> Tensor:
     """Change a shrunken copy, enlarge it, and put back a random share of the finer detail."""
     if (factor := enlargement(batch)) == 1:
-        return change(batch)
+        return change(batch, draws)
     size = batch.shape[2:]
     small = interpolate(batch, [round(side / factor) for side in size], mode="bilinear", antialias=True)
     detail = batch - interpolate(small, size, mode="bilinear")
-    return interpolate(change(small), size, mode="bilinear") + detail * draws.uniform(1, 1, 1)
+    return interpolate(change(small, draws), size, mode="bilinear") + detail * draws.uniform(1, 1, 1)
 
 
 def gray_as(original: Tensor, changed: Tensor) -> Tensor:
-    return torch.where(is_gray(original), luminance(changed), changed)
+    gray = is_gray(original)
+    return changed if on_eager_cpu(original) and not gray.any() else torch.where(gray, luminance(changed), changed)
 
 
 def relit(batch: Tensor, draws: Draws) -> Tensor:
-    """Another exposure and contrast, and uneven light."""
+    """Another tone curve, exposure and contrast, and uneven light."""
+    batch = (batch.clamp(min=1e-4).log() * draws.uniform(1, 1, 1, low=-0.7, high=0.4).exp()).exp()
     brightness, contrast = draws.uniform(2, 1, 1, 1, low=0.6, high=1.4).unbind(1)
     batch = torch.lerp(luminance(batch).mean((2, 3), keepdim=True), batch, contrast) * brightness
     shade = interpolate(draws.normal(1, 4, 4), batch.shape[2:], mode="bicubic")

@@ -16,6 +16,18 @@ def log_uniform(low: float, high: float, draws: Draws) -> Tensor:
     return low * (high / low) ** draws.uniform(1, 1, 1)
 
 
+def blurred(batch: Tensor, width: Tensor) -> Tensor:
+    """By a Gaussian, whose gain falls to 1/e at `width` cycles per pixel."""
+    return apply_mask(batch, torch.exp(-((radii(batch) / width) ** 2)))
+
+
+def steepness(batch: Tensor, unit: Tensor) -> Tensor:
+    """The squared slope at each pixel, where `unit` times the image's mean counts as one."""
+    slopes = batch.diff(dim=2, append=batch[:, :, -1:]), batch.diff(dim=3, append=batch[..., -1:])
+    energy = (slopes[0].square() + slopes[1].square()).sum(1, keepdim=True)
+    return energy / (energy.mean((1, 2, 3), keepdim=True) * unit + 1e-8)
+
+
 def random_tilt(batch: Tensor, lowest: float, probability: float, draws: Draws) -> Tensor:
     """Weaken or strengthen, with a smooth edge, all above a random frequency from `lowest` to 1/2 cycle per pixel."""
     above = 1 - 1 / (1 + (radii(batch) / log_uniform(lowest, 0.5, draws)) ** draws.uniform(1, 1, 1, low=2, high=6))

@@ -8,6 +8,7 @@ from skindeep.core.messages import warn
 from skindeep.core.options import Columns
 from skindeep.learn.methods import parse_method
 from skindeep.learn.methods.cure import Cure
+from skindeep.learn.orientation import has_no_upright
 from skindeep.learn.prescription import Prescription, Situation, as_first_released, fine_tuning, is_uneven, prescribe
 from skindeep.learn.settings import is_pretrained
 from skindeep.models.classifier import Classifier
@@ -43,7 +44,10 @@ def cure_plan(asked: Plan, audit: Json, keep: Collection[str], groups: Sequence[
         audit, scan, keep, Situation(careful, gray or start.preprocess.channels == 1, images.has_masks, known, uneven)
     )
     # Going back toward the start would undo the new head.
-    settings = cure_settings(start, ({"fit_head": True, "keep_start": 0.0} if known else {}) | given, cure.gentle)
+    own: Json = {"fit_head": True, "keep_start": 0.0} if known else {}
+    if careful and cure.gentle and "turn" not in given and has_no_upright(start, images, audit["seed"]):
+        own["turn"] = True
+    settings = cure_settings(start, own | given, cure.gentle)
     return replace(asked, settings=settings | {"method": cure.method}, columns=Columns(known), warnings=warnings), cure
 
 

@@ -35,6 +35,7 @@ class Context(NamedTuple):
     ranks: Ranks = Ranks()
     objects: Tensor | None = None  # each image's mask, for a method that needs masks
     targets: Tensor | None = None  # probabilities that stand in for the labels, where some of those are guesses
+    unlabelled: int = 0  # how many of the last images
 
 
 class Loss(Protocol):
@@ -62,6 +63,10 @@ class Method:
 
     def needs_masks(self) -> bool:
         return False
+
+    def spared(self, draws: Draws) -> Tensor | None:
+        """A flag for each image that no crop or turn may change."""
+        return None
 
     def careful(self) -> "Method":
         """Its form under the setting `careful`."""

@@ -1,16 +1,15 @@
 """The targeted cure that `harden` builds from an audit's findings. Donors are other images of the batch."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 from torch import Tensor
 
 from skindeep.core.errors import require
 from skindeep.learn.methods.base import FILTER_CUES, Context, PixelMethod, Views
-from skindeep.learn.methods.skindeep import resurfaced
+from skindeep.learn.methods.skindeep import restyled
 from skindeep.transforms import scene
-from skindeep.transforms.base import Draws, by_chance, standardize
+from skindeep.transforms.base import Draws, standardize
 from skindeep.transforms.color import luminance
 from skindeep.transforms.fourier import apply_mask
 from skindeep.transforms.geometry import pixel_centers
@@ -20,7 +19,7 @@ from skindeep.transforms.spectrum import log_uniform, radii, random_tilt
 from skindeep.transforms.swap import swap_color
 
 _FINE_DETAIL = frozenset({"texture", "spectrum", "low-pass", "waves"})
-_RESURFACED = 0.4  # the share of images
+_RESTYLED = 0.4  # the share of images
 
 
 @dataclass
@@ -65,18 +64,31 @@ class Cure(PixelMethod):
         # An untouched view protects clean accuracy, but would keep teaching a strong shortcut.
         return Views(2, 3.0, with_original=True, supervise_all=True) if self.gentle else Views()
 
+    def spared(self, draws: Draws) -> Tensor | None:
+        # By their places in the whole batch, so that the same ones are spared before the crop and after it.
+        places = draws.rank + draws.world * torch.arange(draws.count, device=draws.device)
+        return places.view(-1, 1, 1, 1) % 4 == 3 if self.spare else None
+
     def restage(self, inputs: Tensor, context: Context) -> Tensor:
-        if not (self.grain or self.border or self.background or self.patch):
+        visits = bool(context.unlabelled) and self.tint
+        if not (self.grain or self.border or self.background or self.patch or visits):
             return inputs
         images = original = context.classifier.denormalize(inputs)
         donors, draws = images.roll(1, 0), context.draws
         if self.grain:
             images = swap_grain(images, images.roll(-1, 0))
         if self.border:
-            fill = torch.where(draws.chance(0.4), donors, scene.clutter(donors, draws))
-            images = torch.where(scene.surround_of(images, donors, draws), fill, images)
+            scenes = _unlabelled_donors(original, context) if context.unlabelled else donors
+            fill = torch.where(draws.chance(0.4), scenes, scene.clutter(scenes, draws))
+            images = torch.where(scene.surround_of(images, scenes, draws), fill, images)
         if self.background and (objects := context.objects) is not None:
             images = swap_background(images, donors, objects, objects.roll(1, 0))
+        if visits:
+            images = torch.where(
+                draws.chance(0.5), scene.swap_cast(images, _unlabelled_donors(original, context)), images
+            )
+        if context.unlabelled:  # these show the new place as it is
+            images = torch.cat([images[: -context.unlabelled], original[-context.unlabelled :]])
         images = self._sparing(original, images, draws)
         if self.patch:
             top, left, bottom, right = (2 * edge - 1 for edge in self.patch)
@@ -89,15 +101,12 @@ class Cure(PixelMethod):
         original = classifier.denormalize(inputs)
         images = self.repaint(original, draws)
         if self.resurface:
-            images = by_chance(_RESURFACED, partial(resurfaced, classifier), images, draws)
+            images = restyled(classifier, _RESTYLED, original, images, draws)
         return classifier.normalize(self._sparing(original, images, draws))
 
     def _sparing(self, original: Tensor, changed: Tensor, draws: Draws) -> Tensor:
-        if not self.spare:
-            return changed
-        # By their places in the whole batch, so that the same ones are spared before the crop and after it.
-        places = draws.rank + draws.world * torch.arange(len(changed), device=changed.device)
-        return torch.where(places.view(-1, 1, 1, 1) % 4 == 3, original, changed)
+        spared = self.spared(draws)
+        return changed if spared is None else torch.where(spared, original, changed)
 
     def repaint(self, images: Tensor, draws: Draws) -> Tensor:
         if self.color:
@@ -109,6 +118,10 @@ class Cure(PixelMethod):
         for is_on, change in ((self.tint, scene.tinted), (self.light, scene.relit), (self.focus, scene.refocused)):
             images = change(images, draws) if is_on else images
         return images.clamp(0, 1)
+
+
+def _unlabelled_donors(images: Tensor, context: Context) -> Tensor:
+    return images[-1 - torch.arange(len(images), device=images.device) % context.unlabelled]
 
 
 def _recolored(images: Tensor, donors: Tensor) -> Tensor:

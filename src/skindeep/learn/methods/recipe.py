@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy
 from skindeep.core.errors import require
 from skindeep.learn.methods.base import Context, Defaults, Loss, Method, Views
 from skindeep.learn.methods.fictitious import Fictitious
+from skindeep.transforms.base import Draws
 from skindeep.transforms.consistency import consistency_loss
 
 _MAX_METHODS = 32
@@ -41,6 +42,12 @@ class Recipe:
 
     def careful(self) -> "Recipe":
         return Recipe([method.careful() for method in self.methods])
+
+    def sparing(self, original: Tensor, changed: Tensor, draws: Draws) -> Tensor:
+        for method in self.methods:
+            if (spared := method.spared(draws)) is not None:
+                changed = torch.where(spared, original, changed)
+        return changed
 
     def restage(self, inputs: Tensor, context: Context) -> Tensor:
         for method in self.methods:

@@ -10,6 +10,7 @@ from skindeep.learn.methods.trivialaugment import trivially_augmented
 from skindeep.models.classifier import Classifier
 from skindeep.transforms import scene
 from skindeep.transforms.base import Draws, by_chance
+from skindeep.transforms.poster import posterized
 from skindeep.transforms.resurface import Resurface
 
 
@@ -37,7 +38,7 @@ class Skindeep(Method):
 
 
 class _CarefulSkindeep(Skindeep):
-    """One view, which half of the time stays a photograph, since that is what the pretrained features know."""
+    """One view, which a third of the time stays a photograph, since that is what the pretrained features know."""
 
     suits_graph = False
 
@@ -50,13 +51,15 @@ class _CarefulSkindeep(Skindeep):
     def augment(self, inputs: Tensor, context: Context) -> Tensor:
         images, draws = context.classifier.denormalize(inputs), context.draws
         photos = trivially_augmented(images, draws) if self.warp else scene.relit(images, draws).clamp(0, 1)
-        return context.classifier.normalize(by_chance(0.5, partial(resurfaced, context.classifier), photos, draws))
+        return context.classifier.normalize(restyled(context.classifier, 0.64, images, photos, draws))
 
 
-def resurfaced(classifier: Classifier, images: Tensor, draws: Draws) -> Tensor:
-    """For pixels in [0, 1], at any size."""
+def restyled(classifier: Classifier, share: float, images: Tensor, photos: Tensor, draws: Draws) -> Tensor:
+    """Half of that share are drawings of `images`, and half resurfaced `photos`. For pixels in [0, 1], at any size."""
 
-    def change(small: Tensor) -> Tensor:
+    def resurfaced(small: Tensor, draws: Draws) -> Tensor:
         return classifier.denormalize(Resurface(warp=False).transform(classifier.normalize(small), draws))
 
-    return scene.gray_as(images, scene.at_reference_size(change, images, draws))
+    surfaces = by_chance(share / (2 - share), partial(scene.at_reference_size, resurfaced), photos, draws)
+    changed = by_chance(share / 2, partial(scene.at_reference_size, posterized), images, draws, surfaces)
+    return scene.gray_as(images, changed)
