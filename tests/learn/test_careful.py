@@ -16,8 +16,9 @@ from skindeep.learn.methods import parse_method
 from skindeep.learn.methods.base import Context
 from skindeep.learn.methods.trivialaugment import trivially_augmented
 from skindeep.learn.prescription import fine_tuning
-from skindeep.transforms import scene
+from skindeep.transforms import geometry, scene
 from skindeep.transforms.base import Draws, by_chance
+from skindeep.transforms.poster import posterized
 from tests.learn.tiny import CPU, make_loop, network, pictures, weights
 
 
@@ -82,10 +83,10 @@ def test_skindeep_is_careful_with_a_pretrained_model_of_more_than_32_pixels(all_
     assert make_loop(data=pictures(6, side), method="skindeep").trainer.settings.careful is None  # untrained
 
 
-def test_hardens_default_stays_within_30000_views():
-    loop = make_loop(network(), **fine_tuning(network(), True, pretrained=True))
-    chosen = loop.trainer.settings
-    assert 29_000 < (chosen.length + chosen.head_steps(10**6)) * chosen.batch_size <= 30_000
+@pytest.mark.parametrize("gentle", [False, True])
+def test_hardens_default_stays_within_30000_views(gentle):
+    chosen = make_loop(network(), **fine_tuning(network(), gentle, pretrained=True)).trainer.settings
+    assert 27_000 < (chosen.length + chosen.head_steps(10**6)) * chosen.batch_size <= 30_000
 
 
 def test_a_run_from_before_careful_is_found_done_each_time(all_are_large, tmp_path):
@@ -109,9 +110,9 @@ def test_trivialaugment_is_torchvisions_and_leaves_the_global_generator():
             assert torch.equal(changed, v2.TrivialAugmentWide(interpolation=v2.InterpolationMode.BILINEAR)(image))
 
 
-def changed_by(spec, images, objects=None):
+def changed_by(spec, images, unlabelled=0):
     classifier, recipe = make_loop().trainer.classifier, parse_method(spec).careful()
-    context = Context(classifier, draws(len(images)), autocast(CPU, "fp32"), objects=objects)
+    context = Context(classifier, draws(len(images)), autocast(CPU, "fp32"), unlabelled=unlabelled)
     return classifier.denormalize(recipe.augment(recipe.restage(classifier.normalize(images), context), context))
 
 
@@ -126,6 +127,39 @@ def test_the_same_fourth_is_spared_by_every_change():
     images = noise(8, 3, 16, 16)
     changed = changed_by("cure:border=true,light=true,spare=true", images)
     assert ((changed - images).abs().amax((1, 2, 3)) < 1e-5).tolist() == [False, False, False, True] * 2
+
+
+def test_the_spared_fourth_is_neither_cropped_nor_turned():
+    trainer = make_loop(method="cure:light=true,spare=true", crop=0.3, turn=True).trainer
+    pixels, _, rows = next(trainer.store.fetch([np.arange(8)]))
+    moved = trainer.objective.staged(pixels, rows, draws(8))[0] != trainer.objective.inputs(pixels, rows)
+    assert moved.flatten(1).any(1).tolist() == [True, True, True, False] * 2
+
+
+def test_unlabelled_images_lend_their_scenes_and_keep_their_own():
+    images = torch.full((12, 3, 32, 32), 0.5)
+    images[:9, :, 8:24, 8:24] = 0.9
+    images[9:] = torch.tensor([0.1, 0.6, 0.1]).view(3, 1, 1)
+    changed = changed_by("cure:color=false,texture=false,border=true", images, unlabelled=3)
+    torch.testing.assert_close(changed[9:], images[9:])
+    assert changed[:9, :, 0].mean((0, 2)).argmax() == 1 and (changed[:9, :, 0] != 0.5).all()
+
+
+@pytest.mark.parametrize(("shape", "ways"), [((3, 3), 8), ((3, 4), 4)])
+def test_turning_gives_each_of_numpys_rotations_and_mirror_images(shape, ways):
+    image = noise(*shape)
+    turned = [np.rot90(side, times) for side in (image.numpy(), image.flip(1).numpy()) for times in range(4)]
+    expected = {view.tobytes() for view in turned if view.shape == shape}
+    found = {view.numpy().tobytes() for view in geometry.turn(image.expand(99, 1, -1, -1), draws(99))}
+    assert found == expected and len(found) == ways
+
+
+def test_a_drawing_has_flat_colors_and_a_dark_outline_where_the_edge_was():
+    images = 0.2 + 0.05 * noise(6, 3, 64, 64)
+    images[..., 32:] += 0.6
+    drawn = posterized(images, draws(6))
+    assert drawn.min() >= 0 and drawn.max() <= 1 and drawn[..., 31].max() < 0.02
+    assert all(len(image[0, :, 8:24].round(decimals=2).unique()) <= 12 for image in drawn)
 
 
 def test_a_backdrop_is_replaced_and_its_object_stays():

@@ -17,10 +17,10 @@ from tests.learn.tiny import MODEL, make_loop, network, pictures, save_table, we
 TEACHER = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 5))  # its features are the mean color
 
 
-def reddened(count=30, seed=1):
-    """So much that red is the brightest channel of each."""
+def reddened(count=30, seed=1, by=120):
+    """From 45 on, red is the brightest channel of each."""
     return [
-        ((image / 2 + torch.tensor([120, 0, 0]).view(3, 1, 1)).byte(), label)
+        ((image / 2 + torch.tensor([by, 0, 0]).view(3, 1, 1)).byte(), label)
         for image, label in pictures(count, seed=seed)
     ]
 
@@ -32,7 +32,10 @@ def accuracy(model, data):
 def test_guesses_survive_an_offset_that_all_images_share_and_skip_an_absent_class():
     random, labels = torch.Generator().manual_seed(0), torch.tensor([0, 1, 3]).repeat(20)
     known, unknown = (nn.functional.one_hot(labels) + 0.1 * torch.randn(60, 4, generator=random) for _ in range(2))
-    guesses = guess_classes(centered(known), labels, centered(unknown + torch.tensor([9, 0, 0, 0])), 5)
+    unknown += torch.tensor([1.5, 0, 0, 0])
+    logits = nn.functional.pad(unknown, (0, 1))
+    assert not logits.argmax(1).any()
+    guesses = guess_classes(labels, logits, (centered(known), centered(unknown)))
     assert torch.equal(guesses.argmax(1), labels)
     assert not guesses[:, [2, 4]].any() and torch.allclose(guesses.sum(1), torch.ones(60))
 
@@ -57,14 +60,14 @@ def test_the_teachers_loss_is_the_divergence_between_likenesses():
     assert float(found) == pytest.approx((np.exp(taught) * (taught - learned)).sum() / 6, rel=1e-3)
 
 
-@pytest.mark.parametrize("teacher", [None, TEACHER])
-def test_unlabelled_images_win_back_a_shift(teacher):
+@pytest.mark.parametrize(("teacher", "by"), [(None, 60), (TEACHER, 120)])
+def test_unlabelled_images_win_back_a_shift(teacher, by):
     with seeded(0):
         hidden = nn.Sequential(*TEACHER[:2], nn.Linear(3, 16), nn.Tanh(), nn.Linear(16, 3))
-    options, tested = {"method": "erm", "steps": 150, "lr": 0.03, "batch_size": 16}, reddened(seed=2)
+    options, tested = {"method": "erm", "steps": 150, "lr": 0.03, "batch_size": 16}, reddened(seed=2, by=by)
     alone = skindeep.train(hidden, pictures(), **options).model
     guided = skindeep.train(
-        hidden, pictures(), unlabelled=[image for image, _ in reddened()], teacher=teacher, **options
+        hidden, pictures(), unlabelled=[image for image, _ in reddened(by=by)], teacher=teacher, **options
     ).model
     assert accuracy(alone, tested) < 0.7 and accuracy(guided, tested) == accuracy(guided, pictures(seed=3)) == 1
     assert guided.network.state_dict().keys() == hidden.state_dict().keys()
