@@ -10,13 +10,23 @@ from skindeep.transforms.base import Draws, ImageTransform, in_chunks
 
 
 def apply_mask(batch: Tensor, masks: Tensor) -> Tensor:
-    """Multiply the spectra of `batch` (N, C, H, W) by real `masks` (N or 1, C or 1, H, W // 2 + 1)."""
+    """Multiply the spectra of `batch` (N, C, H, W) by real `masks` (N or 1, C or 1, H, up to W // 2 + 1)."""
+    width, kept = batch.shape[-1], masks.shape[-1]
 
     def filtered(images: Tensor, gains: Tensor) -> Tensor:
-        return torch.fft.irfft2(torch.fft.rfft2(images).mul_(gains), s=images.shape[-2:])
+        if kept == width // 2 + 1:
+            return torch.fft.irfft2(torch.fft.rfft2(images).mul_(gains), s=images.shape[-2:])
+        spectra = torch.fft.fft(torch.fft.rfft(images)[..., :kept], dim=-2).mul_(gains)
+        return torch.fft.irfft(torch.fft.ifft(spectra, dim=-2), width)
 
     # One cast here spares a cast of the mask for every chunk.
     return in_chunks(filtered, batch, masks.to(torch.promote_types(batch.dtype, torch.complex64)))
+
+
+def trimmed(mask: Tensor) -> Tensor:
+    """Without its last columns of zeros, which `apply_mask` then need not transform."""
+    used = mask.flatten(0, -2).any(0).nonzero()
+    return mask[..., : int(used[-1]) + 1] if len(used) else mask
 
 
 def frequencies(height: int, width: int, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -62,7 +72,7 @@ class _FixedMask(ImageTransform):
         if cached is None or cached[0] != key:
             # A mask first made under inference mode could not serve a later backward pass.
             with torch.inference_mode(False):
-                cached = self._cached = key, self.mask(*batch.shape[1:]).to(batch.device)
+                cached = self._cached = key, trimmed(self.mask(*batch.shape[1:])).to(batch.device)
         return apply_mask(batch, cached[1])
 
 

@@ -14,7 +14,7 @@ from skindeep.measure.observations import CLEAN, Observations
 from skindeep.measure.probes.alteration import Alter, Alteration
 from skindeep.measure.probes.base import Probe
 from skindeep.measure.statistics import Resampled
-from skindeep.transforms.fourier import apply_mask
+from skindeep.transforms.fourier import apply_mask, trimmed
 
 
 def sparse_doubts(audit: Json) -> Iterator[str]:
@@ -35,7 +35,7 @@ class Filter(Alteration):
         raise NotImplementedError
 
     def prepare(self, shape: Shape, device: torch.device) -> Alter:
-        mask = self.gains(shape).to(device)
+        mask = trimmed(self.gains(shape)).to(device)
         return lambda images, _: apply_mask(images, mask)
 
     def mask_picture(self, shape: Shape) -> Tensor:

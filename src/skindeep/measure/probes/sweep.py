@@ -18,7 +18,7 @@ from skindeep.measure.probes.base import SampleProbe
 from skindeep.measure.probes.filter import sparse_doubts
 from skindeep.measure.sample import Sample, Trial
 from skindeep.measure.statistics import Share
-from skindeep.transforms.fourier import apply_mask, radial_mask
+from skindeep.transforms.fourier import apply_mask, radial_mask, trimmed
 
 CUTOFFS = (1 / 16, 1 / 8, 3 / 16, 1 / 4, 3 / 8, 1 / 2)
 
@@ -31,7 +31,7 @@ class Sweep(SampleProbe):
         positions, (height, width) = np.arange(len(sample)), sample.pixels.shape[2:]
 
         def trial(cutoff: float) -> Trial:
-            mask = radial_mask(height, width, frequency=cutoff).to(sample.device)
+            mask = trimmed(radial_mask(height, width, frequency=cutoff)).to(sample.device)
             return Trial(
                 f"{spec}/f={cutoff}",
                 positions,
