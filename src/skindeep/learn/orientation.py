@@ -10,7 +10,8 @@ from skindeep.measure.observations import rows_by_value
 from skindeep.models.classifier import Classifier
 
 _IMAGES, _FEWEST_OF_A_CLASS = 240, 5
-_KEPT_OVERALL, _KEPT_IN_EACH_CLASS = 0.8, 0.5
+# A class that a turn makes into another keeps next to no answers; one that is merely hard keeps some.
+_KEPT_OVERALL, _KEPT_IN_EACH_CLASS = 0.8, 0.25
 
 
 def has_no_upright(classifier: Classifier, images: ImageSet, seed: int) -> bool:

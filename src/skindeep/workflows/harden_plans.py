@@ -15,6 +15,8 @@ from skindeep.models.classifier import Classifier
 from skindeep.scanning.survey import scan_cues
 from skindeep.workflows.train import Plan
 
+_TURNED = "Turning an image seldom changes the model's answer, so the cure and the control both turn and mirror images."
+
 
 def cure_settings(start: Classifier, given: Json, gentle: bool) -> Json:
     defaults = fine_tuning(start, gentle, _is_careful(start, given))
@@ -47,6 +49,7 @@ def cure_plan(asked: Plan, audit: Json, keep: Collection[str], groups: Sequence[
     own: Json = {"fit_head": True, "keep_start": 0.0} if known else {}
     if careful and cure.gentle and "turn" not in given and has_no_upright(start, images, audit["seed"]):
         own["turn"] = True
+        cure = cure._replace(reasons=[*cure.reasons, _TURNED])
     settings = cure_settings(start, own | given, cure.gentle)
     return replace(asked, settings=settings | {"method": cure.method}, columns=Columns(known), warnings=warnings), cure
 
