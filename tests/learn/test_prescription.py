@@ -16,11 +16,12 @@ BOX = (0.0, 0.75, 0.125, 1.0)
 
 
 def audit(**pulls):
-    """A pair is the pull over all images, and that in the class "cat"."""
+    """A tuple is the pull over all images, and then that in each class."""
 
     def entry(pull):
-        pull, own = pull if isinstance(pull, tuple) else (pull, 0)
-        return {"pull": pull, "flagged": pull and pull > 0.15, "per_class": {"cat": {"pull": own, "flagged": own > 0}}}
+        pull, *own = pull if isinstance(pull, tuple) else (pull, 0)
+        classes = {str(i): {"pull": x, "interval": [x - 0.2, 1], "flagged": x > 0.3} for i, x in enumerate(own)}
+        return {"pull": pull, "flagged": pull and pull > 0.15, "per_class": classes}
 
     entries = {cue: entry(pulls.get(cue, 0)) for cue in (*CUES, "grain")}
     entries["texture"]["grain"], entries["patch"]["box"] = entries.pop("grain"), BOX
@@ -56,9 +57,11 @@ def test_a_small_networks_cure_follows_the_findings_and_spares_a_kept_cue(pulls,
 @pytest.mark.parametrize(
     ("pulls", "situation", "expected"),
     [
-        ({"patch": (0.05, 0.3)}, PRETRAINED, STRONG | {"patch": BOX}),
+        ({"patch": (0.05, 0.4)}, PRETRAINED, STRONG | {"patch": BOX}),
         ({"border": 0.2}, PRETRAINED, {"border": True, "resurface": False}),
-        ({"border": (0.05, 0.6)}, PRETRAINED, STRONG | {"border": True}),
+        ({"border": (0.05, 0.8, 0)}, PRETRAINED, STRONG | {"border": True}),  # in a rare class, one of two
+        ({"border": (0.2, 0.8, 0.6, *[0.1] * 10)}, PRETRAINED, {"border": True, "resurface": False}),
+        ({"border": (0.1, 1, *[0] * 11)}, PRETRAINED, STRONG | {"border": True}),
         ({"border": 0.9, "color": 0.7}, PRETRAINED, STRONG | {"border": True}),
         ({"grain": 0.6}, PRETRAINED, STRONG | {"grain": True}),
         ({"background": 0.6}, PRETRAINED, STRONG | {"border": True}),

@@ -9,6 +9,7 @@ CUES = ("color", "texture", "border", "patch", "background")
 _NAMES = {"border": "the border", "patch": "a fixed patch", "background": "the background"}
 # The cues of the scan that seldom carry the object, and the swap that hides each.
 _SCANNED = {"file": "grain", "border": "border"}
+_DECIDES_A_CLASS = 0.75  # the low end of the interval of that class's pull
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Finding:
     class_pull: float = 0.0  # the highest among the flagged classes
     overall: bool = False  # flagged over all images
     box: tuple[float, ...] = ()
+    strength: float = 0.0  # how much of the model's work the cue does
 
     @property
     def strongest(self) -> float:
@@ -51,10 +53,19 @@ def _in_model(reliance: Json) -> Iterator[Finding]:
         if (entry.get("tint") or {}).get("flagged"):
             yield Finding("tint", "A faint tint changes the answers.", overall=True)
         elif entry["flagged"]:
-            yield Finding(cue, f"{name} pulls by {100 * entry['pull']:.0f} points.", entry["pull"], highest, True, box)
+            reason = f"{name} pulls by {100 * entry['pull']:.0f} points."
+            yield Finding(cue, reason, entry["pull"], highest, True, box, _strength(entry))
         elif classes:
             reason = f"{name} pulls by {100 * highest:.0f} points in the class {max(classes, key=classes.__getitem__)}."
-            yield Finding(cue, reason, entry["pull"], highest, box=box)
+            yield Finding(cue, reason, entry["pull"], highest, False, box, _strength(entry))
+
+
+def _strength(entry: Json) -> float:
+    """A rare class counts as much as a common one. The highest of many classes' pulls is mostly a noisy outlier."""
+    classes = [own for own in entry.get("per_class", {}).values() if own["pull"] is not None]
+    lows = (own["interval"][0] for own in classes if own["flagged"])
+    balanced = sum(own["pull"] for own in classes) / max(1, len(classes))
+    return float(max(entry["pull"], balanced, *(low for low in lows if low >= _DECIDES_A_CLASS)))
 
 
 def _in_data(scan: Json | None) -> Iterator[Finding]:

@@ -105,11 +105,6 @@ def _leading(found: Mapping[str, Finding]) -> dict[str, Finding]:
     return {cue: finding for cue, finding in chosen.items() if cue not in _PLACES or finding.pull >= surface}
 
 
-def _strongest_swap(found: Mapping[str, Finding]) -> float:
-    """Of the cues that are seldom evidence, and so count as much in one class as in all."""
-    return max((found[cue].strongest for cue in (*_PLACES, "grain") if cue in found), default=0)
-
-
 def _by_place(found: Mapping[str, Finding], situation: Situation) -> Cure:
     surround = "border" in found or "background" in found
     return Cure(
@@ -139,12 +134,13 @@ def _for_small(found: Mapping[str, Finding], keep: Collection[str], situation: S
 
 
 def _for_pretrained(found: Mapping[str, Finding], keep: Collection[str], situation: Situation) -> Cure:
-    swaps, strongest = _by_place(found, situation), _strongest_swap(found)
+    swaps, seldom_evidence = _by_place(found, situation), [found[cue] for cue in (*_PLACES, "grain") if cue in found]
+    strongest = max((finding.strongest for finding in seldom_evidence), default=0)
     # A colored frame pulls as color too, and its own swap cures it.
     color, texture = (
         found[cue].pull if cue in found and found[cue].pull > strongest else 0 for cue in ("color", "texture")
     )
-    is_mild = max(strongest, color, texture) < _DOMINANT and not swaps.patch
+    is_mild = max(color, texture, *(finding.strength for finding in seldom_evidence)) < _DOMINANT and not swaps.patch
     is_broad = is_mild and ("texture" in found or not (swaps.border or swaps.background))
     return replace(
         swaps,
