@@ -36,3 +36,9 @@ def test_a_class_that_got_clearly_worse_is_named_in_the_first_line():
     (loss,) = content["clearly_worse"]["figures"]
     assert (loss["than"], loss["name"], loss["earlier"], loss["now"]) == ("before", "the class 1", 33 / 38, 28 / 38)
     assert harden_text(content).splitlines()[0].endswith("clearly worse than before on the class 1.")
+
+
+def test_the_first_line_says_when_such_a_loss_is_in_a_shift():
+    cure = {"method": "cure", "steps": 1, "views": 1, "reasons": [], "kept": []}
+    content = harden_content(list(audits((33, 90), (33, 90), (33, 40))), cure, [])
+    assert "the class 1 in the shift site" in harden_text(content).splitlines()[0]

@@ -143,7 +143,7 @@ def harden(
     tuning: TrainingOptions,
     options: ModelOptions,
 ) -> None:
-    """Audit a model, train out what it leans on, and test the cure against a plain control."""
+    """Audit a model, train out what it leans on, and test the cure against a control."""
     from skindeep.workflows.harden import harden
 
     asked = _given(val=val, shifts=parse_pairs(shifts or [], "--shift"), keep=keep, limit=limit, require=rules)

@@ -43,7 +43,7 @@ def _table(content: Json) -> SideBySide:
 def _finding(content: Json) -> Finding:
     lead = "The cure beat the control." if content["beat_control"] else "The cure did not beat the control."
     worse = content.get("clearly_worse", {}).get("figures", [])
-    if names := list(dict.fromkeys(loss["name"] for loss in worse if loss["than"] == "before")):
+    if names := list(dict.fromkeys(_where(loss) for loss in worse if loss["than"] == "before")):
         lead += f" The hardened model is clearly worse than before on {listing(names, 3)}."
     details = [
         *_recommendation(content),
@@ -70,11 +70,14 @@ def _recommendation(content: Json) -> list[str]:
     )
 
 
+def _where(loss: Json) -> str:
+    return f"{loss['name']} in the shift {loss['shift']}" if loss["shift"] else str(loss["name"])
+
+
 def _loss(loss: Json) -> str:
-    where = f" in the shift {loss['shift']}" if loss["shift"] else ""
     other = "before" if loss["than"] == "before" else "for the control"
     return (
-        f"On {loss['name']}{where}, accuracy is {percent(loss['now'])}, against {percent(loss['earlier'])} {other}: "
+        f"On {_where(loss)}, accuracy is {percent(loss['now'])}, against {percent(loss['earlier'])} {other}: "
         f"{change(Estimate.from_json(loss['difference']))}."
     )
 
