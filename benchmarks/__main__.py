@@ -17,6 +17,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "randconv": transforms.randconv,
     "digits": training.digits,
     "resnet-step": training.resnet_step,
+    "fine-tuning": training.fine_tuning,
     "audit": audits.three_conditions,
     "default-audit": audits.default_audit,
     "scaling": scaling.ten_times,

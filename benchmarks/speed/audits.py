@@ -83,6 +83,8 @@ def default_audit(bench: Bench) -> Iterator[Row]:
     folder = inputs.photos(bench.folder, count)
     network, results = _network(folder, side, bench.device), []
     options = {"size": side, "mean": plain.MEAN, "std": plain.STD, "device": bench.device}
+    with true_float32():
+        plain_pass = bench.seconds(lambda: plain.predict(network, plain.photos(folder, side), bench.device))
     seconds = bench.seconds(lambda: results.append(skindeep.audit(network, folder, out=bench.folder / "a", **options)))
     views = sum(len(answers.rows) for answers in results[0]._sets[MAIN].conditions.values())
     with true_float32():
@@ -92,6 +94,6 @@ def default_audit(bench: Bench) -> Iterator[Row]:
         f"Default audit of ResNet-18, {count:,} JPEGs, with its report",
         Timing((seconds,)),
         limit=limit,
-        notes=f"{views / count:.3g} passes of the model over the set; the limit is scaled up from single batches; "
-        "the rest is cue swaps, decoding, filters and the report",
+        notes=f"as long as {seconds / plain_pass:.2g} plain passes; an image gets {views / count:.3g} answers, "
+        "and the limit is scaled up to those; the rest is searches, swaps, decoding, the scan and the report",
     )

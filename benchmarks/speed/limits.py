@@ -29,7 +29,10 @@ def fastest_forward(bench: Bench, network: nn.Module, side: int) -> tuple[Callab
 
 
 def fastest_step(bench: Bench, network: nn.Module, views: int, side: int, precision: str) -> Callable[[], object]:
-    """Forward, backward and fused Adam on `views` images: the recipe fixes the batch size. On a GPU, a CUDA graph."""
+    """Forward, backward and fused Adam on `views` images, with each layer in the mode that it comes in.
+
+    The recipe fixes the batch size. On a GPU, a CUDA graph.
+    """
     steps = {index: _step(bench, deepcopy(network), views, side, precision, x) for index, x in enumerate(LAYOUTS)}
     times = bench.race(steps, 9 if bench.on_gpu else 2, warm_ups=5 if bench.on_gpu else 1)
     return steps[min(times, key=lambda key: times[key].median)]
@@ -39,7 +42,7 @@ def _step(
     bench: Bench, network: nn.Module, views: int, side: int, precision: str, layout: torch.memory_format
 ) -> Callable[[], object]:
     device, graphed = bench.device, bench.device.type == "cuda"
-    network = network.to(device, memory_format=layout).train()
+    network = network.to(device, memory_format=layout)
     images = torch.randn(views, 3, side, side, device=device).contiguous(memory_format=layout)
     labels = torch.randint(10, (views,), device=device)
     # A rate this low never fits the one batch, which would fill the gradients with slow subnormal numbers.

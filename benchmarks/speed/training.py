@@ -1,4 +1,4 @@
-"""RandConv training with three views, data loading included."""
+"""Steps of training, data loading included."""
 
 import random
 from collections.abc import Callable, Iterator
@@ -13,6 +13,7 @@ from unittest.mock import patch
 import torch
 from torch import Tensor, nn
 from torch.utils.data import Dataset
+from torchvision.models import resnet18
 
 from benchmarks.speed import inputs, plain
 from benchmarks.speed.limits import fastest_step
@@ -51,7 +52,7 @@ class Contest:
             started = perf_counter()
             loop = self.loops[precision] = self._prepare(precision)
             set_up["ours", precision] = perf_counter() - started
-            bare, device = loop.trainer.classifier.network, self.bench.device
+            bare, device = deepcopy(loop.trainer.classifier.network).train(), self.bench.device
             self.plains[precision] = plain.Training(deepcopy(network), dataset, self.batch_size, device, precision)
             rivals["ours", precision] = true_float32()(loop.take_step)
             rivals["plain", precision] = self.plains[precision].step
@@ -126,8 +127,6 @@ def digits(bench: Bench) -> Iterator[Row]:
 
 
 def resnet_step(bench: Bench) -> Iterator[Row]:
-    from torchvision.models import resnet18
-
     side, size = bench.pick(224, 224, 32), bench.pick(4, 64, 2)
     folder = inputs.photos(bench.folder, bench.pick(64, 2048, 10))
     precision = pick_precision("auto", bench.device, training=True)
@@ -136,3 +135,21 @@ def resnet_step(bench: Bench) -> Iterator[Row]:
         with patch.object(store, "HOLD_BYTES", held_bytes):
             contest.run(resnet18(num_classes=10), plain.photos(folder, side), [precision], bench.pick(2, 10, 1), 5)
         yield from contest.rows(f"RandConv training of ResNet-18, {size}×{side}², JPEGs {source}")
+
+
+def fine_tuning(bench: Bench) -> Iterator[Row]:
+    """The bare step too leaves BatchNorm's statistics and the first layer alone."""
+    side, size, steps = bench.pick(112, 112, 40), bench.pick(32, 32, 2), bench.pick(4, 20, 1)
+    precision = pick_precision("auto", bench.device, training=True)
+    settings = {"method": "skindeep", "steps": RUN_STEPS, "batch_size": size, "fit_head": False, "lr": 1e-9}
+    images = open_data(inputs.photos(bench.folder, bench.pick(160, 2048, 10)))
+    plan = Plan(resnet18(num_classes=10), [images], settings, ModelOptions(size=side))
+    loop = prepare(plan, bench.device, Ranks()).loop
+    bare = fastest_step(bench, deepcopy(loop.trainer.classifier.network).eval(), size, side, precision)
+    rivals = {"ours": true_float32()(loop.take_step), "limit": bare}
+    times = bench.race({name: partial(_repeat, step, steps) for name, step in rivals.items()}, 9)
+    yield Row(
+        f"Fine-tuning ResNet-18 with --method skindeep, {size}×{side}², per step: {precision}",
+        **{name: timing.scaled(1 / steps) for name, timing in times.items()},
+        notes="loading, augmentation and the average of the weights",
+    )

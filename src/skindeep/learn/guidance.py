@@ -79,7 +79,7 @@ class Guidance(nn.Module):
         (known, _), (unknown, logits) = (self._seen_by(classifier, _fetched(*part)) for part in sets)
         teachers = None
         if teacher is not None:
-            first, second = (self._seen_by(teacher, _read_anew(*part, teacher))[0] for part in sets)
+            first, second = (self._seen_by(teacher, _read_anew(held, own, teacher))[0] for held, own in sets)
             teachers = first, second
         self.guesses.copy_(guess_classes(store.truth[rows], logits, (known, unknown), teachers))
 
