@@ -14,7 +14,8 @@ from tests.models.loading import load
 def shared(first, second):
     """The tensors that vary, and yet are alike in both."""
     first, second = first.state_dict(), second.state_dict()
-    varied = (key for key, value in first.items() if value.unique().numel() > 1 and value.shape == second[key].shape)
+    # By more than the tolerance: attention's key bias has no gradient, and leaves zero only by the CPU's rounding.
+    varied = (key for key, own in first.items() if own.max() - own.min() > 2e-3 and own.shape == second[key].shape)
     return [key for key in varied if torch.allclose(first[key], second[key], atol=1e-3)]
 
 
