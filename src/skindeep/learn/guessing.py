@@ -23,11 +23,10 @@ def by_scores(scores: Tensor, nearest: Tensor) -> Tensor:
     return (own + own[nearest].mean(1)) / 2
 
 
-def by_features(labelled: Tensor, places: Tensor, unlabelled: Tensor) -> Tensor:
+def by_features(labelled: Tensor, places: Tensor, unlabelled: Tensor, nearest: Tensor) -> Tensor:
     """Both sets of features are `centered`, and `places` number the classes without a gap."""
     zeros = labelled.new_zeros(int(places.max()) + 1, labelled.shape[1])
     weight, _ = logistic_regression(labelled, places, zeros, zeros[:, 0])
-    nearest = nearest_rows(unlabelled, len(zeros))
     answers = by_head = by_scores(unlabelled @ weight.T, nearest)
     for _ in range(_REFINEMENTS):  # by the likeness to each class's center among the unlabelled images themselves
         centers = normalize(normalize(answers.square(), p=1).T @ unlabelled)
@@ -43,10 +42,12 @@ def guess_classes(
     The model's answers suffer from the shift, and centered features from uneven classes, so both have a say.
     """
     present, places = labels.unique(return_inverse=True)
-    answers = by_scores(logits[:, present], nearest_rows(features[1], len(present)))
-    answers = answers * by_features(features[0], places, features[1])
+    nearest = nearest_rows(features[1], len(present))
+    answers = by_scores(logits[:, present], nearest) * by_features(features[0], places, features[1], nearest)
     if teachers is not None:
-        answers = answers.sqrt() * by_features(teachers[0], places, teachers[1])
+        answers = answers.sqrt() * by_features(
+            teachers[0], places, teachers[1], nearest_rows(teachers[1], len(present))
+        )
     return torch.zeros_like(logits).index_copy_(1, present, answers / answers.sum(1, keepdim=True))
 
 
