@@ -64,9 +64,9 @@ class Method:
     def needs_masks(self) -> bool:
         return False
 
-    def spared(self, draws: Draws) -> Tensor | None:
-        """A flag for each image that no crop or turn may change."""
-        return None
+    def sparing(self, original: Tensor, changed: Tensor, draws: Draws) -> Tensor:
+        """`changed`, with the original of each image that must stay as it is."""
+        return changed
 
     def careful(self) -> "Method":
         """Its form under the setting `careful`."""

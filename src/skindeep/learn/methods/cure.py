@@ -64,10 +64,12 @@ class Cure(PixelMethod):
         # An untouched view protects clean accuracy, but would keep teaching a strong shortcut.
         return Views(2, 3.0, with_original=True, supervise_all=True) if self.gentle else Views()
 
-    def spared(self, draws: Draws) -> Tensor | None:
+    def sparing(self, original: Tensor, changed: Tensor, draws: Draws) -> Tensor:
+        if not self.spare:
+            return changed
         # By their places in the whole batch, so that the same ones are spared before the crop and after it.
         places = draws.rank + draws.world * torch.arange(draws.count, device=draws.device)
-        return places.view(-1, 1, 1, 1) % 4 == 3 if self.spare else None
+        return torch.where(places.view(-1, 1, 1, 1) % 4 == 3, original, changed)
 
     def restage(self, inputs: Tensor, context: Context) -> Tensor:
         visits = bool(context.unlabelled) and self.tint
@@ -89,7 +91,7 @@ class Cure(PixelMethod):
             )
         if context.unlabelled:  # these show the new place as it is
             images = torch.cat([images[: -context.unlabelled], original[-context.unlabelled :]])
-        images = self._sparing(original, images, draws)
+        images = self.sparing(original, images, draws)
         if self.patch:
             top, left, bottom, right = (2 * edge - 1 for edge in self.patch)
             y, x = pixel_centers(images)
@@ -102,11 +104,7 @@ class Cure(PixelMethod):
         images = self.repaint(original, draws)
         if self.resurface:
             images = restyled(classifier, _RESTYLED, original, images, draws)
-        return classifier.normalize(self._sparing(original, images, draws))
-
-    def _sparing(self, original: Tensor, changed: Tensor, draws: Draws) -> Tensor:
-        spared = self.spared(draws)
-        return changed if spared is None else torch.where(spared, original, changed)
+        return classifier.normalize(self.sparing(original, images, draws))
 
     def repaint(self, images: Tensor, draws: Draws) -> Tensor:
         if self.color:

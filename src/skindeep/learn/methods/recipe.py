@@ -45,8 +45,7 @@ class Recipe:
 
     def sparing(self, original: Tensor, changed: Tensor, draws: Draws) -> Tensor:
         for method in self.methods:
-            if (spared := method.spared(draws)) is not None:
-                changed = torch.where(spared, original, changed)
+            changed = method.sparing(original, changed, draws)
         return changed
 
     def restage(self, inputs: Tensor, context: Context) -> Tensor:
