@@ -7,12 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
-import torch
 
 import skindeep
 from benchmarks.research.common import Job, over_seeds, percent, print_table
 from skindeep.core.folders import Json, write_json
-from skindeep.core.hardware import pick_device, pick_precision
+from skindeep.core.hardware import autocast, pick_device, pick_precision
 from skindeep.core.options import ModelOptions
 from skindeep.data.imageset import Data, open_data, open_unlabelled
 from skindeep.learn.head import fit_head
@@ -56,7 +55,7 @@ def frozen(images: Data, views: int) -> Classifier:
     rows = np.random.default_rng(0).permutation(len(trainer.store))[:views]
     batches = trainer.store.fetch(np.array_split(rows, 1 + len(rows) // BATCH))
     inputs = ((trainer.objective.inputs(pixels, indices), labels) for pixels, labels, indices in batches)
-    fit_head(trainer.classifier, inputs, torch.autocast(DEVICE.type, torch.bfloat16, PRECISION == "bf16"))
+    fit_head(trainer.classifier, inputs, autocast(DEVICE, PRECISION))
     return trainer.classifier
 
 
@@ -86,9 +85,8 @@ def hardened(
         trainer = prepare(plan, DEVICE, Ranks()).loop.trainer
         run = {"settings": asdict(trainer.settings), "views": trainer.objective.recipe.views.count}
         plan = control_plan(plan, cure, run)
-    return run_plan(plan, out, DEVICE).model, str(plan.settings["method"]) + ", turned" * bool(
-        plan.settings.get("turn")
-    )
+    turned = ", turned" if plan.settings.get("turn") else ""
+    return run_plan(plan, out, DEVICE).model, f"{plan.settings['method']}{turned}"
 
 
 def as_classifier(model: Model, **options: object) -> Classifier:

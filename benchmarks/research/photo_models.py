@@ -21,11 +21,13 @@ from torch.utils.data import TensorDataset
 from benchmarks.research.common import data
 from benchmarks.research.photo_planting import FAMILIES, SIDE, Shortcut, plant
 from skindeep.core.folders import write_file
-from skindeep.core.hardware import pick_precision
+from skindeep.core.hardware import autocast, pick_precision
 
 BACKBONE = "resnet18.tv_in1k"
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 TRAINING_IMAGES, TEST_IMAGES, STEPS, BATCH = 640, 300, 60, 32
+CPU = torch.device("cpu")
+PRECISION = pick_precision("auto", CPU, training=True)
 
 
 class Task(NamedTuple):
@@ -101,10 +103,6 @@ def untrained(classes: int) -> nn.Sequential:
     return nn.Sequential(early, late.to(memory_format=torch.channels_last)).eval()
 
 
-def _fastest_precision() -> torch.autocast:
-    return torch.autocast("cpu", torch.bfloat16, pick_precision("auto", torch.device("cpu"), training=True) == "bf16")
-
-
 def _normalized(photos: Tensor) -> Tensor:
     mean, std = torch.tensor([MEAN, STD]).view(2, 3, 1, 1)
     return (photos / 255 - mean) / std
@@ -112,7 +110,7 @@ def _normalized(photos: Tensor) -> Tensor:
 
 @torch.no_grad()
 def outputs(network: nn.Module, photos: Tensor) -> Tensor:
-    with _fastest_precision():
+    with autocast(CPU, PRECISION):
         return torch.cat([network(_normalized(part)) for part in photos.split(BATCH)])
 
 
@@ -123,7 +121,7 @@ def fit(train: TensorDataset, seed: int) -> nn.Sequential:
     optimizer = torch.optim.AdamW(late.parameters(), 1e-3, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 2e-3, total_steps=STEPS, pct_start=0.15)
     for rows in torch.randint(len(labels), (STEPS, BATCH), generator=torch.Generator().manual_seed(seed)):
-        with _fastest_precision():
+        with autocast(CPU, PRECISION):
             loss = nn.functional.cross_entropy(late(features[rows]), labels[rows])
         optimizer.zero_grad()
         loss.backward()
