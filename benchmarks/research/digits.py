@@ -1,11 +1,20 @@
 """The `skindeep` method on the digits benchmark, with its own optimizer and with the published one."""
 
+from functools import cache
 from itertools import product
 from statistics import mean
 
+import torch
+
 import skindeep
 from benchmarks.research.common import SEEDS, data, over_seeds, percent, print_table, run_jobs
+from skindeep.core.hardware import pick_device
+from skindeep.core.preprocess import Preprocess
+from skindeep.data.imageset import open_data
 from skindeep.learn.settings import DIGITS_PROTOCOL
+from skindeep.learn.store import Store
+from skindeep.measure.inference import Predictor
+from skindeep.models.classifier import Classifier
 
 TARGETS = {"MNIST-M": "mnist-m-test", "SVHN": "svhn-test-10k", "USPS": "usps-test"}
 STEPS = (3000, 10_000)
@@ -14,6 +23,20 @@ RECIPES = {
     "published-optimizer": {"method": "skindeep", "average": 0, **DIGITS_PROTOCOL},
     "no-warp": {"method": "skindeep:warp=false"},
 }
+
+
+@cache
+def _held(file: str) -> Store:
+    return Store([open_data(data(f"{file}.parquet"))], Preprocess((32, 32)), pick_device(None))
+
+
+def on_targets(model: Classifier) -> list[float]:
+    """The accuracies, from images that are decoded only once, for a look in the middle of a run."""
+    predict, accuracies = Predictor(model), []
+    for store in map(_held, TARGETS.values()):
+        answers = predict(predict.prepare(store.held.permute(0, 3, 1, 2))).cpu()
+        accuracies.append(float((answers == torch.tensor(list(map(int, store.labels)))).float().mean()))
+    return accuracies
 
 
 def experiment(recipe: str, steps: int, seed: int) -> dict[str, float]:

@@ -300,3 +300,10 @@ def test_weights_with_a_key_are_named_by_their_content_and_the_key(tmp_path):
         (tmp_path / "w.pt").write_bytes(content)
         stamps |= {stamp_of_weights(f"{tmp_path}/w.pt{key}") for key in ("", "#key=ema", "#key=model")}
     assert len(stamps) == 6
+
+
+def test_a_study_keeps_the_last_weights_of_the_digits_network(tmp_path, cli):
+    grid = GRID.replace('"model.py:net"', '"digits"').replace("steps = 10", "steps = 1").replace("[0, 1]", "[0]")
+    assert cli("study", write_study(tmp_path / "grid", grid), "--out", tmp_path / "out").returncode == 0
+    runs = [json.loads(path.read_text()) for path in (tmp_path / "out").glob("runs/*/run.json")]
+    assert [run["settings"]["average"] for run in runs] == [0, 0]

@@ -226,6 +226,16 @@ def test_a_modules_run_from_the_first_release_keeps_its_rate(tmp_path):
     assert skindeep.train(model, pictures(), steps=1, out=tmp_path).to_dict() == run
 
 
+@pytest.mark.parametrize(("config", "average"), [({}, 0.05), ({"average": 0}, 0), ({"schedule": "cosine"}, 0)])
+def test_the_digits_network_delivers_an_average_where_its_rate_is_constant(config, average):
+    assert skindeep.train("digits", pictures(), steps=1, config=config).to_dict()["settings"]["average"] == average
+
+
+def test_a_digits_run_that_kept_its_last_weights_is_still_found(tmp_path):
+    run = skindeep.train("digits", pictures(), steps=1, config={"average": 0}, out=tmp_path).to_dict()
+    assert skindeep.train("digits", pictures(), steps=1, out=tmp_path).to_dict() == run
+
+
 def test_float32_is_true_in_training_and_validation_and_the_process_is_left_alone(monkeypatch):
     def note(module, _):
         with torch.backends.cudnn.flags(enabled=False):

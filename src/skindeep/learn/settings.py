@@ -22,6 +22,8 @@ _PRETRAINED_WEIGHTS = 500_000
 UNTRAINED_RATE, TRAINED_RATE = 1e-3, 1e-4
 # Xu et al.'s protocol for the `digits` network.
 DIGITS_PROTOCOL = {"optimizer": "adam", "lr": 1e-4, "weight_decay": 0.0, "schedule": "constant", "warmup": 0}
+# At its constant rate the last weights swing by several points on other domains, and their average does not.
+_DIGITS_AVERAGE = 0.05
 
 
 @dataclass(frozen=True)
@@ -139,9 +141,13 @@ def rate_reason(given: Mapping[str, object], recipe: Recipe, classifier: Classif
     return "as given" if "lr" in given else _model_defaults(given, recipe, classifier)[1]
 
 
-def resolve_settings(given: Mapping[str, object], recipe: Recipe, classifier: Classifier, images: int) -> Settings:
+def resolve_settings(
+    given: Mapping[str, object], recipe: Recipe, classifier: Classifier, images: int, as_published: bool = False
+) -> Settings:
     """Fill in what was not given, from the method and the model, and turn epochs into steps."""
     defaults = dict(_model_defaults(given, recipe, classifier)[0])
+    if defaults == DIGITS_PROTOCOL and given.get("schedule", "constant") == "constant" and not as_published:
+        defaults["average"] = _DIGITS_AVERAGE
     if "steps" not in given and "epochs" not in given:
         defaults |= {"steps": 10_000} if _is_untrained_digits(classifier) else {"epochs": 10}
     settings = check_settings({**defaults, **recipe.defaults, **given})

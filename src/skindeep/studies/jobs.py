@@ -114,7 +114,7 @@ def _model(job: Job, device: torch.device) -> Classifier:
         settings.setdefault("val_every", math.ceil(job.steps_per_epoch))
     alterations = {spec: probe for spec, probe in probes.items() if isinstance(probe, Alteration)}
     train, val = [opened(part) for part in job.train], opened(job.val) if job.val else None
-    plan = Plan(job.model, train, settings, options, val, test, alterations, augment_val=True)
+    plan = Plan(job.model, train, settings, options, val, test, alterations, augment_val=True, as_published=True)
     return run_plan(plan, job.folder, device).model
 
 

@@ -73,6 +73,7 @@ class Plan:
     warnings: Sequence[str] = ()  # given already, and to be recorded
     unlabelled: ImageSet | None = None
     teacher: Model | None = None
+    as_published: bool = False  # the digits network delivers its last weights
 
 
 @as_keywords()
@@ -198,7 +199,7 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks) -> Prepared:
     cells = cells_of(store, groups if recipe.samples_evenly else ())
     warnings += cell_warnings(cells, val.cells if val else None)
 
-    settings = resolve_settings(plan.settings, recipe, classifier, len(store))
+    settings = resolve_settings(plan.settings, recipe, classifier, len(store), plan.as_published)
     if settings.fit_head and not has_plain_head(classifier):
         warnings.append(
             warn("The model's scores are not those of one trainable last layer, so no head is fitted first.")
@@ -224,6 +225,8 @@ def fit(plan: Plan, output: Output | None, folder: Path | None, device: torch.de
             plan = replace(plan, settings={**plan.settings, "lr": UNTRAINED_RATE})
         if keeps_recipe := earlier is not None and predates_careful(earlier):
             plan = replace(plan, settings={"careful": False, **plan.settings})
+        if earlier and not earlier["settings"]["average"]:  # begun before that was a default
+            plan = replace(plan, as_published=True)
         prepared = prepare(plan, device, ranks)
         loop, record = prepared.loop, _record(prepared, plan.columns)
         if keeps_rate:
