@@ -38,9 +38,15 @@ class Bench:
         recorder.over(truth, trial.render, self.bar.update)
         return recorder.answers(self.rows[trial.positions], truth, classes)
 
-    def record(self, trial: Trial) -> Answers:
-        """As `ask`, and the answers become a condition of the audit."""
-        self.seen.conditions[trial.condition] = answers = self.ask(trial)
+    def extend(self, trial: Trial) -> None:
+        """As `ask`, and the answers join a condition of the audit."""
+        self.seen.add(trial.condition, self.ask(trial))
+
+    def show(self, trial: Trial) -> None:
         if trial.shown:
             self.gallery.add(trial, self.sample, self.rows, self.seen)
-        return answers
+
+    def record(self, trial: Trial) -> Answers:
+        self.extend(trial)
+        self.show(trial)
+        return self.seen.under(trial.condition)

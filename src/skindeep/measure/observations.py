@@ -38,15 +38,23 @@ class Observations:
     groups: Mapping[str, np.ndarray] = field(default_factory=dict)
     subject_names: np.ndarray | None = None
     threshold: float | None = None
-    # These two serve the audit's own summary, and are not stored.
+    # These serve the audit's own summary, and are not stored.
     output_names: Sequence[str] = ()
     notes: Json = field(default_factory=dict)  # what a probe found in its search, under its SPEC
+    stopped: set[tuple[str, str | None]] = field(default_factory=set)  # pulls that ended early, overall or by class
 
     def __len__(self) -> int:
         return len(self.truth)
 
     def under(self, condition: str) -> Answers:
         return self.conditions.get(condition, _NO_ANSWERS)
+
+    def add(self, condition: str, answers: Answers) -> None:
+        """They come after any that the condition has."""
+        if earlier := self.conditions.get(condition):
+            both = zip(vars(earlier).items(), vars(answers).values(), strict=True)
+            answers = replace(answers, **{key: np.concatenate([a, b]) for (key, a), b in both if a is not None})
+        self.conditions[condition] = answers
 
     def spread(self, condition: str, values: np.ndarray | None) -> np.ndarray:
         """A value for each answer becomes one for each image, with NaN where the condition has none."""

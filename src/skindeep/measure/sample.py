@@ -36,14 +36,18 @@ class Sample:
 
 
 class Trial(NamedTuple):
-    """One condition on some images of the sample. `render` takes a slice of `positions`."""
+    """One condition on some images of the sample. `render` takes indices into `positions`."""
 
     condition: str
     positions: np.ndarray
-    render: Callable[[slice], Tensor]
+    render: Callable[[slice | np.ndarray], Tensor]
     donors: np.ndarray | None = None
     shown: bool = True  # in the report's gallery
     keeps_probabilities: bool = False  # of every class, which AUROC needs
+
+    def of(self, chosen: np.ndarray) -> "Trial":
+        donors = None if self.donors is None else self.donors[chosen]
+        return self._replace(positions=self.positions[chosen], render=lambda at: self.render(chosen[at]), donors=donors)
 
 
 class Reservoir:

@@ -23,7 +23,7 @@ from skindeep.learn.settings import check_settings
 from skindeep.measure.comparison import NamedAudit
 from skindeep.measure.observations import MAIN
 from skindeep.measure.planning import planned
-from skindeep.measure.probes import HARDENING_PROBES, parse_probes
+from skindeep.measure.probes import hardening_probes
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import Model, load_model, require_head
 from skindeep.report.harden import harden_text, write_harden_report
@@ -67,7 +67,7 @@ def harden(
         _require_two_classes(training)
         sets = {MAIN: held_out} | open_shifts(shifts)
         sets = {name: images.limited(limit, seed) for name, images in sets.items()}
-        exam = AuditPlan(sets, parse_probes(HARDENING_PROBES), target, seed, columns)
+        exam = AuditPlan(sets, hardening_probes(), target, seed, columns)
         start = load_model(model, options, target, training.first_shape, seed, to_train=True)
         require_head(start)
         start, _ = planned(start.replacing(trained=True), {MAIN: training}, Columns())

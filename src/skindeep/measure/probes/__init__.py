@@ -30,7 +30,6 @@ PROBES: dict[str, type[Probe]] = {
     "jpeg": Jpeg,
 }
 DEFAULT_PROBES = ("radial", "random", "sweep", "reliance")
-HARDENING_PROBES = (*DEFAULT_PROBES, "noise", "jpeg")
 _USERS_OWN = "function"
 
 Probes = str | Mapping[str, Function] | Iterable[str | Mapping[str, Function]]
@@ -40,6 +39,11 @@ def parse_probes(specs: Iterable[str] | str | None) -> dict[str, Probe]:
     """Built-in ones only, so that no code of the user's runs."""
     specs = DEFAULT_PROBES if specs is None else [specs] if isinstance(specs, str) else specs
     return {spec: parse_spec(spec, PROBES, "probe") for spec in specs}
+
+
+def hardening_probes() -> dict[str, Probe]:
+    """No cue stops early: the cure goes by each class's pull, and the proof by how the pulls changed."""
+    return parse_probes([*DEFAULT_PROBES, "noise", "jpeg"]) | {"reliance": Reliance(stop=False)}
 
 
 def open_probes(asked: Probes | None) -> dict[str, Probe]:

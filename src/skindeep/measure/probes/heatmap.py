@@ -64,7 +64,7 @@ class Heatmap(SampleProbe):
         positions = np.arange(count)
 
         def trial(mode: tuple[int, int]) -> Trial:
-            def render(part: slice) -> Tensor:
+            def render(part: slice | np.ndarray) -> Tensor:
                 wave, strength = (
                     to_device(x, sample.device) for x in (basis_wave(height, width, *mode), strengths[part])
                 )

@@ -12,7 +12,7 @@ from skindeep.display.blocks import Cell, Chart, Section
 from skindeep.display.figures import color_of, figure, png_bytes
 from skindeep.display.wording import SENSITIVITY, counted, percent
 from skindeep.measure.conditions import condition_figures
-from skindeep.measure.metrics import Fact, Figure, Metric, Scope
+from skindeep.measure.metrics import Fact, Figure, Metric, Scope, Shape
 from skindeep.measure.observations import CLEAN, Observations
 from skindeep.measure.probes.base import SampleProbe
 from skindeep.measure.probes.filter import sparse_doubts
@@ -26,6 +26,10 @@ CUTOFFS = (1 / 16, 1 / 8, 3 / 16, 1 / 4, 3 / 8, 1 / 2)
 @dataclass(frozen=True)
 class Sweep(SampleProbe):
     resembles = frozenset({"low-pass"})
+
+    def sample_size(self, shape: Shape) -> int:
+        whole = super().sample_size(shape)
+        return self.images or min(whole, max(100, whole // 5))
 
     def trials(self, sample: Sample, spec: str) -> list[Trial]:
         positions, (height, width) = np.arange(len(sample)), sample.pixels.shape[2:]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from skindeep.core.folders import Json
 from skindeep.display.blocks import Section
 from skindeep.measure.bench import Bench
-from skindeep.measure.metrics import Figure, Scope, constant
+from skindeep.measure.metrics import Figure, Scope, Shape, constant
 from skindeep.measure.probes.base import Cue, Probe, SampleProbe
 from skindeep.measure.probes.reliance.examination import SWAPS, Examination, background_trials
 from skindeep.measure.probes.reliance.figures import all_figures
@@ -21,12 +21,18 @@ from skindeep.measure.sample import Sample, Trial
 from skindeep.transforms.regions import swap_border
 
 __all__ = ["SWAPS", "Reliance", "choose_donors"]
+_FEWEST_TO_STOP = 50
 
 
 @dataclass(frozen=True)
 class Reliance(SampleProbe):
+    stop: bool = True
     resembles = frozenset(SWAPS)
     tests_cues = True
+
+    def settings(self, shape: Shape) -> Json:
+        """Without `stop`, since audits that differ in it can be compared."""
+        return {"images": self.images}
 
     def trials(self, sample: Sample, spec: str) -> list[Trial]:
         pairs, swaps = Pairs.of(sample), SWAPS | {"border": swap_border}
@@ -35,7 +41,9 @@ class Reliance(SampleProbe):
 
     def examine(self, bench: Bench, spec: str) -> Json:
         most = self.images or min(1000, max(300, len(bench.sample) * 3 // 5))
-        return Examination(bench, spec, Pairs.of(bench.sample), most).run()
+        size = self.sample_size(bench.predictor.classifier.preprocess.shape)
+        first = max(_FEWEST_TO_STOP, size // 10 if self.stop and not self.images else size)
+        return Examination(bench, spec, Pairs.of(bench.sample), most, first).run()
 
     def figures(self, spec: str, scope: Scope) -> Iterator[Figure]:
         return all_figures(spec, scope)

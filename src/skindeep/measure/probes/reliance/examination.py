@@ -1,6 +1,5 @@
 """The order of the trials, and how many images each gets."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -25,6 +24,7 @@ from skindeep.measure.probes.reliance.figures import is_flagged
 from skindeep.measure.probes.reliance.pairs import Pairs, Swap, share_changed
 from skindeep.measure.probes.reliance.patch import find_patch, surroundings
 from skindeep.measure.probes.reliance.picture import boxed, clearest, with_map
+from skindeep.measure.probes.reliance.stopping import record_until_clear
 from skindeep.measure.probes.reliance.tint import try_tints
 from skindeep.measure.sample import Trial
 from skindeep.transforms.grain import swap_grain
@@ -33,7 +33,7 @@ from skindeep.transforms.swap import swap_color, swap_texture
 
 SWAPS = {"color": swap_color, "texture": swap_texture}
 # Pairs for the searches, and for a patch that cannot be a mark, which is measured only to be shown.
-_MAPPED, _RINGED, _GLANCED_AT = 16, 32, 100
+_SCREENED, _MAPPED, _RINGED, _GLANCED_AT = 5, 16, 32, 100
 
 
 def background_trials(pairs: Pairs, spec: str) -> tuple[Trial, ...]:
@@ -54,6 +54,7 @@ class Examination:
     spec: str
     pairs: Pairs
     most: int  # pairs for each cue but color and texture, which get all
+    first: int  # pairs before the first look at whether a cue can stop
     notes: Json = field(default_factory=lambda: {"changed": {}, "patch": {}})
 
     def run(self) -> Json:
@@ -76,22 +77,25 @@ class Examination:
     def _mapped(self) -> int:
         return min(_MAPPED, max(1, len(self.pairs) // 8))
 
-    def _record(self, kind: Kind, trials: Iterable[Trial]) -> None:
-        for trial in trials:
-            self.bench.record(trial)
-            if kind.if_unchanged and trial.shown:
-                self.notes["changed"][kind.key] = share_changed(self.pairs.sample, trial, kind.blur)
+    def _record(self, kind: Kind, trials: tuple[Trial, ...]) -> None:
+        if not trials:
+            return
+        done = record_until_clear(self.bench, kind, f"{self.spec}/{kind.key}", trials, self.first)
+        self.bench.show(shown := trials[1].of(np.arange(done)))
+        if kind.if_unchanged:
+            self.notes["changed"][kind.key] = share_changed(self.pairs.sample, shown, kind.blur)
 
     def _patch(self) -> Box | None:
         """Returns its box if it is flagged, and is known to be no part of a frame."""
         size, seen, condition = self.pairs.size, self.bench.seen, f"{self.spec}/{PATCH.key}"
-        patch = find_patch(self.bench, self.pairs[: self._mapped], self.pairs)
-        fresh = self.pairs[self._mapped :][: self.most if patch.may_be_mark else _GLANCED_AT]
+        patch = find_patch(self.bench, self.pairs[: self._mapped], self.pairs, max(_SCREENED, self.first // 10))
+        fresh = self.pairs[self._mapped :][: self.most if patch.may_be_mark else min(_GLANCED_AT, self.first)]
         self._record(PATCH, fresh.trials(condition, partial(swap_region, region=patch.box.mask(*size))))
         overall_and_classes = (None, *seen.classes)
         if patch.may_be_mark and any(PATCH.is_above_threshold(seen, self.spec, label) for label in overall_and_classes):
             around = partial(swap_region, region=surroundings(patch.box, *size))
-            self._record(PATCH, fresh.trials(f"{condition}/surroundings", around, shown=False))
+            for trial in fresh.trials(f"{condition}/surroundings", around, shown=False):
+                self.bench.record(trial)
 
         image, save = clearest(self.pairs.sample.first(self.most), patch.box), self.bench.gallery.save
         self.notes["patch"] = {

@@ -20,7 +20,7 @@ _FLAGS = (
     "A cue is flagged when the whole interval of its pull lies above the threshold (the dotted line). A patch must "
     "also stand out from its surroundings, and a flag for grain (sharpness, noise and compression) counts for texture. "
     "A swap shows only cues that differ between the classes of these images: a model with no pull can still fail when "
-    "all of them change."
+    "all of them change. A cue with few images may have stopped once more of them were unlikely to flag it."
 )
 _SWAPS = (
     "From left to right: the original, which the model got right; a donor of another class; and the result, which it "

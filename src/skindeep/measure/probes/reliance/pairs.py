@@ -14,7 +14,9 @@ from skindeep.measure.statistics import Paired
 
 Swap = Callable[[Tensor, Tensor], Tensor]
 Render = Callable[[np.ndarray, np.ndarray], Tensor]  # from the positions of some images, and those of their donors
+BY_CLASS = "by-class"
 _INSPECTED = 32
+_SURE = 0.95
 
 
 def choose_donors(truth: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -72,14 +74,23 @@ class Pairs:
 
 def pull_of(seen: Observations, condition: str, label: str | None = None) -> Paired:
     rows = np.arange(len(seen)) if label is None else seen.classes[label]
-    return Paired.of(seen.correct(f"{condition}/same", rows) - seen.correct(f"{condition}/other", rows), rows)
+
+    def differences(end: str) -> np.ndarray:
+        return seen.correct(f"{condition}/same{end}", rows) - seen.correct(f"{condition}/other{end}", rows)
+
+    pull = Paired.of(differences("") if label is None else np.fmax(differences(""), differences(f"/{BY_CLASS}")), rows)
+    return pull.stopped() if (condition, label) in seen.stopped else pull
 
 
-def soft_pull(bench: Bench, pairs: Pairs, swap: Swap) -> float:
-    """The pull on the label's probability, which tells more from few images. Nothing is recorded."""
-    same, other = (bench.ask(trial).label_score for trial in pairs.trials("", swap))
-    assert same is not None and other is not None
-    return float(np.mean(same - other))
+def soft_pulls(bench: Bench, pairs: Pairs, swap: Swap) -> np.ndarray:
+    """Each image's pull on the label's probability, which tells more from few images. Nothing is recorded."""
+    same, other = pairs.trials("", swap)
+    scores, pulls = bench.ask(other).label_score, np.zeros(len(pairs))
+    assert scores is not None
+    # Where the model stays sure with another class's part, its own class's has nothing to add.
+    unsure = np.flatnonzero(scores < _SURE)
+    pulls[unsure] = bench.ask(same.of(unsure)).label_score - scores[unsure]
+    return pulls
 
 
 def turns_nearly_all(bench: Bench, pairs: Pairs, swap: Swap) -> bool:

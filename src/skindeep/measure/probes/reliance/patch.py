@@ -9,13 +9,14 @@ from torch import Tensor
 
 from skindeep.measure.bench import Bench
 from skindeep.measure.probes.reliance.marks import Differences, Spot
-from skindeep.measure.probes.reliance.pairs import Pairs, soft_pull, turns_nearly_all
+from skindeep.measure.probes.reliance.pairs import Pairs, soft_pulls, turns_nearly_all
 from skindeep.transforms.regions import Box, swap_region
 
 CELLS = 6  # along each side of the map. A window is two by two, so no small mark is cut by all of them.
 _LARGEST_MARK, _LARGEST_BOX = 1 / 7, 1 / 6  # of the image
 _MARGIN = 1 / 20  # of the side, for the parts of a mark that all classes share
 _FEWEST_TO_DECIDE = 8
+_FINALISTS = 4
 _SURROUNDINGS = 1.5  # times the box's area
 
 
@@ -26,16 +27,22 @@ class Patch(NamedTuple):
     is_outlined: bool = False  # the images show a mark that ends within the box
 
 
-def find_patch(bench: Bench, searched: Pairs, pairs: Pairs) -> Patch:
-    """Asks the model about `searched` alone, so that the other pairs can measure the patch without bias."""
+def find_patch(bench: Bench, searched: Pairs, pairs: Pairs, screened: int) -> Patch:
+    """Asks the model about `searched` alone, so that the other pairs can measure the patch without bias.
+
+    All windows get the first `screened` of those, and the strongest few the rest.
+    """
     height, width = pairs.size
 
-    def pull_in(box: Box) -> float:
-        return soft_pull(bench, searched, partial(swap_region, region=box.mask(height, width)))
+    def pulls_in(box: Box, some: Pairs = searched) -> np.ndarray:
+        return soft_pulls(bench, some, partial(swap_region, region=box.mask(height, width)))
 
     windows = [_window(row, column, height, width) for row, column in product(range(CELLS - 1), repeat=2)]
-    pulls = {box: pull_in(box) for box in dict.fromkeys(windows)}
-    best, pull_map = max(pulls, key=pulls.__getitem__), _map([pulls[box] for box in windows])
+    screens = {box: pulls_in(box, searched[:screened]) for box in dict.fromkeys(windows)}
+    finalists = sorted(screens, key=lambda box: -screens[box].mean())[:_FINALISTS]
+    screens |= {box: np.append(screens[box], pulls_in(box, searched[screened:])) for box in finalists}
+    pulls = {box: float(screen.mean()) for box, screen in screens.items()}
+    best, pull_map = max(finalists, key=pulls.__getitem__), _map([pulls[box] for box in windows])
 
     differences = Differences.among(pairs)
     near = list(differences.spots(best))
@@ -48,7 +55,7 @@ def find_patch(bench: Bench, searched: Pairs, pairs: Pairs) -> Patch:
     if not marks:
         return Patch(best, pull_map, not near and not _is_central(best, height, width))
     strengths = {_with_margin(mark.box, height, width): mark.strength for mark in marks}
-    own = {box: max(0.0, pull_in(box)) if len(strengths) > 1 else 0.0 for box in strengths}
+    own = {box: max(0.0, float(pulls_in(box).mean())) if len(strengths) > 1 else 0.0 for box in strengths}
     # A mark on a rare class may be on none of the few searched images, so a clear one counts even without pull.
     benefit = 0.2 * max(pulls[best], *own.values(), 1e-9)
     return Patch(max(own, key=lambda box: (own[box] + benefit) * strengths[box]), pull_map, True, True)
