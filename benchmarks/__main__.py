@@ -4,6 +4,7 @@ import argparse
 import logging
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,6 +21,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "fine-tuning": training.fine_tuning,
     "audit": audits.three_conditions,
     "default-audit": audits.default_audit,
+    "large-audit": partial(audits.default_audit, thousands=10),
     "scaling": scaling.ten_times,
     "memory": memory.many_classes,
 }

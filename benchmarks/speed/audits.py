@@ -78,22 +78,29 @@ def three_conditions(bench: Bench) -> Iterator[Row]:
     )
 
 
-def default_audit(bench: Bench) -> Iterator[Row]:
-    count, side = bench.pick(1000, 1000, 20), bench.pick(224, 224, 32)
-    folder = inputs.photos(bench.folder, count)
-    network, results = _network(folder, side, bench.device), []
+def default_audit(bench: Bench, thousands: int = 1) -> Iterator[Row]:
+    """The plain pass is timed on a thousand photos, before and after, and scaled up."""
+    thousand, side = bench.pick(1000, 1000, 20), bench.pick(224, 224, 32)
+    count = thousands * thousand
+    few, folder = inputs.photos(bench.folder, thousand), inputs.photos(bench.folder, count)
+    network, views = _network(few, side, bench.device), []
     options = {"size": side, "mean": plain.MEAN, "std": plain.STD, "device": bench.device}
-    with true_float32():
-        plain_pass = bench.seconds(lambda: plain.predict(network, plain.photos(folder, side), bench.device))
-    seconds = bench.seconds(lambda: results.append(skindeep.audit(network, folder, out=bench.folder / "a", **options)))
-    views = sum(len(answers.rows) for answers in results[0]._sets[MAIN].conditions.values())
+
+    @true_float32()
+    def plain_pass() -> float:
+        return thousands * bench.seconds(lambda: plain.predict(network, plain.photos(few, side), bench.device))
+
+    before = plain_pass()
+    with network.register_forward_pre_hook(lambda _, given: views.append(len(given[0]))):
+        seconds = bench.seconds(lambda: skindeep.audit(network, folder, out=bench.folder / f"a{count}", **options))
+    one_pass = Timing((before, plain_pass()))
     with true_float32():
         forward, size = fastest_forward(bench, network, side)
-        limit = bench.race({"limit": forward}, 15)["limit"].scaled(views / size)
+        limit = bench.race({"limit": forward}, 15)["limit"].scaled(sum(views) / size)
     yield Row(
-        f"Default audit of ResNet-18, {count:,} JPEGs, with its report",
+        f"Default audit of ResNet-18, {count:,} JPEGs, with its scan and report",
         Timing((seconds,)),
         limit=limit,
-        notes=f"as long as {seconds / plain_pass:.2g} plain passes; an image gets {views / count:.3g} answers, "
-        "and the limit is scaled up to those; the rest is searches, swaps, decoding, the scan and the report",
+        notes=f"as long as {seconds / one_pass.median:.2f} plain passes of {one_pass}; the model sees {sum(views):,} "
+        "images, and the limit is scaled up to those; the rest is swaps, decoding, the scan and the report",
     )

@@ -96,5 +96,5 @@ def test_a_sample_that_is_just_flagged_rarely_starts_low_enough_to_stop(total, t
 
 @pytest.mark.parametrize(("kind", "pull", "label"), [(BORDER, 0.1, None), (COLOR, 0.1, None), (BORDER, 0.4, "0")])
 def test_stopping_keeps_coverage_and_flags(kind, pull, label):
-    whole, stopped = simulate(kind, 300, pull, 0.02, label, runs=150)
+    whole, stopped = simulate(kind, 300, pull, label, runs=150)
     assert stopped[0] < whole[0] and stopped[1] >= 0.92 and whole[2] - 0.03 <= stopped[2] <= whole[2]

@@ -20,9 +20,14 @@ def ring_to_swap(bench: Bench, pairs: Pairs, spared: Tensor) -> float:
     if not len(pairs):
         return 0
     depths, truth = depth(*pairs.size), pairs.sample.truth[pairs.positions]
-    outer, inner = (
-        bench.ask(pairs.trials("", partial(swap_region, region=region & ~spared))[1]).outputs == truth
-        for region in (depths < _RING, (depths >= _RING) & (depths < _NEXT_RING))
-    )
-    lead = Paired.of(inner.astype(float) - outer).estimate(np.arange(len(pairs)))
-    return _RING if (lead.low or 0) > _CLEAR_LEAD else 0
+
+    def is_right(region: Tensor) -> np.ndarray:
+        return bench.ask(pairs.trials("", partial(swap_region, region=region & ~spared))[1]).outputs == truth
+
+    def is_clear(leads: np.ndarray) -> bool:
+        return (Paired.of(leads).estimate(np.arange(len(pairs))).low or 0) > _CLEAR_LEAD
+
+    outer = is_right(depths < _RING).astype(float)
+    # If the outer ring turns too few answers, the inner one need not be tried.
+    is_read = is_clear(1 - outer) and is_clear(is_right((depths >= _RING) & (depths < _NEXT_RING)) - outer)
+    return _RING if is_read else 0
