@@ -215,6 +215,13 @@ def test_the_rate_is_printed_with_its_reason(capsys, options, said):
     assert (said in capsys.readouterr().err) == ("lr" not in options)
 
 
+def test_a_model_whose_history_is_known_gets_no_hint_on_the_rate(capsys):
+    model = skindeep.train(network(), pictures(), steps=1).model
+    assert "from_scratch" in capsys.readouterr().err
+    skindeep.train(model, pictures(), steps=1)
+    assert "from_scratch" not in capsys.readouterr().err
+
+
 def test_a_modules_run_from_the_first_release_keeps_its_rate(tmp_path):
     model = network()
     skindeep.train(model, pictures(), steps=1, lr=1e-3, out=tmp_path)

@@ -257,7 +257,8 @@ def fit(plan: Plan, output: Output | None, folder: Path | None, device: torch.de
             model = trainer.released(trainer.classifier.eval())
             return TrainResult(finished, folder, model, *seen, _text=train_text)
 
-        if isinstance(plan.model, torch.nn.Module) and "lr" not in plan.settings and ranks.leads:
+        is_bare = isinstance(plan.model, torch.nn.Module) and not isinstance(plan.model, Classifier)
+        if is_bare and "lr" not in plan.settings and ranks.leads:
             # Nothing in a module says whether it is trained, so the caller should see the guess at once.
             print(rate_text(record), "To choose, give lr=, or from_scratch=True.", file=sys.stderr)
         loop.folder = folder
