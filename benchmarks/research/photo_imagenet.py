@@ -38,4 +38,4 @@ if __name__ == "__main__":
     photos = (np.array(ImageOps.fit(Image.open(file).convert("RGB"), (224, 224))) for file in files)
     data = list(zip(photos, COARSE.tolist(), strict=True))
     options = {"mean": MEAN, "std": STD, "classes": list(FIRST_CLASSES), "precision": "bf16"}
-    print(skindeep.audit(Coarse(), data, probes=["reliance"], out=sys.argv[2], **options))
+    print(skindeep.audit(Coarse(), data, probes=["reliance:stop=false"], out=sys.argv[2], **options))
