@@ -4,16 +4,17 @@ from functools import cache
 from itertools import product
 from statistics import mean
 
-import torch
-
 import skindeep
 from benchmarks.research.common import SEEDS, data, over_seeds, percent, print_table, run_jobs
 from skindeep.core.hardware import pick_device
 from skindeep.core.preprocess import Preprocess
 from skindeep.data.imageset import open_data
+from skindeep.learn.adaptation import assign_labels
+from skindeep.learn.ranks import Ranks
 from skindeep.learn.settings import DIGITS_PROTOCOL
 from skindeep.learn.store import Store
-from skindeep.measure.inference import Predictor
+from skindeep.learn.validation import EvaluationSet
+from skindeep.measure.observations import CLEAN
 from skindeep.models.classifier import Classifier
 
 TARGETS = {"MNIST-M": "mnist-m-test", "SVHN": "svhn-test-10k", "USPS": "usps-test"}
@@ -32,11 +33,8 @@ def _held(file: str) -> Store:
 
 def on_targets(model: Classifier) -> list[float]:
     """The accuracies, from images that are decoded only once, for a look in the middle of a run."""
-    predict, accuracies = Predictor(model), []
-    for store in map(_held, TARGETS.values()):
-        answers = predict(predict.prepare(store.held.permute(0, 3, 1, 2))).cpu()
-        accuracies.append(float((answers == torch.tensor(list(map(int, store.labels)))).float().mean()))
-    return accuracies
+    stores = map(_held, TARGETS.values())
+    return [EvaluationSet(store).accuracies(assign_labels(model, store), Ranks())[CLEAN] for store in stores]
 
 
 def experiment(recipe: str, steps: int, seed: int) -> dict[str, float]:

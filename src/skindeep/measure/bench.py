@@ -46,7 +46,6 @@ class Bench:
         if trial.shown:
             self.gallery.add(trial, self.sample, self.rows, self.seen)
 
-    def record(self, trial: Trial) -> Answers:
+    def record(self, trial: Trial) -> None:
         self.extend(trial)
         self.show(trial)
-        return self.seen.under(trial.condition)
