@@ -84,6 +84,31 @@ def test_stored_audits_that_stopped_at_different_places_compare_on_the_shared_im
     assert change["pull"]["value"] == -1 and change["pull"]["high"] < -0.8
 
 
+@pytest.mark.parametrize(
+    ("specs", "z"),
+    [
+        (("reliance", "reliance"), 3.1),
+        (("reliance", "reliance:stop=false"), 3.1),
+        (("reliance:stop=false", "reliance"), 3.1),
+        (("reliance:stop=false", "reliance:stop=false"), 1.96),
+    ],
+)
+def test_a_difference_is_widened_if_either_stored_pull_stopped(tmp_path, specs, z):
+    folders = [tmp_path / "first", tmp_path / "last"]
+    found = [cues(Reads("color"), redundant(200), spec, out=out) for spec, out in zip(specs, folders, strict=True)]
+    change = skindeep.compare(folders).to_dict()["differences"]["reliance"]["texture"]
+    assert change["pull"]["high"] == pytest.approx(z / (2 + min(own["texture"]["images"] for own in found)), rel=1e-3)
+    for label, of_class in change["per_class"].items():
+        images = min(own["texture"]["per_class"][label]["images"] for own in found)
+        assert of_class["pull"]["high"] == pytest.approx(z / (2 + images), rel=1e-3)
+
+
+def test_samples_of_different_fixed_sizes_are_not_widened():
+    assert Paired.of(np.zeros(100)).minus(Paired.of(np.zeros(48))).interval(np.arange(100))[1] == pytest.approx(
+        1.96 / 50, rel=1e-3
+    )
+
+
 @pytest.mark.parametrize(("total", "threshold"), [(5, 0.2), (30, 0.2), (300, 0.05), (500, 0.15)])
 def test_a_sample_that_is_just_flagged_rarely_starts_low_enough_to_stop(total, threshold):
     subjects = np.arange(total)

@@ -38,10 +38,10 @@ class Observations:
     groups: Mapping[str, np.ndarray] = field(default_factory=dict)
     subject_names: np.ndarray | None = None
     threshold: float | None = None
+    stopped: set[tuple[str, int | None]] = field(default_factory=set)  # pulls that ended early, overall or by output
     # These serve the audit's own summary, and are not stored.
     output_names: Sequence[str] = ()
     notes: Json = field(default_factory=dict)  # what a probe found in its search, under its SPEC
-    stopped: set[tuple[str, str | None]] = field(default_factory=set)  # pulls that ended early, overall or by class
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -108,6 +108,7 @@ class Observations:
             groups={column: values for column, values in other.groups.items() if column in self.groups},
             subject_names=None if self.subject_names is None else self.subject_names[rows],
             threshold=self.threshold,
+            stopped=self.stopped,
         )
 
 

@@ -1,5 +1,6 @@
 """`predictions.parquet`: the observations of an audit, with a row for each image and condition."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from skindeep.core.folders import atomic
 from skindeep.measure.observations import CLEAN, MAIN, Answers, Observations
 
 PREDICTIONS = "predictions.parquet"
-_GROUP = "group:"
+_GROUP, _STOPPED = "group:", b"stopped"
 _ROWS_AT_A_TIME = 4096
 _PROBABILITIES = pa.list_(pa.float64())
 
@@ -66,7 +67,8 @@ def write_predictions(path: Path, sets: Mapping[str, Observations]) -> None:
     columns = list(_columns(sets[MAIN]))
     tables = (table for shift, seen in sets.items() for table in _tables(shift, seen, columns))
     first = next(tables)
-    with atomic(path) as scratch, pq.ParquetWriter(scratch, first.schema, compression="zstd") as writer:
+    schema = first.schema.with_metadata({_STOPPED: json.dumps(sorted(sets[MAIN].stopped, key=str))})
+    with atomic(path) as scratch, pq.ParquetWriter(scratch, schema, compression="zstd") as writer:
         writer.write_table(first)
         for table in tables:
             writer.write_table(table)
@@ -83,6 +85,7 @@ def read_predictions(path: Path, threshold: float | None) -> dict[str, Observati
             if group["condition"] == CLEAN:
                 sets[group["shift"]] = _images(filled, threshold)
             sets[group["shift"]].conditions[group["condition"]] = _answers(filled)
+        sets[MAIN].stopped.update(map(tuple, json.loads((table.schema.metadata or {}).get(_STOPPED, "[]"))))
     return sets
 
 

@@ -204,8 +204,7 @@ class Paired(Mean):
         return replace(self, z=_Z_AFTER_STOPPING)
 
     def minus(self, earlier: Self) -> Statistic:
-        change = Paired(*self._differences(earlier), 2 * self.bound)
-        return change if len(self.rows) == len(earlier.rows) else change.stopped()
+        return Paired(*self._differences(earlier), 2 * self.bound, max(self.z, earlier.z))
 
 
 def mean_of_independent(estimates: Sequence[Estimate], widening: float = 1.0) -> Estimate:

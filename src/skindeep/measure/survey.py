@@ -94,7 +94,7 @@ def survey(
         {column: group_values(column, reader.column(column)) for column in columns.groups},
         None if columns.subject is None else reader.subjects(columns.subject),
         predictor.threshold,
-        output_names(adopt_names(classifier, match)),
+        output_names=output_names(adopt_names(classifier, match)),
     )
     result = Survey(seen, match, reader)
     return _examined(result, reservoir, predictor, probes, alterations) if probes else result

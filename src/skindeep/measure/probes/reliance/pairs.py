@@ -79,7 +79,7 @@ def pull_of(seen: Observations, condition: str, label: str | None = None) -> Pai
         return seen.correct(f"{condition}/same{end}", rows) - seen.correct(f"{condition}/other{end}", rows)
 
     pull = Paired.of(differences("") if label is None else np.fmax(differences(""), differences(f"/{BY_CLASS}")), rows)
-    return pull.stopped() if (condition, label) in seen.stopped else pull
+    return pull.stopped() if (condition, None if label is None else seen.truth[rows[0]]) in seen.stopped else pull
 
 
 def soft_pulls(bench: Bench, pairs: Pairs, swap: Swap) -> np.ndarray:

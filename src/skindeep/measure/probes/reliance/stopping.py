@@ -59,7 +59,7 @@ def _settle_classes(bench: Bench, kind: Kind, condition: str, trials: tuple[Tria
         for label, rest in left.items():
             count = len(so_far := pull_of(seen, condition, label).values)
             if count >= _FEWEST_OF_A_CLASS and rules_out_flag(so_far, count + len(rest), kind.class_threshold):
-                seen.stopped.add((condition, label))
+                seen.stopped.add((condition, int(truth[rest[0]])))
                 left[label] = rest[:0]
             else:
                 taken, left[label] = np.split(rest, [max(_FEWEST_OF_A_CLASS, count // 4)])
