@@ -57,7 +57,7 @@ def test_the_random_mask_is_the_real_part_of_the_papers_result(shape, p, seed):
 
 
 def test_a_batch_of_many_chunks_is_filtered_whole():
-    images = noise((200, 3, 32, 32))
+    images = noise((500, 3, 32, 32))
     np.testing.assert_allclose(RadialFilter(11)(images), masked(images, centered_disc(32, 32, 11)), atol=1e-5)
 
 

@@ -13,8 +13,8 @@ from torch.utils.data import get_worker_info
 
 from skindeep.transforms.workers import for_spawning, reseed
 
-# On a CPU, work on about this many values at a time, so that intermediates stay in the cache.
-CHUNK_VALUES = 1 << 18
+# On a CPU, work on about this many values at a time: few enough for the cache, and enough planes to keep cores even.
+CHUNK_VALUES = 4 * 3 * 224**2
 
 
 @dataclass(frozen=True)

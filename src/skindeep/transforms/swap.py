@@ -34,23 +34,30 @@ def _rings_and_wedges(height: int, width: int, device: torch.device) -> tuple[Te
     return 2 * rings, wedges
 
 
+def _for_both_parts(factors: Tensor) -> Tensor:
+    """To scale the real and the imaginary parts. Broadcasting over so short an axis is much slower."""
+    return torch.view_as_real(torch.complex(factors, factors))
+
+
 def texture_of(batch: Tensor) -> Tensor:
     """The part of each image that is spread evenly over it.
 
     In a band of one scale and orientation, an outline gives a few strong responses, and a texture gives responses of
     similar strength everywhere. So whatever stands well above the band's median is left to the shape.
     """
-    rings, wedges = _rings_and_wedges(batch.shape[2], batch.shape[3], batch.device)
+    rings, wedges = map(_for_both_parts, _rings_and_wedges(batch.shape[2], batch.shape[3], batch.device))
     stride = max(1, min(batch.shape[2:]) // 16)
 
     def evenly_spread(images: Tensor) -> Tensor:
-        spectra, texture = torch.fft.fft2(images), torch.zeros_like(images)
+        spectra = torch.view_as_real(torch.fft.fft2(images.contiguous()))
+        texture = torch.zeros_like(spectra)
         for ring, wedge in product(rings, wedges):  # one band at a time, so that large images fit in memory
-            response = torch.fft.ifft2(spectra * (ring * wedge))
-            energy = (response.real.square() + response.imag.square()).sum(1, keepdim=True)
+            response = torch.view_as_real(torch.fft.ifft2(torch.view_as_complex(spectra * (ring * wedge))))
+            energy = torch.add(*response.square().sum(1, keepdim=True).unbind(-1))
             typical = energy[..., ::stride, ::stride].flatten(2).median(2).values[..., None, None]
-            texture += response.real / (1 + (energy / (typical * _EVENNESS**2 + 1e-12)).square())
-        return texture
+            damping = 1 + (energy / (typical * _EVENNESS**2 + 1e-12)).square()
+            texture.addcdiv_(response, _for_both_parts(damping))
+        return texture[..., 0]
 
     return in_chunks(evenly_spread, batch)
 

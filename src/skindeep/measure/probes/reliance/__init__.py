@@ -12,15 +12,17 @@ from skindeep.display.blocks import Section
 from skindeep.measure.bench import Bench
 from skindeep.measure.metrics import Figure, Scope, Shape, constant
 from skindeep.measure.probes.base import Cue, Probe, SampleProbe
-from skindeep.measure.probes.reliance.examination import SWAPS, Examination, background_trials
+from skindeep.measure.probes.reliance.examination import Examination, background_trials
 from skindeep.measure.probes.reliance.figures import all_figures
 from skindeep.measure.probes.reliance.page import all_sections
 from skindeep.measure.probes.reliance.pairs import Pairs, choose_donors
 from skindeep.measure.probes.reliance.wording import cue_of
 from skindeep.measure.sample import Sample, Trial
 from skindeep.transforms.regions import swap_border
+from skindeep.transforms.swap import swap_color, swap_texture
 
 __all__ = ["SWAPS", "Reliance", "choose_donors"]
+SWAPS = {"color": swap_color, "texture": swap_texture}
 _FEWEST_TO_STOP = 50
 
 

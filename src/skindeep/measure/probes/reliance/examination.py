@@ -13,11 +13,12 @@ from skindeep.measure.probes.reliance.border import ring_to_swap
 from skindeep.measure.probes.reliance.cues import (
     BACKGROUND,
     BORDER,
+    COLOR,
     GRAIN,
-    KINDS,
     LEAST_CHANGED,
     PATCH,
     SMALLEST_GRAINY_SIDE,
+    TEXTURE,
     Kind,
 )
 from skindeep.measure.probes.reliance.figures import is_flagged
@@ -25,13 +26,13 @@ from skindeep.measure.probes.reliance.pairs import Pairs, Swap, share_changed
 from skindeep.measure.probes.reliance.patch import find_patch, surroundings
 from skindeep.measure.probes.reliance.picture import boxed, clearest, with_map
 from skindeep.measure.probes.reliance.stopping import record_until_clear
+from skindeep.measure.probes.reliance.texture import texture_trials
 from skindeep.measure.probes.reliance.tint import try_tints
 from skindeep.measure.sample import Trial
 from skindeep.transforms.grain import swap_grain
 from skindeep.transforms.regions import Box, swap_background, swap_border, swap_region
-from skindeep.transforms.swap import swap_color, swap_texture
+from skindeep.transforms.swap import swap_color
 
-SWAPS = {"color": swap_color, "texture": swap_texture}
 # Pairs for the searches, and for a patch that cannot be a mark, which is measured only to be shown.
 _SCREENED, _MAPPED, _RINGED, _GLANCED_AT = 5, 16, 32, 100
 
@@ -58,8 +59,8 @@ class Examination:
     notes: Json = field(default_factory=lambda: {"changed": {}, "patch": {}})
 
     def run(self) -> Json:
-        for key, swap in SWAPS.items():
-            self._record(KINDS[key], self.pairs.trials(f"{self.spec}/{key}", swap))
+        self._record(COLOR, self.pairs.trials(f"{self.spec}/{COLOR.key}", swap_color))
+        self._record(TEXTURE, texture_trials(self.pairs, f"{self.spec}/{TEXTURE.key}"))
         if not len(self.pairs):
             return self.notes
         if self.notes["changed"]["color"] < LEAST_CHANGED and self.pairs.sample.pixels.shape[1] == 3:
