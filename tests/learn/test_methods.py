@@ -1,3 +1,5 @@
+from itertools import repeat
+
 import numpy as np
 import pytest
 import torch
@@ -10,7 +12,7 @@ import skindeep
 from skindeep.core.hardware import autocast
 from skindeep.learn.methods import METHODS, parse_method
 from skindeep.learn.methods.base import FILTER_CUES, Context, TrainingSize
-from skindeep.learn.methods.m_ada import pooled
+from skindeep.learn.methods.m_ada import AutoEncoder, pooled
 from skindeep.measure.probes import PROBES
 from skindeep.transforms.base import Draws
 from tests.learn.tiny import CPU, MODEL, UNGROUPED, make_loop, pictures, short_spec, weights
@@ -165,6 +167,36 @@ def test_guds_images_ascend_the_loss_less_the_distance_in_features(model):
 
 def test_gud_has_its_papers_six_rounds():
     assert list(filter(METHODS["gud"]().is_due, range(2000))) == [100, 200, 300, 400, 500, 600]
+
+
+def test_m_adas_images_ascend_the_distance_between_reconstructions_and_leave_the_range():
+    step = Step("m-ada:ascents=4,gamma=0,beta=1e6,encoder_steps=0")
+    start, labels = step.images[:32], step.labels[:32]
+    torch.manual_seed(0)
+    step.recipe.methods[0].run_round(100, step.classifier, iter([(start, labels)] * 3))
+    torch.manual_seed(0)
+    encoder, images = AutoEncoder(3), start.clone()
+    for _ in range(4):
+        distance = (encoder(images.requires_grad_()) - encoder(start)).square().mean()
+        images = (
+            images.detach()
+            + torch.autograd.grad(cross_entropy(step.network(images), labels) + 1e6 * distance, images)[0]
+        )
+    (bank,) = step.trainer.objective.extras
+    assert (bank.images[:32] - images.half()).abs().mean() < 0.01 * (images - start).abs().mean()
+    assert bank.images.min() < 0
+
+
+def test_m_adas_rounds_shrink_and_each_encoder_gets_twenty_epochs_of_the_round_before(monkeypatch):
+    step, fitted, ends = Step("m-ada:ascents=1"), [], []
+    (bank,) = step.trainer.objective.extras
+    monkeypatch.setattr(AutoEncoder, "fit", lambda _, batches: fitted.append(torch.cat(list(batches))))
+    for due in (100, 200, 300):
+        step.recipe.methods[0].run_round(due, step.classifier, repeat((step.images[:16], step.labels[:16])))
+        ends.append(int(bank.filled))
+    assert ends == [48, 48 + 24, 48 + 24 + 16] and list(map(len, fitted)) == [960, 960, 480]
+    for images, source in zip(fitted, (step.images, bank.images[:48], bank.images[48:72]), strict=True):
+        assert (images[:, None] == source).flatten(2).all(2).any(1).all()
 
 
 def test_m_ada_scores_fictitious_images_after_a_trial_step_on_real_ones():

@@ -21,7 +21,7 @@ _PAPER_BATCH = 32
 
 
 class Bank(nn.Module):
-    images: Tensor  # in [0, 1]
+    images: Tensor  # not normalized
     labels: Tensor
     filled: Tensor
 
@@ -42,6 +42,7 @@ class Fictitious(Method):
     every: int = 100
     ascents: int = 15
     gamma: float = 1.0
+    _pixel_range = (0, 1)
 
     def __post_init__(self) -> None:
         require_within(self, 1, 10_000, "rounds", "ascents")
@@ -69,12 +70,13 @@ class Fictitious(Method):
         self,
         classifier: Classifier,
         batches: Iterator[tuple[Tensor, Tensor]],
-        bonus: Callable[[Tensor], Tensor | float],
+        count: int,
+        bonus: Callable[[Tensor, Tensor], Tensor | float],
     ) -> None:
-        """Add a round of images that raise the loss and `bonus`, yet stay near in the last hidden features."""
+        """Add images that raise the loss and `bonus(images, originals)`, yet stay near in the last hidden features."""
         bank = self._bank
-        end = int(bank.filled) + self._per_round
-        with progress("Making fictitious images", self._per_round) as bar:
+        end = int(bank.filled) + count
+        with progress("Making fictitious images", count) as bar:
             for start, (inputs, labels) in _numbered(batches, int(bank.filled), end):
                 images, labels = self.blend(
                     classifier.denormalize(inputs), labels, torch.rand(len(labels), 2, device=labels.device)
@@ -82,10 +84,11 @@ class Fictitious(Method):
                 for ascent in range(self.ascents):
                     hidden, logits = classifier.features(images.requires_grad_())
                     if ascent == 0:
-                        origin = hidden.detach()
-                    gain = cross_entropy(logits, labels) - self.gamma * mse_loss(hidden, origin) + bonus(images)
+                        origin, originals = hidden.detach(), images.detach()
+                    gain = cross_entropy(logits, labels) - self.gamma * mse_loss(hidden, origin)
+                    gain = gain + bonus(images, originals)
                     (gradient,) = torch.autograd.grad(gain * len(labels) / _PAPER_BATCH, images)
-                    images = (images.detach() + gradient).clamp(0, 1)
+                    images = (images.detach() + gradient).clamp(*self._pixel_range)
                 bank.images[start : start + len(labels)], bank.labels[start : start + len(labels)] = images, labels
                 bar.update(len(labels))
         bank.filled.fill_(end)

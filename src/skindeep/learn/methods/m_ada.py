@@ -1,12 +1,13 @@
 """Meta-learning with adversarial domain augmentation (Qiao et al., 2020)."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import mse_loss
+from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from skindeep.core.specs import require_within
 from skindeep.learn.methods.base import MAX_FACTOR, Context, Loss
@@ -14,6 +15,7 @@ from skindeep.learn.methods.fictitious import Fictitious
 from skindeep.models.classifier import Classifier
 
 _SIDE, _HIDDEN, _CODE = 32, 400, 20
+_ENCODER_EPOCHS, _PRIOR_WEIGHT = 20, 3
 
 
 def pooled(images: Tensor, side: int) -> Tensor:
@@ -38,40 +40,66 @@ def _discrepancy(codes: Tensor) -> Tensor:
     return similarity(codes, codes) + similarity(prior, prior) - 2 * similarity(codes, prior)
 
 
+class AutoEncoder(nn.Module):
+    """A Wasserstein auto-encoder, of images pooled to a fixed size."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.encode = nn.Sequential(nn.Linear(channels * _SIDE**2, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, _CODE))
+        self.decode = nn.Sequential(nn.Linear(_CODE, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, channels * _SIDE**2))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.sigmoid(self.decode(self.encode(pooled(images, _SIDE).flatten(1))))
+
+    def fit(self, batches: Iterable[Tensor]) -> None:
+        optimizer = torch.optim.Adam(self.parameters(), 1e-3, fused=True)
+        for images in batches:
+            flat = pooled(images, _SIDE).flatten(1)
+            codes = self.encode(flat)
+            error = binary_cross_entropy_with_logits(self.decode(codes), flat.clamp(0, 1), reduction="sum") / len(flat)
+            optimizer.zero_grad()
+            (error + _PRIOR_WEIGHT * _discrepancy(codes)).backward()
+            optimizer.step()
+
+
 @dataclass
 class MAda(Fictitious):
+    """Where the paper and its authors' code differ, this follows the code. See docs/results/digits.md."""
+
     rounds: int = 3
     ascents: int = 25
     beta: float = 2000.0
     inner_lr: float = 1e-4
-    encoder_steps: int = 1000
+    encoder_steps: int | None = None
+    _pixel_range = (-100, 100)  # the authors have none; this keeps a runaway ascent finite
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_within(self, 0, MAX_FACTOR, "beta", "inner_lr")
-        require_within(self, 0, 1_000_000, "encoder_steps")
+        if self.encoder_steps is not None:
+            require_within(self, 0, 1_000_000, "encoder_steps")
 
     def run_round(self, step: int, classifier: Classifier, batches: Iterator[tuple[Tensor, Tensor]]) -> None:
-        """Fit a Wasserstein auto-encoder to the images so far, then seek images that it cannot reconstruct."""
-        values, device = classifier.preprocess.channels * _SIDE**2, classifier.mean.device
-        encode = nn.Sequential(nn.Linear(values, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, _CODE)).to(device)
-        decode = nn.Sequential(nn.Linear(_CODE, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, values), nn.Sigmoid()).to(
-            device
-        )
-        optimizer = torch.optim.Adam([*encode.parameters(), *decode.parameters()], 1e-3, fused=True)
+        """Fit an auto-encoder to the latest images, then seek images that it reconstructs unlike their originals."""
+        number = step // self.every
+        encoder = AutoEncoder(classifier.preprocess.channels).to(classifier.mean.device)
+        encoder.fit(self._latest(number, (classifier.denormalize(inputs) for inputs, _ in batches)))
 
-        def encode_with_error(images: Tensor) -> tuple[Tensor, Tensor]:
-            flat = pooled(images, _SIDE).flatten(1)
-            codes = encode(flat)
-            return codes, mse_loss(decode(codes), flat)
+        def distance(images: Tensor, originals: Tensor) -> Tensor:
+            return self.beta * mse_loss(encoder(images), encoder(originals))
 
-        for inputs, labels in islice(batches, self.encoder_steps):
-            images, _ = self.blend(classifier.denormalize(inputs), labels, torch.rand(len(labels), 2, device=device))
-            codes, error = encode_with_error(images)
-            optimizer.zero_grad()
-            (error + 0.1 * _discrepancy(codes)).backward()
-            optimizer.step()
-        self.fill(classifier, batches, lambda images: self.beta * encode_with_error(images)[1])
+        self.fill(classifier, batches, self._size_of_round(number), distance)
+
+    def _size_of_round(self, number: int) -> int:
+        return math.ceil(self._per_round / number)
+
+    def _latest(self, number: int, real: Iterator[Tensor]) -> Iterator[Tensor]:
+        """The auto-encoder's batches: real images for the first round, and then those of the round before."""
+        first, count, end = next(real), self._size_of_round(max(1, number - 1)), int(self._bank.filled)
+        steps = math.ceil(_ENCODER_EPOCHS * count / len(first)) if self.encoder_steps is None else self.encoder_steps
+        if number == 1:
+            return islice(chain([first], real), steps)
+        return (self._bank.images[torch.randint(end - count, end, first.shape[:1])].float() for _ in range(steps))
 
     def loss(self, inner: Loss, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
         """The loss on real images, plus that on fictitious ones after a trial step on the real (first order)."""
