@@ -1,7 +1,7 @@
 """Running a classifier over pixels, in the batches that suit the device."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,8 +13,10 @@ from skindeep.data.reader import to_float
 from skindeep.data.sources.base import MAX_ROWS
 from skindeep.measure.observations import Answers
 from skindeep.models.classifier import Classifier
+from skindeep.models.winograd import Winograd, pays_on
 
 _NON_FINITE = -1
+_CLOSE = 1e-3  # of the largest logit, which other rounding moves by about 1e-6
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Predictor:
     precision: str = "fp32"
     asked_batch_size: int | None = None
     threshold: float | None = None
+    winograd: Winograd | None = None
 
     def __post_init__(self) -> None:
         size, threshold, outputs = self.asked_batch_size, self.threshold, self.classifier.outputs
@@ -47,7 +50,28 @@ class Predictor:
     def prepare(self, pixels: Tensor) -> Tensor:
         return to_float(to_device(pixels, self.device))
 
+    def quickened(self) -> "Predictor":
+        """One that chooses the same outputs, from logits that may be rounded otherwise. The weights must stay."""
+        if self.precision != "fp32" or not (pays_on(self.device) and self.classifier.independent):
+            return self
+        winograd = Winograd(self.classifier.network)
+        return replace(self, winograd=winograd) if winograd.layers else self
+
     def logits(self, images: Tensor) -> Tensor:
+        if self.winograd is None:
+            return self._forward(images)
+        with self.winograd.in_use():
+            logits = self._forward(images)
+        if (close := self._is_close_call(logits)).any():
+            logits[close] = self._forward(images[close])
+        return logits
+
+    def _is_close_call(self, logits: Tensor) -> Tensor:
+        chosen, doubt = self.choose(logits), _CLOSE * (1 + logits.amax(1, keepdim=True).abs())
+        lowered = logits.scatter_add(1, chosen.clamp(min=0)[:, None], -doubt)
+        return (chosen == _NON_FINITE) | (self.choose(lowered) != chosen)
+
+    def _forward(self, images: Tensor) -> Tensor:
         with torch.no_grad(), autocast(self.device, self.precision):
             return torch.cat([self.classifier(part) for part in images.split(self.batch_size)])
 

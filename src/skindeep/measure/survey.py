@@ -68,7 +68,8 @@ def survey(
     sizes = [probe.sample_size(shape) for probe in probes.values() if isinstance(probe, SampleProbe)]
     reservoir = Reservoir(min(len(images), max([Gallery.candidates(shape), *sizes])), seed)
     kept, known = _kept_outputs(classifier, images)
-    recorders = {condition: Recorder(predictor, len(images), kept) for condition in (CLEAN, *alterations)}
+    probing = predictor.quickened()
+    recorders = {c: Recorder(predictor if c == CLEAN else probing, len(images), kept) for c in (CLEAN, *alterations)}
     reader = Reader(images, classifier.preprocess, with_masks=bool(sizes) and images.has_masks)
     # On a CPU, decoding ahead would only take cores from the model.
     for batch in reader.batches(predictor.batch_size, title, ahead=0 if device.type == "cpu" else 2):
@@ -97,7 +98,7 @@ def survey(
         output_names=output_names(adopt_names(classifier, match)),
     )
     result = Survey(seen, match, reader)
-    return _examined(result, reservoir, predictor, probes, alterations) if probes else result
+    return _examined(result, reservoir, probing, probes, alterations) if probes else result
 
 
 def _examined(
