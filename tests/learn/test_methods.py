@@ -199,6 +199,15 @@ def test_m_adas_rounds_shrink_and_each_encoder_gets_twenty_epochs_of_the_round_b
         assert (images[:, None] == source).flatten(2).all(2).any(1).all()
 
 
+@pytest.mark.parametrize("other", sorted(set(UNGROUPED) - {"m-ada"}))
+def test_other_methods_take_m_adas_images_though_they_leave_the_range(other):
+    step = Step(f"m-ada+{other}")
+    bank = step.trainer.objective.extras[0]
+    bank.images.uniform_(-3, 3, generator=torch.Generator().manual_seed(0))
+    bank.filled.fill_(len(bank.images))
+    assert step.loss().isfinite()
+
+
 def test_m_ada_scores_fictitious_images_after_a_trial_step_on_real_ones():
     step = Step("m-ada:inner_lr=0.1")
     (bank,), fake = step.trainer.objective.extras, torch.rand(1, 3, 16, 16).half()
