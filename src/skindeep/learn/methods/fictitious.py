@@ -71,9 +71,9 @@ class Fictitious(Method):
         classifier: Classifier,
         batches: Iterator[tuple[Tensor, Tensor]],
         count: int,
-        bonus: Callable[[Tensor, Tensor], Tensor | float],
+        bonus_for: Callable[[Tensor], Callable[[Tensor], Tensor]] | None = None,
     ) -> None:
-        """Add images that raise the loss and `bonus(images, originals)`, yet stay near in the last hidden features."""
+        """Add images that raise the loss and `bonus_for(originals)`, yet stay near in the last hidden features."""
         bank = self._bank
         end = int(bank.filled) + count
         with progress("Making fictitious images", count) as bar:
@@ -81,12 +81,12 @@ class Fictitious(Method):
                 images, labels = self.blend(
                     classifier.denormalize(inputs), labels, torch.rand(len(labels), 2, device=labels.device)
                 )
+                bonus = bonus_for(images) if bonus_for else lambda _: 0.0
                 for ascent in range(self.ascents):
                     hidden, logits = classifier.features(images.requires_grad_())
                     if ascent == 0:
-                        origin, originals = hidden.detach(), images.detach()
-                    gain = cross_entropy(logits, labels) - self.gamma * mse_loss(hidden, origin)
-                    gain = gain + bonus(images, originals)
+                        origin = hidden.detach()
+                    gain = cross_entropy(logits, labels) - self.gamma * mse_loss(hidden, origin) + bonus(images)
                     (gradient,) = torch.autograd.grad(gain * len(labels) / _PAPER_BATCH, images)
                     images = (images.detach() + gradient).clamp(*self._pixel_range)
                 bank.images[start : start + len(labels)], bank.labels[start : start + len(labels)] = images, labels

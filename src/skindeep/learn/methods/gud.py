@@ -13,7 +13,7 @@ from skindeep.models.classifier import Classifier
 @dataclass
 class Gud(Fictitious):
     def run_round(self, step: int, classifier: Classifier, batches: Iterator[tuple[Tensor, Tensor]]) -> None:
-        self.fill(classifier, batches, self._per_round, lambda *_: 0.0)
+        self.fill(classifier, batches, self._per_round)
 
     def substitute(self, inputs: Tensor, labels: Tensor, context: Context) -> tuple[Tensor, Tensor]:
         images, labels = self.blend(context.classifier.denormalize(inputs), labels, context.draws.uniform(2))

@@ -1,7 +1,7 @@
 """Meta-learning with adversarial domain augmentation (Qiao et al., 2020)."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
@@ -76,8 +76,7 @@ class MAda(Fictitious):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_within(self, 0, MAX_FACTOR, "beta", "inner_lr")
-        if self.encoder_steps is not None:
-            require_within(self, 0, 1_000_000, "encoder_steps")
+        require_within(self, 0, 1_000_000, "encoder_steps")
 
     def run_round(self, step: int, classifier: Classifier, batches: Iterator[tuple[Tensor, Tensor]]) -> None:
         """Fit an auto-encoder to the latest images, then seek images that it reconstructs unlike their originals."""
@@ -85,10 +84,11 @@ class MAda(Fictitious):
         encoder = AutoEncoder(classifier.preprocess.channels).to(classifier.mean.device)
         encoder.fit(self._latest(number, (classifier.denormalize(inputs) for inputs, _ in batches)))
 
-        def distance(images: Tensor, originals: Tensor) -> Tensor:
-            return self.beta * mse_loss(encoder(images), encoder(originals))
+        def distance_from(originals: Tensor) -> Callable[[Tensor], Tensor]:
+            rebuilt = encoder(originals).detach()
+            return lambda images: self.beta * mse_loss(encoder(images), rebuilt)
 
-        self.fill(classifier, batches, self._size_of_round(number), distance)
+        self.fill(classifier, batches, self._size_of_round(number), distance_from)
 
     def _size_of_round(self, number: int) -> int:
         return math.ceil(self._per_round / number)
