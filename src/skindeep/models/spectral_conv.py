@@ -1,6 +1,7 @@
 """A convolution of small images with large kernels, as products in the Fourier domain."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,27 +12,46 @@ from skindeep.transforms.base import on_eager_cpu
 # With fewer images, transforming the weights costs more than it saves.
 _LEAST_IMAGES = 16
 _MOST_PIXELS = 16 * 16
+# A complex number is held as its projections on three directions, so that a product takes three real ones, not four.
+_DIRECTIONS = np.pi * np.arange(3) / 3
+
+
+class _Transforms(NamedTuple):
+    vertical: np.ndarray
+    horizontal: np.ndarray
+    of_kernels: np.ndarray
+    horizontal_back: np.ndarray
+    vertical_back: np.ndarray
 
 
 @cache
-def _matrices(height: int, width: int, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The transforms of images and of kernels, and the way back, for one of each pair of mirrored modes."""
-    modes = [(y, x) for y in range(height) for x in range(width) if (y, x) <= (-y % height, -x % width)]
-    copies = np.array([1 + ((y, x) != (-y % height, -x % width)) for y, x in modes])
+def _transforms(height: int, width: int, size: int) -> _Transforms:
+    """One axis at a time, as real matrices. No output wraps around, so any period that holds the image will do."""
+    modes = (height + 1) // 2
+    # With frequencies shifted by a half, no mode is its own mirror image, and exactly half of them are needed.
+    down = np.pi * np.outer(np.arange(modes) + 0.5, np.arange(height)) / modes
+    across = 2 * np.pi * np.outer(np.arange(width), np.arange(width)) / width
 
-    def waves(rows: int, columns: int) -> np.ndarray:
-        angles = 2 * np.pi * (np.array(modes) / (height, width)) @ np.indices((rows, columns)).reshape(2, -1)
-        return np.stack([np.cos(angles), np.sin(angles)], 1)
+    def horizontal(columns: int, directions: np.ndarray) -> np.ndarray:
+        angles = (across[:, None, :columns] + directions[:, None]).reshape(-1, columns)
+        return np.hstack([np.cos(angles), np.sin(angles)])
 
-    back = waves(height - size + 1, width - size + 1) * copies[:, None, None] / (height * width)
-    forth, of_kernels, back = (
-        part.reshape(2 * len(modes), -1).astype(np.float32) for part in (waves(height, width), waves(size, size), back)
+    vertical = np.stack([np.cos(down), -np.sin(down)], 1).reshape(-1, height)
+    of_kernels = np.cos(
+        down[:, None, None, :size, None] + across[:, None, None, :size] - _DIRECTIONS[:, None, None]
+    ).reshape(-1, size * size)
+    matrices = (
+        vertical,
+        horizontal(width, _DIRECTIONS),
+        of_kernels,
+        horizontal(width - size + 1, 2 * _DIRECTIONS).T * 4 / (3 * width),
+        vertical[:, : height - size + 1].T / modes,
     )
-    return forth, of_kernels, back.T
+    return _Transforms(*(np.ascontiguousarray(matrix, np.float32) for matrix in matrices))
 
 
 class SpectralConv2d(nn.Conv2d):
-    """An unpadded `Conv2d`. On a CPU, it takes a route that needs a third of the multiplications."""
+    """An unpadded `Conv2d`. On a CPU, it takes a route that needs a quarter of the multiplications."""
 
     def __init__(self, inputs: int, outputs: int, size: int) -> None:
         super().__init__(inputs, outputs, size)
@@ -42,13 +62,16 @@ class SpectralConv2d(nn.Conv2d):
         if not (on_eager_cpu(batch) and suits):
             return super().forward(batch)
         outputs, size = self.out_channels, self.kernel_size[0]
-        forth, of_kernels, back = map(torch.from_numpy, _matrices(height, width, size))
-        spectra = (forth @ batch.permute(2, 3, 0, 1).reshape(height * width, -1)).view(-1, 2, count, inputs)
-        kernels = self.weight.permute(2, 3, 1, 0).reshape(size * size, -1)
-        real, imaginary = ((of_kernels[part::2] @ kernels).view(-1, inputs, outputs) for part in (0, 1))
-        # Each mode of the images times the conjugate of the kernels', in real arithmetic.
-        turned = spectra.flip(1) * spectra.new_tensor([1, -1]).view(2, 1, 1)
-        products = torch.baddbmm(spectra.flatten(1, 2) @ real, turned.flatten(1, 2), imaginary)
-        result = (back @ products.view(-1, count * outputs)).view(height - size + 1, width - size + 1, count, outputs)
+        vertical, horizontal, of_kernels, horizontal_back, vertical_back = map(
+            torch.from_numpy, _transforms(height, width, size)
+        )
+        rows = (vertical @ batch.permute(2, 3, 0, 1).reshape(height, -1)).view(-1, 2 * width, count * inputs)
+        spectra = horizontal.expand(len(rows), -1, -1).bmm(rows).view(-1, count, inputs)
+        kernels = of_kernels @ self.weight.permute(2, 3, 1, 0).reshape(size * size, -1)
+        products = spectra.bmm(kernels.view(-1, inputs, outputs)).view(len(rows), 3 * width, -1)
+        rows = horizontal_back.expand(len(rows), -1, -1).bmm(products)
+        result = (vertical_back @ rows.view(len(vertical), -1)).view(
+            height - size + 1, width - size + 1, count, outputs
+        )
         assert self.bias is not None
         return (result + self.bias.to(result.dtype)).permute(2, 3, 0, 1).contiguous(memory_format=torch.channels_last)
