@@ -102,6 +102,21 @@ def test_the_average_trails_the_weights():
     torch.testing.assert_close(trainer.snapshot().network[0].weight, expected)
 
 
+class MasksLastClass(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("ceiling", torch.tensor([torch.inf, torch.inf, -1.0]))
+
+    def forward(self, logits):
+        return logits.minimum(self.ceiling)
+
+
+@pytest.mark.parametrize("blend", ["average", "keep_start"])
+def test_an_infinite_buffer_survives_a_blend_of_weights(blend):
+    found = make_loop(nn.Sequential(*network(), MasksLastClass()), method="erm", **{blend: 0.3}).run().network
+    assert found[-1].ceiling.tolist() == [torch.inf, torch.inf, -1.0]
+
+
 @pytest.mark.parametrize("resumed", [False, True])
 def test_keep_start_blends_the_delivered_weights_and_leaves_the_course_alone(resumed):
     plain, blended = (make_loop(method="erm", lr=0.05, keep_start=share) for share in (0.0, 0.3))

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from itertools import islice
+from itertools import compress, islice
 from typing import Any, Protocol
 
 import numpy as np
@@ -92,7 +92,9 @@ class Trainer:
                 self._forward = nn.parallel.DistributedDataParallel(
                     self.objective, broadcast_buffers=False, find_unused_parameters=True
                 )
-        self._start = [tensor.clone() for tensor in _floats(classifier)] if settings.keep_start else None
+        # A mask or a bound may be infinite, and any blend of that is NaN.
+        self._is_finite = [bool(tensor.isfinite().all()) for tensor in _floats(classifier)]
+        self._start = [tensor.clone() for tensor in self._blended(classifier)] if settings.keep_start else None
         self.update: Callable[..., Tensor] = (
             Graphed(self._update, self.objective.generator, bool(settings.cuda_graph)) if use_graph else self._update
         )
@@ -219,11 +221,12 @@ class Trainer:
         self.scaler.step(self.optimizer)
         self.scaler.update()
         if self.average is not None:
-            averaged, current = (_floats(model) for model in (self.average, self.classifier))
-            changes = torch._foreach_sub(current, averaged)
-            torch._foreach_mul_(changes, self._blend)
-            torch._foreach_add_(averaged, changes)
+            averaged = self._blended(self.average)
+            torch._foreach_lerp_(averaged, self._blended(self.classifier), [self._blend] * len(averaged))
         return loss.detach()
+
+    def _blended(self, model: Classifier) -> list[Tensor]:
+        return list(compress(_floats(model), self._is_finite))
 
     def released(self, model: Classifier) -> Classifier:
         """With the first layer free again, or a later run would take it for one that the user froze."""
@@ -237,7 +240,7 @@ class Trainer:
         model.zero_grad()
         self.ranks.copy_from_leader(model.buffers())  # each process keeps BatchNorm statistics of its own
         if self._start is not None:
-            torch._foreach_lerp_(_floats(model), self._start, self.settings.keep_start)
+            torch._foreach_lerp_(self._blended(model), self._start, self.settings.keep_start)
         if self.settings.recalibrate:
             size = max(32, self.settings.batch_size // self.ranks.world)
             count = math.ceil(min(len(self.store), _RECALIBRATION_IMAGES) / size)
