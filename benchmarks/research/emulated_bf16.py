@@ -13,7 +13,7 @@ _PRODUCTS = {_aten.mm, _aten.addmm, _aten.bmm, _aten.baddbmm, _aten.convolution,
 
 
 class EmulatedBf16(TorchDispatchMode):
-    """Products of bf16 tensors are summed in float32 and rounded once, as the hardware does. All else is torch's own."""
+    """Products of bf16 tensors are summed in float32 and rounded once, as the hardware does."""
 
     def __torch_dispatch__(
         self, func: Callable[..., Any], types: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
