@@ -37,9 +37,9 @@ if __name__ == "__main__":
     for size in STEPS_AT_SIZE:
         ours, *rivals = (
             [100 * run["mean"] for run in found.get((size, recipe), [])]
-            for recipe in ("skindeep", "randconv-mix", "randconv-image")
+            for recipe in ("skindeep", "plain", "randconv-mix", "randconv-image")
         )
         if all(len(means) == len(SEEDS) for means in (ours, *rivals)):
             rival = max(rivals, key=mean)
             gain, error = mean(ours) - mean(rival), math.sqrt((variance(ours) + variance(rival)) / len(SEEDS))
-            print(f"At {size} pixels, skindeep minus the better RandConv: {gain:.1f}, standard error {error:.1f}")
+            print(f"At {size} pixels, skindeep minus the best other method: {gain:.1f}, standard error {error:.1f}")
