@@ -64,10 +64,13 @@ def joined(device: torch.device) -> Iterator[Ranks]:
         ):
             yield Ranks()
             return
-        if not distributed.is_initialized():
+        if is_ours := not distributed.is_initialized():
             if device.type == "cuda":
                 torch.cuda.set_device(device)
             # Ranks finish their first reading of a large data set far apart.
             distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=2))
             stack.callback(distributed.destroy_process_group)
         yield Ranks(distributed.get_rank(), distributed.get_world_size())
+        if is_ours:
+            # Gloo's threads can abort a process that exits while they still hold the last exchange's tensors.
+            distributed.barrier()
