@@ -1,7 +1,6 @@
 """A convolution of small images with large kernels, as products in the Fourier domain."""
 
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,16 +15,8 @@ _MOST_PIXELS = 16 * 16
 _DIRECTIONS = np.pi * np.arange(3) / 3
 
 
-class _Transforms(NamedTuple):
-    vertical: np.ndarray
-    horizontal: np.ndarray
-    of_kernels: np.ndarray
-    horizontal_back: np.ndarray
-    vertical_back: np.ndarray
-
-
 @cache
-def _transforms(height: int, width: int, size: int) -> _Transforms:
+def _transforms(height: int, width: int, size: int) -> tuple[np.ndarray, ...]:
     """One axis at a time, as real matrices. No output wraps around, so any period that holds the image will do."""
     modes = (height + 1) // 2
     # With frequencies shifted by a half, no mode is its own mirror image, and exactly half of them are needed.
@@ -47,7 +38,7 @@ def _transforms(height: int, width: int, size: int) -> _Transforms:
         horizontal(width - size + 1, 2 * _DIRECTIONS).T * 4 / (3 * width),
         vertical[:, : height - size + 1].T / modes,
     )
-    return _Transforms(*(np.ascontiguousarray(matrix, np.float32) for matrix in matrices))
+    return tuple(np.ascontiguousarray(matrix, np.float32) for matrix in matrices)
 
 
 class SpectralConv2d(nn.Conv2d):
