@@ -7,11 +7,11 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.metrics.pairwise import rbf_kernel
 
+from skindeep.cues.traits import Quantity, encode
 from skindeep.scanning.folds import deal_folds
 from skindeep.scanning.learner import KernelMap, discriminate
 from skindeep.scanning.marks import chance_of_at_least
 from skindeep.scanning.scores import score
-from skindeep.scanning.traits import Quantity, encode
 
 
 @given(st.lists(st.integers(0, 60), min_size=4, max_size=4))

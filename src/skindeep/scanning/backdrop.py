@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from skindeep.scanning.views import SIDE
+from skindeep.cues.views import SIDE
 
 _SAME, _NEAR, _FAR = 12, 36, 40  # levels of 255, in the channel that differs most
 _TIP = 3

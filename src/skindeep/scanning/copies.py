@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from skindeep.scanning.views import SIDE
+from skindeep.cues.views import SIDE
 
 # Distances are shares of the picture's contrast.
 ALWAYS_BELOW = 0.03

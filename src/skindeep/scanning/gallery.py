@@ -9,11 +9,11 @@ import numpy as np
 from PIL import Image
 
 from skindeep.core.folders import Json, write_file
+from skindeep.cues.views import thumbnail_of
 from skindeep.data.imageset import ImageSet
 from skindeep.scanning.cues.base import Cue
 from skindeep.scanning.results import Copy
 from skindeep.scanning.survey import Survey
-from skindeep.scanning.views import thumbnail_of
 
 _EXAMPLES, _CLASSES, _MEANS, _COPIES, _GAP = 7, 6, 24, 8, 3
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from skindeep.scanning.traits import Trait, encode
+from skindeep.cues.traits import Trait, encode
 
 _LANDMARKS = 256
 _RIDGE = 0.5

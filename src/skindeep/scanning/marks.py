@@ -8,9 +8,9 @@ from itertools import product
 import numpy as np
 from scipy.special import chdtrc, gammaln
 
+from skindeep.cues.traits import Category, Split, Trait
 from skindeep.display.wording import listing
 from skindeep.scanning.sample import Sample
-from skindeep.scanning.traits import Category, Split, Trait
 
 FALSE_ALARMS = 0.002  # the chance that a cue unrelated to the labels shows a mark
 _EXCLUSIVE_RATIO = 20

@@ -9,13 +9,13 @@ from torch import get_num_threads
 
 from skindeep.core.messages import progress
 from skindeep.core.preprocess import Preprocess
+from skindeep.cues.views import SIDE, FileFacts, View, thumbnail_of, view_of
 from skindeep.data.files import Unreadable
 from skindeep.data.imageset import ImageSet
 from skindeep.data.levels import Reach
 from skindeep.data.reader import Reader, is_heavy
 from skindeep.data.sources.base import Item
 from skindeep.scanning.copies import signatures
-from skindeep.scanning.views import SIDE, FileFacts, View, thumbnail_of, view_of
 
 _BATCH, _THREADS = 64, 8
 

@@ -10,12 +10,12 @@ import numpy as np
 from skindeep.core.arrays import reorder_in_place
 from skindeep.core.hardware import derive_seed
 from skindeep.core.options import Columns
+from skindeep.cues.views import FileFacts
 from skindeep.data.imageset import ImageSet
 from skindeep.data.sampling import content_keys
 from skindeep.data.sources.base import Label
 from skindeep.scanning.folds import deal_folds, find_units, representatives
 from skindeep.scanning.reading import Viewer
-from skindeep.scanning.views import FileFacts
 
 SIZE, PER_CLASS, MAX_SIZE = 2000, 20, 8000
 MAX_CLASSES = 1000

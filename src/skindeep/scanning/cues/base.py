@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 from skindeep.core.estimate import Estimate
+from skindeep.cues.traits import RAREST, Trait
 from skindeep.display.wording import listing
 from skindeep.scanning.learner import KernelMap, Learner, cross_validate, discriminate
 from skindeep.scanning.marks import (
@@ -24,7 +25,6 @@ from skindeep.scanning.marks import (
 from skindeep.scanning.results import ClassFinding, CueFinding, Status, Transfer
 from skindeep.scanning.sample import Sample
 from skindeep.scanning.scores import Score, score
-from skindeep.scanning.traits import RAREST, Trait
 
 _WEAK_LIFT = 0.05
 _SUSPECT_FROM = 20  # images of a class

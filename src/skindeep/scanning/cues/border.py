@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from skindeep.cues.traits import Quantity, Trait
+from skindeep.cues.views import SIDE
 from skindeep.scanning.backdrop import Backdrops, corners, find_backdrops, without_objects
 from skindeep.scanning.cues.base import Cue, in_chunks, score_of
 from skindeep.scanning.cues.color import OPPONENTS, color_traits
 from skindeep.scanning.marks import Bars
 from skindeep.scanning.sample import Sample
-from skindeep.scanning.traits import Quantity, Trait
-from skindeep.scanning.views import SIDE
 
 _CORNER, _RIM = 8, 2  # pixels of a thumbnail
 _CORNERS, _EDGES = ("top left", "top right", "bottom left", "bottom right"), ("top", "bottom", "left", "right")

@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
+from skindeep.cues.traits import Category, Quantity, Trait
+from skindeep.cues.views import SIDE
 from skindeep.scanning.cues.base import Cue, in_chunks
 from skindeep.scanning.marks import Bars
 from skindeep.scanning.sample import Sample
-from skindeep.scanning.traits import Category, Quantity, Trait
-from skindeep.scanning.views import SIDE
 
 # From RGB to brightness, red less green, and yellow less blue.
 OPPONENTS = np.array([[0.299, 0.587, 0.114], [1, -1, 0], [0.5, 0.5, -1]], np.float32).T

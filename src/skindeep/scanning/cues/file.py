@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from skindeep.cues.traits import Category, Quantity, Trait
+from skindeep.cues.views import FileFacts
 from skindeep.display.wording import percent
 from skindeep.scanning.cues.base import Cue, score_of
 from skindeep.scanning.marks import Bars, find_marks
 from skindeep.scanning.sample import Sample
-from skindeep.scanning.traits import Category, Quantity, Trait
-from skindeep.scanning.views import FileFacts
 
 _RATIOS = [(1, 1), (4, 3), (3, 4), (3, 2), (2, 3), (16, 9), (9, 16)]
 _RATIOS_FROM = 64  # pixels; smaller crops hit a ratio by chance

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from skindeep.cues.traits import Category, Trait
 from skindeep.scanning.cues.base import Cue
 from skindeep.scanning.folds import representatives
 from skindeep.scanning.learner import look_up
 from skindeep.scanning.marks import FACT_BARS
 from skindeep.scanning.sample import Sample
 from skindeep.scanning.scores import Score
-from skindeep.scanning.traits import Category, Trait
 
 
 class Group(Cue):

@@ -4,12 +4,12 @@ import numpy as np
 from scipy.fft import dctn
 from scipy.ndimage import uniform_filter
 
+from skindeep.cues.traits import Quantity, Trait
+from skindeep.cues.views import SIDE
 from skindeep.scanning.cues.base import Cue, in_chunks
 from skindeep.scanning.cues.color import OPPONENTS
 from skindeep.scanning.marks import Bars
 from skindeep.scanning.sample import Sample
-from skindeep.scanning.traits import Quantity, Trait
-from skindeep.scanning.views import SIDE
 
 _EDGES = np.array([1, 4, 8, 16, 24, 32, 44, 56, 2 * SIDE])  # in half waves across the picture
 _NAMES = ["coarse"] * 3 + ["medium"] * 2 + ["fine"] * 3

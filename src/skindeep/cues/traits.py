@@ -7,6 +7,8 @@ import numpy as np
 
 RAREST = 3  # a value that fewer images share can mark no class
 _COMMON_VALUES = 32
+# From RGB to brightness, red less green, and yellow less blue.
+OPPONENTS = np.array([[0.299, 0.587, 0.114], [1, -1, 0], [0.5, 0.5, -1]], np.float32).T
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,19 @@ class Quantity:
 
 
 Trait = Category | Quantity
+
+
+def color_traits(means: np.ndarray, predicate: str, topic: str = "") -> list[Trait]:
+    """Of (images, 3) opponent colors. The predicate has {side} for an adjective."""
+    scales = [
+        ("brightness", "darker", "lighter"),
+        ("red less green", "greener", "redder"),
+        ("yellow less blue", "bluer", "yellower"),
+    ]
+    return [
+        Quantity(values, f"{predicate} ({scale} {{bound}})", (low, high), topic)
+        for values, (scale, low, high) in zip(means.round().T, scales, strict=True)
+    ]
 
 
 def _table(rows: np.ndarray, height: int, classes: np.ndarray, count: int) -> np.ndarray:

@@ -1,5 +1,7 @@
-"""What a scan keeps of one image: the facts of its file, a thumbnail, and a few pixels at full size."""
+"""What a scan keeps of an image: the facts of its file, a thumbnail, and a few pixels at full size."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
 from pathlib import Path
@@ -15,6 +17,7 @@ from skindeep.data.levels import Reach
 from skindeep.data.sources.base import Item
 
 SIDE = 64
+_CHUNK = 256
 _CHANNELS = {"1": "gray", "L": "gray", "LA": "gray with alpha", "P": "a palette", "PA": "a palette"}
 _BANDS = {1: "gray", 2: "gray with alpha", 3: "RGB", 4: "RGBA"}
 _DEEP_FORMATS = {b"\x89PNG": "PNG", b"II": "TIFF", b"MM": "TIFF", b"P": "PPM"}
@@ -36,6 +39,26 @@ class View(NamedTuple):
     thumbnail: np.ndarray  # (SIDE, SIDE, 3), uint8
     detail: np.ndarray  # (SIDE, SIDE), uint8: the middle in gray, not shrunk
     reach: Reach | None
+
+
+@dataclass(frozen=True, eq=False)
+class Views:
+    """Of many images. It holds no labels, so a cue cannot see them."""
+
+    thumbnails: np.ndarray  # (images, SIDE, SIDE, 3), uint8
+    details: np.ndarray  # (images, SIDE, SIDE), uint8: the middle in gray, not shrunk
+    facts: list[FileFacts]
+
+    def __len__(self) -> int:
+        return len(self.facts)
+
+    def __getitem__(self, rows: np.ndarray) -> "Views":
+        return Views(self.thumbnails[rows], self.details[rows], [self.facts[row] for row in rows])
+
+
+def in_chunks(images: np.ndarray) -> Iterator[np.ndarray]:
+    """So that work in floats stays small."""
+    return (images[start : start + _CHUNK] for start in range(0, len(images), _CHUNK))
 
 
 def view_of(item: Item, white: float | None) -> View:
