@@ -33,7 +33,21 @@ RESULT = {
     ],
 )
 def test_a_rule_finds_its_value(rule, value, passed):
-    assert parse_rules(rule)[0].check(RESULT) == {"rule": rule, "value": value, "passed": passed}
+    outcome = parse_rules(rule)[0].check(RESULT)
+    assert ("needs" in outcome) == (value is None)
+    assert (outcome["rule"], outcome["value"], outcome["passed"]) == (rule, value, passed)
+
+
+def test_a_rule_without_evidence_gives_the_nearest_need():
+    result = {"needs": "far", "a": {"needs": "near", "x": None, "y": 0}, "b": {"x": None, "needs": {"x": 1}}}
+    outcomes = [rule.check(result) for rule in parse_rules(["a.x<=0", "a.absent<=0", "b.x<=0", "a.y<=0"])]
+    assert [outcome.get("needs") for outcome in outcomes] == ["near", "near", "far", None]
+
+
+def test_a_figure_on_training_images_proves_nothing():
+    result = {"seen_in_training": True, "clean": {"x": 1}, "shift": {"seen_in_training": False, "x": 1}}
+    seen, unseen = (rule.check(result) for rule in parse_rules(["clean.x>=1", "shift.x>=1"]))
+    assert not seen["passed"] and "trained on" in seen["needs"] and unseen["passed"]
 
 
 @pytest.mark.parametrize(
@@ -72,8 +86,8 @@ def test_a_bound_outside_the_figures_range_is_refused(rule, message):
         check_rules(parse_rules(rule), OUTLINE)
 
 
-def test_a_bound_at_the_end_of_the_range_is_a_warning(caplog):
+def test_a_bound_at_the_end_of_the_range_is_allowed_only_if_it_can_fail():
     check_rules(parse_rules(["drop<=0", "auroc>=1", "images>=500"]), OUTLINE)
-    assert not caplog.text
-    check_rules(parse_rules("drop<=1"), OUTLINE)
-    assert "can never fail" in caplog.text
+    for rule in ("drop<=1", "auroc.low>=0", "images>=0"):
+        with pytest.raises(InputError, match="can never fail"):
+            check_rules(parse_rules(rule), OUTLINE)

@@ -162,8 +162,8 @@ def test_a_failed_rule_gives_status_3_with_all_results_written(tmp_path, cli):
     assert done.returncode == 3
     assert "Passed: clean.accuracy>=0.9" in done.stdout and "FAILED: probes.radial:r=4.25.drop<=0" in done.stdout
     assert (tmp_path / "out/report.html").is_file()
-    assert cli(*command, "--require", "gap<=1").returncode == 0
-    assert cli(*command, "--require", "reliance.color.pull<=1").returncode == 3
+    assert cli(*command, "--require", "gap<=0.99").returncode == 0
+    assert cli(*command, "--require", "reliance.color.pull<=0.99").returncode == 3
 
 
 def rules_that_just_hold(node, path=()):

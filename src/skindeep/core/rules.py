@@ -2,12 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from skindeep.core.errors import InputError, require, unknown
 from skindeep.core.folders import Json
-from skindeep.core.messages import warn
 from skindeep.core.specs import convert
 
 
@@ -24,6 +23,8 @@ class Range:
 
 
 SHARE, SIGNED_SHARE, COUNT, UNBOUNDED = Range(0, 1), Range(-1, 1), Range(0), Range()
+_NOT_MEASURED = "This figure was not measured. Check that the request asks for it, and that the data can give it."
+_SEEN_IN_TRAINING = "The model was trained on all of these images, so they prove nothing. Give it unseen ones."
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,29 @@ class Rule:
         return isinstance(value, int | float) and bool(value <= self.bound if self.at_most else value >= self.bound)
 
     def check(self, result: Json) -> Json:
-        """A figure that the request promised and the data did not give is null, and fails."""
+        """Without evidence the rule fails, and `needs` says what would settle it.
+
+        That is so of a null figure, and of one marked `seen_in_training`. The nearest such key along the path counts.
+        """
+        along: Json = {}
         try:
+            for node in _follow(result, self.path):
+                if isinstance(node, dict):
+                    along |= {key: node[key] for key in ("needs", "seen_in_training") if _says(node, key)}
             value = _look_up(result, self.path)
         except InputError:
             value = None
-        return {"rule": self.text, "value": value, "passed": self.holds_for(value)}
+        outcome = {"rule": self.text, "value": value, "passed": False}
+        if along.get("seen_in_training"):
+            return outcome | {"needs": _SEEN_IN_TRAINING}
+        if value is None:
+            return outcome | {"needs": along.get("needs", _NOT_MEASURED)}
+        return outcome | {"passed": self.holds_for(value)}
+
+
+def _says(node: Json, key: str) -> bool:
+    # A class or a shift may have the same name as the key.
+    return isinstance(node.get(key), str | bool)
 
 
 def parse_rules(texts: Iterable[str] | str | None) -> list[Rule]:
@@ -64,14 +82,13 @@ def check_rules(rules: Iterable[Rule], outline: Json) -> None:
         limits = f"is at least {span.low:g}" if span.high == math.inf else f"lies from {span.low:g} to {span.high:g}"
         always = rule.holds_for(span.low) and rule.holds_for(span.high)
         message = f"The rule {rule.text!r} can never {'fail' if always else 'hold'}, since {rule.path} {limits}. {hint}"
-        require(span.low <= rule.bound <= span.high, message.strip())
-        if always:  # a bound at the very end still asks that the figure is not null
-            warn(message.strip())
+        require(span.low <= rule.bound <= span.high and not always, message.strip())
 
 
-def _look_up(node: object, path: str) -> float | Range | None:
-    """Follow `path`, taking the longest key that matches at each level, since keys may hold dots."""
+def _follow(node: object, path: str) -> Iterator[object]:
+    """Each node from the root to the end of `path`. Keys may hold dots, so the longest that matches is taken."""
     rest = f"{path}."
+    yield node
     while rest and node is not None and not (isinstance(node, Range) and node.nested):
         if isinstance(node, list):
             node = {str(index): item for index, item in enumerate(node)}
@@ -81,6 +98,11 @@ def _look_up(node: object, path: str) -> float | Range | None:
         if key is None:
             raise unknown(f"key in the rule path {path!r}:", rest.split(".")[0], node)
         node, rest = node[key], rest[len(key) + 1 :]
+        yield node
+
+
+def _look_up(tree: Json, path: str) -> float | Range | None:
+    *_, node = _follow(tree, path)
     if isinstance(node, dict) and {"value", "low", "high"} <= node.keys():
         node = node["value"]
     if node is None or isinstance(node, int | float | Range):
