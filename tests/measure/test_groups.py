@@ -28,7 +28,7 @@ def audit(data, weights=None, **options):
 
 
 def test_each_value_has_its_accuracy_and_the_worst_pair_is_no_tiny_one(data, tmp_path):
-    result = audit(data, group="site", out=tmp_path, require="groups.site.worst.value>=0.9", shifts={"again": data})
+    result = audit(data, groups="site", out=tmp_path, require="groups.site.worst.value>=0.9", shifts={"again": data})
     found = result.to_dict()["groups"]["site"]
     for site, entry in found["values"].items():
         assert entry["accuracy"]["value"] == pytest.approx(RIGHT[site == SITES].mean())

@@ -1,5 +1,6 @@
 """A figure with its 95% interval."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from skindeep.core.folders import Json
@@ -28,3 +29,15 @@ class Estimate(NamedTuple):
     @classmethod
     def from_json(cls, stored: Json | None) -> "Estimate":
         return cls(stored["value"], stored["low"], stored["high"]) if stored else cls()
+
+
+def estimates_in(tree: object, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Estimate]]:
+    """Each figure of a stored result that has an interval, with its path."""
+    if isinstance(tree, list):
+        tree = {str(index): item for index, item in enumerate(tree)}
+    if not isinstance(tree, dict):
+        return
+    if all(isinstance(tree.get(key, ""), int | float | None) for key in Estimate._fields):
+        yield path, Estimate.from_json(tree)
+    for key, item in tree.items():
+        yield from estimates_in(item, (*path, key))

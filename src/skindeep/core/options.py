@@ -69,6 +69,17 @@ class Columns:
         object.__setattr__(self, "groups", tuple(dict.fromkeys(groups)))
 
 
+def bundle(kind: type[T], keywords: Mapping[str, Any]) -> T:
+    """From a public function's `locals()`. It spells its keywords out, so that an editor can show them."""
+    return kind(**{key: keywords[key] for key in inspect.signature(kind).parameters if key in keywords})
+
+
+def keywords_of(*bundles: Any) -> dict[str, Any]:
+    """The way back: those fields that are not at their defaults."""
+    pairs = ((key, getattr(one, key.name)) for one in bundles for key in fields(one))
+    return {key.name: value for key, value in pairs if value is not key.default and value != ()}
+
+
 _BUNDLES = (ModelOptions, Computing, TrainingOptions, Columns)
 
 
@@ -84,8 +95,6 @@ def as_keywords(
 
         @wraps(function)
         def call(*arguments: Any, **keywords: Any) -> T:
-            if Columns in bundles.values() and "group" in keywords and "groups" not in keywords:
-                keywords["groups"] = keywords.pop("group")  # as the flag spells it
             for name, kind in bundles.items():
                 given = {key.name: keywords.pop(key.name) for key in offered[name] if key.name in keywords}
                 keywords[name] = replace(keywords.get(name) or kind(), **given)
