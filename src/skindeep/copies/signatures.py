@@ -1,0 +1,88 @@
+"""A picture's signature, which resizing and compression barely change, and mirroring and quarter turns not at all.
+
+Runs store a part of it, so a change here needs a new version of their file (`seen.py`).
+"""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+_SIDE, _HIGHEST, _DETAIL_BITS = 64, 12, 512
+_MOST_PIXELS = 256  # a side, before the picture turns into floats; sensor noise still outweighs rounding there
+
+_COSINES = (np.cos(np.pi * np.outer(np.arange(_HIGHEST + 1), np.arange(_SIDE) + 0.5) / _SIDE) / _SIDE).astype("f4")
+_ROW, _COLUMN = np.indices((_HIGHEST + 1, _HIGHEST + 1))
+_RADII = np.hypot(_ROW, _COLUMN).astype(np.float32)
+_ORDER = np.argsort((_ROW**2 + _COLUMN**2).ravel(), kind="stable")[1 : (_RADII <= _HIGHEST).sum()]
+_MIRRORING_FLIPS, _UPPER = (_ROW | _COLUMN) % 2 == 1, _ROW < _COLUMN
+FREQUENCIES = _RADII.ravel()[_ORDER]
+
+_EIGHTH = np.triu_indices(_SIDE // 2 - 1)
+# Not from a numpy generator, whose stream may change between releases.
+_RANDOM_BITS = hashlib.shake_128(b"skindeep").digest(len(_EIGHTH[0]) * _DETAIL_BITS // 8)
+_PROJECTION = np.unpackbits(np.frombuffer(_RANDOM_BITS, np.uint8)).reshape(_DETAIL_BITS, -1).astype(np.float32) - 0.5
+
+
+def record(waves: int, detail_bytes: int) -> np.dtype:
+    return np.dtype(
+        [
+            ("digest", "<u8"),
+            ("color", "u1", 3),
+            ("contrast", "u1"),
+            ("waves", "i1", waves),
+            ("detail", "u1", detail_bytes),
+        ]
+    )
+
+
+_SIGNATURE = record(len(_ORDER), _DETAIL_BITS // 8)
+
+
+def signature(picture: Image.Image) -> bytes:
+    """About 200 bytes, from the whole picture in gray or RGB, before any resizing for a model."""
+    picture = picture if picture.mode == "RGB" else picture.convert("RGB")
+    digest = hashlib.sha1(picture.tobytes(), usedforsecurity=False)
+    digest.update(picture.width.to_bytes(4))
+    if max(picture.size) > _MOST_PIXELS:
+        picture = picture.resize((_MOST_PIXELS, _MOST_PIXELS), Image.Resampling.BILINEAR)
+    color = picture.resize((1, 1), Image.Resampling.BOX).tobytes()
+    gray = np.asarray(picture.convert("F").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
+    return digest.digest()[:8] + color + _waves(gray) + _detail(gray)
+
+
+def _waves(gray: np.ndarray) -> bytes:
+    """The contrast, then the strength of each cosine wave, from coarse to fine.
+
+    Mirroring flips the sign of the odd waves, and a turn also swaps rows with columns. So both facts are dropped,
+    and with them where anything lies in the picture.
+    """
+    waves = _COSINES @ gray @ _COSINES.T
+    waves = np.where(_MIRRORING_FLIPS, np.abs(waves), waves)
+    waves = np.where(_UPPER, np.maximum(waves, waves.T), np.minimum(waves, waves.T))
+    waves = waves.ravel()[_ORDER] * np.sqrt(FREQUENCIES)
+    contrast = float(np.sqrt(waves @ waves))
+    roots = np.copysign(np.sqrt(np.abs(waves) / max(contrast, 0.05)), waves)  # finer steps for the weak waves
+    return bytes([min(round(contrast), 255)]) + np.rint(127 * roots).astype(np.int8).tobytes()
+
+
+def _detail(gray: np.ndarray) -> bytes:
+    """Random bits of the fine detail, in which faint noise weighs as much as a strong edge."""
+    across = gray[:-2] + gray[2:] - 2 * gray[1:-1]
+    detail = across[:, :-2] + across[:, 2:] - 2 * across[:, 1:-1]
+    detail /= np.abs(detail) + 0.5
+    detail = detail + detail[::-1]
+    detail = detail + detail[:, ::-1]
+    return np.packbits(_PROJECTION @ (detail + detail.T)[_EIGHTH] > 1e-3).tobytes()
+
+
+def as_records(signatures: Sequence[bytes]) -> np.ndarray:
+    return np.frombuffer(b"".join(signatures), _SIGNATURE)
+
+
+def directions(records: np.ndarray, count: int | None = None) -> np.ndarray:
+    """The first waves, as vectors of length 1."""
+    roots = records["waves"][..., :count].astype(np.float32)
+    waves = roots * np.abs(roots)
+    return waves / np.maximum(np.linalg.norm(waves, axis=-1, keepdims=True), 1)
