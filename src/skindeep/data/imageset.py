@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from skindeep.core.errors import InputError, blame_input, require, unknown
+from skindeep.core.options import ModelOptions
 from skindeep.core.specs import convert, parse_pairs
 from skindeep.data.cells import as_texts, is_missing
 from skindeep.data.decode import picture, shape_of
@@ -114,7 +115,7 @@ class ImageSet:
         raise InputError(f"{self.name} holds no readable image.")
 
 
-def open_data(data: Data, finding: str | None = None) -> ImageSet:
+def open_data(data: Data, finding: str | None = None, *, options: ModelOptions | None = None) -> ImageSet:
     """With a finding, the labels are "no FINDING" and "FINDING"."""
     require(finding is None or (isinstance(finding, str) and finding.strip()), "--finding needs a name.")
     if isinstance(data, ImageSet):
@@ -129,7 +130,7 @@ def open_data(data: Data, finding: str | None = None) -> ImageSet:
     return ImageSet(name, source, source.choose(rows, slice(None), finding))
 
 
-def open_unlabelled(data: Data) -> ImageSet:
+def open_unlabelled(data: Data, *, options: ModelOptions | None = None) -> ImageSet:
     """Images that need no labels. Any that they have stay unread."""
     if isinstance(data, str | os.PathLike):
         return _open_spec(os.fspath(data), None, labelled=False)

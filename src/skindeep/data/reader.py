@@ -88,6 +88,7 @@ class Reader:
         self.labels: list[Label] = []
         self.digests: list[int] = []
         self.skipped: list[dict[str, str]] = []
+        self.missing_classes: list[str] = []
         self.warnings = [warn(message) for message in images.source.warnings]
 
     def batches(self, size: int, title: str, ahead: int = 0) -> Iterator[Batch]:
