@@ -3,7 +3,7 @@
 from skindeep.copies.assignment import assign
 from skindeep.copies.matching import Clusters, clusters, pairs
 from skindeep.copies.reading import read_signatures
-from skindeep.copies.seen import SeenImages
+from skindeep.copies.seen import short_hashes, was_seen
 from skindeep.copies.signatures import signature
 
-__all__ = ["Clusters", "SeenImages", "assign", "clusters", "pairs", "read_signatures", "signature"]
+__all__ = ["Clusters", "assign", "clusters", "pairs", "read_signatures", "short_hashes", "signature", "was_seen"]
