@@ -1,18 +1,24 @@
 """Does the audit name a planted shortcut, and does `harden` remove it?"""
 
+import os
+from collections import Counter
 from functools import cache
 from itertools import product
+from pathlib import Path
 from statistics import mean
 from typing import Any
 
 import torch
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.utils.data import TensorDataset
 
 import skindeep
 from benchmarks.research.common import SEEDS, Job, data, over_seeds, percent, print_table, run_jobs
 from benchmarks.research.planting import FAMILIES, SIDE, plant
+from skindeep.core.folders import write_file
 from skindeep.core.preprocess import Preprocess
+from skindeep.cues.finding import Status
 from skindeep.data.imageset import open_data
 from skindeep.learn.store import Store
 
@@ -38,8 +44,8 @@ def _load(name: str, rows: str) -> tuple[Tensor, Tensor]:
     return store.held.permute(0, 3, 1, 2) / 255, torch.tensor([names.index(label) for label in store.labels])
 
 
-def experiment(source: str, family: str, agreement: str, seed: int) -> dict[str, Any]:
-    """Accuracies on the shuffled test, and the first audit's verdict on each cue."""
+def make_sets(source: str, family: str, agreement: str, seed: int) -> tuple[TensorDataset, ...]:
+    """For training and validation, and one in which the shortcut is shuffled."""
     training, test = SOURCES[source]
     share = None if agreement == "twin" else float(agreement)
 
@@ -47,44 +53,69 @@ def experiment(source: str, family: str, agreement: str, seed: int) -> dict[str,
         images, labels = _load(name, rows)
         return TensorDataset(plant(family, images, labels, share, 3 * seed + part), labels)
 
-    train, val = planted(training, ":", share, 0), planted(test, "2000:3000", share, 1)
-    shifts = {"shuffled": planted(test, "3000:6000", None, 2)}
-    model = skindeep.train(small_network(seed), train, config=TRAINING, seed=seed).model
-    if agreement in CURED:
-        report = skindeep.harden(model, train, val=val, shifts=shifts, seed=seed).to_dict()
+    return planted(training, ":", share, 0), planted(test, "2000:3000", share, 1), planted(test, "3000:6000", None, 2)
+
+
+def trained(train: TensorDataset, source: str, family: str, agreement: str, seed: int) -> nn.Module:
+    """It takes images normalized by 0.5, and is kept in the folder that SKINDEEP_MODELS names."""
+    network = small_network(seed)
+    kept_at = Path(os.environ["SKINDEEP_MODELS"]) / f"{source}-{family}-{agreement}-{seed}.safetensors"
+    if not kept_at.exists():
+        weights = skindeep.train(network, train, config=TRAINING, seed=seed).model.network.state_dict()
+        write_file(kept_at, save({name: value.contiguous() for name, value in weights.items()}))
+    network.load_state_dict(load_file(kept_at))
+    return network
+
+
+def experiment(task: str, source: str, family: str, agreement: str, seed: int) -> dict[str, Any]:
+    """Accuracies on the shuffled test, and what the first audit found."""
+    train, val, shuffled = make_sets(source, family, agreement, seed)
+    model = trained(train, source, family, agreement, seed)
+    asked = {"shifts": {"shuffled": shuffled}, "mean": 0.5, "std": 0.5, "seed": seed}
+    if task == "cure":
+        report = skindeep.harden(model, train, val=val, **asked).to_dict()
     else:
-        report = {"before": skindeep.audit(model, val, probes=["reliance"], shifts=shifts, seed=seed).to_dict()}
+        report = {"before": skindeep.audit(model, val, probes=["reliance"], **asked).to_dict()}
     audits = {key: report[key] for key in ("before", "control", "after") if key in report}
-    return {key: audit["shifts"]["shuffled"]["accuracy"] for key, audit in audits.items()} | {
-        cue: {key: found[key] for key in ("pull", "flagged")} for cue, found in report["before"]["reliance"].items()
-    }
+    accuracies = {key: audit["shifts"]["shuffled"]["accuracy"] for key, audit in audits.items()}
+    return accuracies | {"reliance": report["before"]["reliance"]}
 
 
-def with_twins(results: dict[Job, Any]) -> dict[Job, Any]:
-    """Each result with its twin's accuracy. Those whose twin has not run are left out."""
+def with_twins(results: dict[Job, Any], task: str) -> dict[Job, Any]:
+    """Each result of that task with its twin's accuracy. Those whose twin has not run are left out."""
     return {
         (source, family, agreement, seed): result | {"twin": twin["before"]}
-        for (source, family, agreement, seed), result in results.items()
-        if (twin := results.get((source, family, "twin", seed)))
+        for (own, source, family, agreement, seed), result in results.items()
+        if own == task and (twin := results.get(("audit", source, family, "twin", seed)))
     }
+
+
+def flags(result: dict[str, Any]) -> list[str]:
+    return [name for name, entry in result["reliance"].items() if entry["flagged"]]
+
+
+def print_statuses(twins: list[dict[str, Any]]) -> None:
+    """Only a clear cue passes a rule."""
+    found = {cue: [twin["reliance"][cue]["status"] for twin in twins] for cue in twins[0]["reliance"]} if twins else {}
+    print_table(["Twins' cue", *Status], [[cue, *map(each.count, Status)] for cue, each in found.items()])
 
 
 def print_diagnosis(results: dict[Job, Any]) -> None:
     rows = []
     for source, family in dict.fromkeys(job[:2] for job in results):
         cue = FAMILIES[family].cue
-        other = "color" if cue == "texture" else "texture"
         models = {job[2:]: result for job, result in results.items() if job[:2] == (source, family)}
         twins = [model for (agreement, _), model in models.items() if agreement == "twin"]
         learned = [model for model in models.values() if model["before"] <= model["twin"] - LEARNED]
-        counts = [sum(model[key]["flagged"] for model in learned) for key in (cue, other)]
-        flagged_twins = sum(twin[cue]["flagged"] or twin[other]["flagged"] for twin in twins)
-        pulls = [[model[cue]["pull"] for model in group] for group in (learned, twins)]
-        spans = [f"{min(values):.2f} to {max(values):.2f}" if values else "" for values in pulls]
-        rows.append([f"{source}, {family}", len(learned), *counts, len(twins), flagged_twins, *spans])
-    total = ["All", *(sum(row[column] for row in rows) for column in range(1, 6)), "", ""]
-    header = ["Shortcut", "Learned it", "Its cue flagged", "Other cue flagged", "Twins", "Twins flagged"]
-    print_table([*header, "Pull", "Twins' pull"], [*rows, total])
+        named, flagged_twins = sum(cue in flags(model) for model in learned), sum(bool(flags(twin)) for twin in twins)
+        others = Counter(name for model in learned for name in flags(model) if name != cue)
+        pulls = [[model["reliance"][cue]["pull"] for model in group] for group in (learned, twins)]
+        spans = [f"{100 * min(values):z.0f} to {100 * max(values):z.0f}" if values else "" for values in pulls]
+        also = ", ".join(f"{name} {count}" for name, count in others.items())
+        rows.append([f"{source}, {family}", len(learned), named, also, len(twins), flagged_twins, *spans])
+    header = ["Shortcut", "Learned it", "Named", "Other flags", "Twins", "Twins flagged", "Effect", "Twins' effect"]
+    print_table(header, rows)
+    print_statuses([result for job, result in results.items() if job[2] == "twin"])
 
 
 def print_cures(results: dict[Job, Any]) -> None:
@@ -101,6 +132,7 @@ def print_cures(results: dict[Job, Any]) -> None:
 
 
 if __name__ == "__main__":
-    found = with_twins(run_jobs(experiment, list(product(SOURCES, FAMILIES, ("twin", *AGREEMENTS), SEEDS))))
-    print_diagnosis(found)
-    print_cures(found)
+    audits = product(["audit"], SOURCES, FAMILIES, ("twin", *AGREEMENTS), SEEDS)
+    found = run_jobs(experiment, [*audits, *product(["cure"], SOURCES, FAMILIES, CURED, SEEDS)])
+    print_diagnosis(with_twins(found, "audit"))
+    print_cures(with_twins(found, "cure"))

@@ -40,9 +40,9 @@ class Box(NamedTuple):
         return inside
 
 
-def depth(height: int, width: int) -> Tensor:
+def depth(height: int, width: int, device: torch.device | None = None) -> Tensor:
     """How far each pixel lies from the nearest edge, as a share of the side: from 0 to 1/2."""
-    rows, columns = (0.5 - ((torch.arange(side) + 0.5) / side - 0.5).abs() for side in (height, width))
+    rows, columns = (0.5 - ((torch.arange(n, device=device) + 0.5) / n - 0.5).abs() for n in (height, width))
     return torch.minimum(rows[:, None], columns)
 
 
@@ -50,15 +50,12 @@ def swap_region(batch: Tensor, donors: Tensor, region: Tensor) -> Tensor:
     return torch.where(region.to(batch.device), donors, batch)
 
 
-def backdrop_of(batch: Tensor) -> Tensor:
-    """True outside the core wherever a color is about twice as common along the rim as in the core.
-
-    So an object that reaches the edge is no part of it, and a picture that the object fills has none.
-    """
+def _color_shares(batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The pixels of a coarse grid, and how common the color of each is along the rim and in the core."""
     small = F.interpolate(batch, (_GRID, _GRID), mode="bilinear", antialias=True)
-    small = small if small.shape[1] == 3 else luminance(small)
-    steps = (small.flatten(2) * _LEVELS).long().clamp(0, _LEVELS - 1)
-    channels, depths = steps.shape[1], depth(_GRID, _GRID).flatten().to(batch.device)
+    small = (small if small.shape[1] == 3 else luminance(small)).flatten(2)
+    steps = (small * _LEVELS).long().clamp(0, _LEVELS - 1)
+    channels, depths = steps.shape[1], depth(_GRID, _GRID, batch.device).flatten()
     colors = (steps * _LEVELS ** torch.arange(channels, device=batch.device)[:, None]).sum(1)
     levels = torch.arange(_LEVELS, device=batch.device)
     # A color also counts for the steps beside it. Whole numbers add up alike in any order, and so in any batch.
@@ -71,9 +68,24 @@ def backdrop_of(batch: Tensor) -> Tensor:
             counts = counts.movedim(1, -1) @ likeness
         return counts.flatten(1).gather(1, colors) / (part.sum() * 5**channels)
 
-    rim, core = share_in(depths < _RIM), share_in(depths > _CORE)
+    return small, share_in(depths < _RIM), share_in(depths > _CORE)
+
+
+def backdrop_of(batch: Tensor) -> Tensor:
+    """True outside the core wherever a color is about twice as common along the rim as in the core.
+
+    So an object that reaches the edge is no part of it, and a picture that the object fills has none.
+    """
+    _, rim, core = _color_shares(batch)
     belief = F.interpolate((rim / (rim + core + 0.02)).view(-1, 1, _GRID, _GRID), batch.shape[2:], mode="bilinear")
-    return (belief > 0.65) & (depth(*batch.shape[2:]) < _CORE).to(batch.device)
+    return (belief > 0.65) & (depth(*batch.shape[2:], batch.device) < _CORE)
+
+
+def backdrop_color(batch: Tensor) -> Tensor:
+    """(N, C): the median of the rim's pixels whose color is most in excess there. Every image has one."""
+    pixels, rim, core = _color_shares(batch)
+    excess = (rim - core / 2).masked_fill(depth(_GRID, _GRID, batch.device).flatten() >= _RIM, -1)
+    return pixels.masked_fill((excess < excess.amax(1, keepdim=True))[:, None], torch.nan).nanmedian(2).values
 
 
 def swap_border(batch: Tensor, donors: Tensor, ring: float = 0.0) -> Tensor:

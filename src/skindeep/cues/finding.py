@@ -1,0 +1,131 @@
+"""What a test of one cue found, and the one rule that gives its status."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from skindeep.core.estimate import Estimate
+from skindeep.core.folders import Json
+
+# How far past its margin the interval of a clear cue may reach. With none, no number of images could settle an effect
+# that lies on the margin.
+TOLERANCE = 0.05
+CLASS_MARGIN = 0.2  # high, since one of many classes passes a low margin by chance
+_HALF = 0.5
+
+
+class Status(StrEnum):
+    """From the gravest."""
+
+    FLAGGED = "flagged"
+    UNDECIDED = "undecided"
+    UNTESTED = "not tested"
+    CLEAR = "clear"
+
+    @property
+    def flagged(self) -> bool | None:
+        """None without evidence either way, which fails any rule."""
+        return {Status.FLAGGED: True, Status.CLEAR: False}.get(self)
+
+
+def status_of(estimate: Estimate, margin: float) -> Status:
+    if estimate.low is None or estimate.high is None:
+        return Status.UNTESTED
+    if estimate.low > margin:
+        return Status.FLAGGED
+    return Status.CLEAR if estimate.high <= margin + TOLERANCE else Status.UNDECIDED
+
+
+class Effect(NamedTuple):
+    """The accuracy with the cue of the same class, minus that with the cue of another."""
+
+    estimate: Estimate = Estimate()
+    images: int = 0
+    status: Status = Status.UNTESTED
+
+    @property
+    def size(self) -> float:
+        return self.estimate.value or 0
+
+    @classmethod
+    def from_json(cls, stored: Json, margin: float) -> "Effect":
+        estimate = Estimate(stored["pull"], *(stored["interval"] or ()))
+        status = stored.get("overall_status") or stored.get("status")
+        if status is None:  # formats 1 and 2 hold only a flag, and withheld it from a patch on the object
+            status = Status.FLAGGED if stored["flagged"] else status_of(estimate, margin)
+            status = Status.CLEAR if status is Status.FLAGGED and not stored["flagged"] else status
+        return cls(estimate, stored.get("images", 0), Status(status))
+
+
+@dataclass(frozen=True)
+class Finding:
+    """How far a model takes the class from one cue."""
+
+    cue: str
+    margin: float
+    overall: Effect = field(default_factory=Effect)
+    per_class: Mapping[str, Effect] = field(default_factory=dict)
+    accuracies: tuple[float | None, float | None] = (None, None)  # with the cue of the same class, and of another
+    changed: float | None = None  # the share of images that the swap visibly changes
+    trained_on: bool | None = False
+    details: Mapping[str, Any] = field(default_factory=dict)  # the cue's own, as they are stored
+    parts: tuple["Finding", ...] = ()  # of the cues that count toward this one
+
+    @property
+    def flagged_classes(self) -> list[str]:
+        """The strongest first."""
+        flagged = [label for label, effect in self.per_class.items() if effect.status is Status.FLAGGED]
+        return sorted(flagged, key=lambda label: -self.per_class[label].size)
+
+    @property
+    def open_classes(self) -> list[str]:
+        """Those with too few images: none could be tried, or the few that were point to a large effect."""
+        return [label for label, effect in self.per_class.items() if self._is_open(effect)]
+
+    def _is_open(self, effect: Effect) -> bool:
+        is_large = effect.size > _HALF or (effect.size > CLASS_MARGIN and (effect.estimate.low or 0) > self.margin)
+        return effect.status is Status.UNTESTED or (effect.status is Status.UNDECIDED and is_large)
+
+    @property
+    def changes_too_little(self) -> bool:
+        """Then a low effect says nothing."""
+        return self.changed is not None and self.changed < _HALF
+
+    @property
+    def own_status(self) -> Status:
+        """Without its parts."""
+        if self.overall.status is Status.FLAGGED or self.flagged_classes:
+            return Status.FLAGGED
+        if self.changes_too_little or self.overall.status is Status.UNTESTED:
+            return Status.UNTESTED
+        return Status.UNDECIDED if self.open_classes else self.overall.status
+
+    @property
+    def status(self) -> Status:
+        return min([self.own_status, *(part.status for part in self.parts)], key=list(Status).index)
+
+    def cleared(self, labels: Mapping[str | None, bool]) -> "Finding":
+        """With these classes clear whatever their effect. None stands for all images."""
+
+        def of(label: str | None, effect: Effect) -> Effect:
+            return effect._replace(status=Status.CLEAR) if labels[label] else effect
+
+        classes = {label: of(label, effect) for label, effect in self.per_class.items()}
+        return replace(self, overall=of(None, self.overall), per_class=classes)
+
+    @classmethod
+    def from_json(cls, cue: str, stored: Json) -> "Finding":
+        """From `reliance.CUE` in an audit of any format."""
+        parts = {key: entry for key, entry in stored.items() if isinstance(entry, dict) and "threshold" in entry}
+        return cls(
+            cue,
+            stored["threshold"],
+            Effect.from_json(stored, stored["threshold"]),
+            {label: Effect.from_json(entry, CLASS_MARGIN) for label, entry in stored["per_class"].items()},
+            (stored["same_class_accuracy"], stored["other_class_accuracy"]),
+            stored.get("changed"),
+            stored["trained_on"],
+            stored,
+            tuple(cls.from_json(key, entry) for key, entry in parts.items()),
+        )

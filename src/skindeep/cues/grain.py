@@ -1,0 +1,44 @@
+"""A camera's signature: sharpness, noise and compression."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from skindeep.cues.base import Cue
+from skindeep.cues.texture import Texture
+from skindeep.transforms.base import Draws, in_chunks
+from skindeep.transforms.color import luminance
+
+_BLOCK = 8  # as in JPEG
+
+
+class Grain(Cue):
+    name, title = "grain", "noise and compression"
+    part_of = Texture.name
+    least_side = 64  # below it, blocks hold the object's shape, and are too few to rank
+    if_unchanged = ""
+    before_crop = True
+    also_perturbs = Texture.also_perturbs | {Texture.name}
+
+    def swap(self, images: Tensor, donors: Tensor) -> Tensor:
+        """Each cosine of each block of luminance keeps its sign and rank, and takes the donor's strength there."""
+        return in_chunks(_swapped, images, donors)
+
+    def augment(self, images: Tensor, donors: Tensor, draws: Draws) -> Tensor:
+        """No other change did clearly better than the swap. The audit marks its figure as trained on."""
+        return self.swap(images, donors)
+
+
+def _swapped(images: Tensor, donors: Tensor) -> Tensor:
+    steps = torch.arange(_BLOCK, device=images.device, dtype=images.dtype)
+    waves = F.normalize(torch.cos(math.pi / _BLOCK * steps[:, None] * (steps + 0.5)))
+    # The orthonormal DCT of a block, less its mean and its two slopes.
+    every = torch.kron(waves, waves)
+    cosines = torch.cat([every[2:_BLOCK], every[_BLOCK + 1 :]])
+    own, given = (cosines @ F.unfold(luminance(x), _BLOCK, stride=_BLOCK) for x in (images, donors))
+    # Rounding errors must not rank the blocks of a flat area, nor give them a sign.
+    own = own.round(decimals=4)
+    strengths = torch.empty_like(own).scatter_(2, own.abs().argsort(dim=2, stable=True), given.abs().sort(2).values)
+    return images + F.fold(cosines.T @ (own.sign() * strengths - own), images.shape[2:], _BLOCK, stride=_BLOCK)
