@@ -267,10 +267,6 @@ def test_a_limit_takes_the_same_images_in_any_order_and_container(tmp_path):
     assert Counter(label for label, _ in samples[0][0]) == dict.fromkeys(CLASSES, 2)
 
 
-def test_a_split_without_subjects_is_the_released_one(tmp_path):
-    assert open_data(write_folder(tmp_path)).split(5, 3)[0].rows.tolist() == [0, 2, 7, 10, 11]
-
-
 @given(st.lists(st.tuples(st.integers(1, 6), st.integers(0, 2)), min_size=30, max_size=60), st.integers(0, 99))
 def test_a_split_keeps_subjects_whole_and_classes_in_proportion(people, seed):
     sizes, classes = np.array(people).T

@@ -1,6 +1,7 @@
 """From a file or an array to the pixels that a viewer would show, at a model's size."""
 
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from skindeep.data.levels import Reach, from_scan, from_values
 from skindeep.data.masks import fitted_mask
 from skindeep.data.sources.base import Item
 
+Sign = Callable[[Image.Image], bytes]  # takes the whole picture, as `shown` gives it
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -24,6 +26,7 @@ class Decoded(NamedTuple):
     reach: Reach | None
     size: tuple[int, int]  # (height, width) before resizing
     mask: np.ndarray | None  # (H, W), bool
+    signature: bytes | None
 
 
 class Shown(NamedTuple):
@@ -103,25 +106,32 @@ def _levelled(
     return pixels, reach or own_reach
 
 
+def _for_display(image: Image.Image | np.ndarray) -> Image.Image:
+    if isinstance(image, np.ndarray):
+        thirds = np.array_split(image, min(3, image.shape[2]), axis=2)
+        image = _as_image(_to_eight_bits(np.stack([bands.mean(2) for bands in thirds], 2)))
+    return image if image.mode == "L" and not image.has_transparency_data else _on_white(image)
+
+
 def shown(item: Item, white: float | None) -> Shown:
     """The image as `decode` sees it before resizing, for work without a model. Many bands are averaged into three."""
     stored = _stored(item)
     image, reach = _levelled(stored, item, white, 3)
-    if isinstance(image, np.ndarray):
-        thirds = np.array_split(image, min(3, image.shape[2]), axis=2)
-        image = _as_image(_to_eight_bits(np.stack([bands.mean(2) for bands in thirds], 2)))
-    is_gray = image.mode == "L" and not image.has_transparency_data
-    return Shown(image if is_gray else _on_white(image), stored.values if isinstance(stored, Scan) else stored, reach)
+    return Shown(_for_display(image), stored.values if isinstance(stored, Scan) else stored, reach)
 
 
-def decode(item: Item, preprocess: Preprocess, white: float | None) -> Decoded:
-    image, reach = _levelled(_stored(item), item, white, preprocess.channels)
+def decode(item: Item, preprocess: Preprocess, white: float | None, sign: Sign | None = None) -> Decoded:
+    stored = _stored(item)
+    image, reach = _levelled(stored, item, white, preprocess.channels)
     _, height, width = shape_of(image)
     require(
         not preprocess.native or (height, width) == preprocess.size,
         f"{item.name} is {height}x{width}, but the data's first image is {preprocess.size[0]}x{preprocess.size[1]}, "
         "and the model does not say which size it takes. Give --size.",
     )
+    signature = None
+    if sign is not None:
+        signature = sign(_for_display(image if preprocess.channels in (1, 3) else _levelled(stored, item, white, 3)[0]))
     if isinstance(image, Image.Image):
         image = _on_white(image)
         content = image.tobytes()
@@ -130,7 +140,7 @@ def decode(item: Item, preprocess: Preprocess, white: float | None) -> Decoded:
         content = _to_eight_bits(image).repeat(3 if image.shape[2] == 1 else 1, 2).tobytes()
         pixels = _fit_floats(image, preprocess, item.name)
     mask = None if item.mask is None else fitted_mask(item.mask, (height, width), preprocess, item.name)
-    return Decoded(pixels, _digest(content, width), reach, (height, width), mask)
+    return Decoded(pixels, _digest(content, width), reach, (height, width), mask, signature)
 
 
 def _fit_floats(pixels: np.ndarray, preprocess: Preprocess, name: str) -> np.ndarray:

@@ -2,16 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from skindeep.core.errors import InputError, blame_input, require, unknown
+from skindeep.core.names import name_key, one_spelling
 from skindeep.core.options import ModelOptions
 from skindeep.core.specs import convert, parse_pairs
 from skindeep.data.cells import as_texts, is_missing
@@ -47,6 +49,7 @@ class ImageSet:
     rows: np.ndarray
     white: float | None = None
     masks: Masks | None = None
+    unsampled_classes: frozenset[Label] = frozenset()  # those that a limit left no room for
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -56,8 +59,7 @@ class ImageSet:
 
     @property
     def labels(self) -> list[Label] | None:
-        known = self.source.labels
-        return None if known is None else [known[row] for row in self.rows.tolist()]
+        return None if self.source.labels is None else self.source.labels_of(self.rows)
 
     @property
     def has_masks(self) -> bool:
@@ -67,41 +69,47 @@ class ImageSet:
         return self.source.find_column(name) is not None
 
     def column(self, name: str) -> np.ndarray:
-        """The column's text for each row; an empty cell is ""."""
+        """The column's text for each row, with one spelling for each value; an empty cell is ""."""
         column = self.source.find_column(name)
         if column is None:
             require(self.source.columns, f"{self.name} has no columns, so none is called {name!r}. {_ADD_COLUMNS}")
             raise unknown(f"column of {self.name}:", name, self.source.columns)
-        return np.array(as_texts(self.source.cells(column, self.rows)), str)
+        return np.array(one_spelling(as_texts(self.source.cells(column, self.rows))), str)
 
     def subjects(self, name: str) -> np.ndarray:
-        values = self.column(name)
-        missing = np.flatnonzero(np.isin(values, [text for text in set(values.tolist()) if is_missing(text)]))
+        """Each row's subject as its `name_key`, so that those of two sets can be compared."""
+        ids, codes = np.unique(self.column(name), return_inverse=True)
+        missing = np.flatnonzero(np.array([is_missing(text) for text in ids], bool)[codes])
         if len(missing):
             raise InputError(
                 f"{self.source.place(int(self.rows[missing[0]]))} has no {name} ({len(missing)} row(s) in all), so its "
                 "subject is unknown. Fill it in; an image that stands alone needs a value of its own."
             )
-        return values
+        return np.array([name_key(text) for text in ids], str)[codes]
 
     def split(self, count: int, seed: int, subject: str | None = None) -> tuple["ImageSet", "ImageSet"]:
         """A seeded sample in which each class has its share, and the rest. A subject stays on one side."""
         if subject is None:
-            chosen = sample_by_position(len(self), self.labels, count, seed)
+            chosen = sample_by_position(self.labels or [""] * len(self), count, seed)
         else:
             subjects = self.subjects(subject)
             require(len(set(subjects)) > 1, f"{self.name} has one {subject} only, so it cannot be split by subject.")
             chosen = sample_by_subject(subjects, self.labels, count, seed)
         return replace(self, rows=self.rows[chosen]), replace(self, rows=self.rows[~chosen])
 
-    def limited(self, limit: int | None, seed: int) -> "ImageSet":
-        """A seeded sample in which each class has its share, whatever the order of the rows and their names."""
+    def limited(self, limit: int | None, seed: int, groups: Sequence[str] = ()) -> "ImageSet":
+        """A seeded sample in which each class has its share, and is present, also within each value of `groups`."""
         require(limit is None or limit >= 1, f"--limit must be at least 1, found {limit}.")
         if limit is None or limit >= len(self):
             return self
-        if not self.source.cheap_to_read:
-            return self.split(limit, seed)[0]
-        return replace(self, rows=self.rows[sample_by_content(self, len(self), limit, seed)])
+        labels = self.source.labels_of(self.rows)
+        cover = [self.column(name) for name in groups if self.has_column(name)]
+        if self.source.cheap_to_read:
+            chosen = sample_by_content(self, len(self), limit, seed, cover)
+        else:
+            chosen = sample_by_position(labels, limit, seed, cover)
+        unsampled = self.unsampled_classes | (set(labels) - set(compress(labels, chosen)))
+        return replace(self, rows=self.rows[chosen], unsampled_classes=unsampled)
 
     def first_shape(self) -> tuple[int, ...]:
         """The (channels, height, width) of the first readable image."""

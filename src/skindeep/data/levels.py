@@ -32,7 +32,7 @@ class Reach(NamedTuple):
         low, black = min(self.low, other.low), min(self.black, other.black)
         return Reach(low, max(self.high, other.high), black, max(self.white, other.white))
 
-    def doubt(self, name: str) -> str | None:
+    def warning(self, name: str) -> str | None:
         low = self.low if self.black else 0
         if self.high - low >= _DOUBTFUL_SHARE * (self.white - self.black):
             return None

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -17,12 +17,13 @@ from torch import Tensor
 from skindeep.core.errors import InputError, require, some
 from skindeep.core.messages import progress, warn
 from skindeep.core.preprocess import Preprocess
-from skindeep.data.decode import Decoded, decode
+from skindeep.data.decode import Decoded, Shown, Sign, decode, shown
 from skindeep.data.files import Unreadable
 from skindeep.data.imageset import ImageSet
 from skindeep.data.levels import Reach
 from skindeep.data.sources.base import Item, Label
 
+T = TypeVar("T")
 MAX_SKIPPED_SHARE = 0.1
 # Smaller images spend their time in Python, where threads only get in each other's way.
 _THREADS_FROM_BYTES = 8192
@@ -45,30 +46,33 @@ def stack(images: list[np.ndarray]) -> Tensor:
     return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
 
 
-def decoded_groups(
-    groups: Iterable[list[Item]], preprocess: Preprocess, white: float | None, ahead: int
-) -> Iterator[list[tuple[Item, Decoded | str]]]:
-    """Decode on threads, `ahead` groups in advance. An unreadable image gives the reason in place of its pixels."""
-    attempt = partial(_attempt, preprocess=preprocess, white=white)
-    pending: deque[Iterator[tuple[Item, Decoded | str]]] = deque()
+def _in_groups(
+    work: Callable[[Item], T], groups: Iterable[list[Item]], ahead: int
+) -> Iterator[list[tuple[Item, T | str]]]:
+    """Work on threads, `ahead` groups in advance. An unreadable image gives the reason in place of a result."""
+
+    def attempt(item: Item) -> tuple[Item, T | str]:
+        try:
+            return item, work(item)
+        except Unreadable as error:
+            return item, str(error)
+
+    pending: deque[Iterator[tuple[Item, T | str]]] = deque()
     pool = ThreadPoolExecutor(min(16, max(2, torch.get_num_threads())))
     try:
         for items in groups:
-            run: Callable[..., Iterator[tuple[Item, Decoded | str]]] = pool.map if is_heavy(items[0]) else map
-            pending.append(run(attempt, items))
+            pending.append(pool.map(attempt, items) if is_heavy(items[0]) else map(attempt, items))
             if len(pending) > ahead:
                 yield list(pending.popleft())
-        while pending:
-            yield list(pending.popleft())
+        yield from map(list, pending)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _attempt(item: Item, preprocess: Preprocess, white: float | None) -> tuple[Item, Decoded | str]:
-    try:
-        return item, decode(item, preprocess, white)
-    except Unreadable as error:
-        return item, str(error)
+def decoded_groups(
+    groups: Iterable[list[Item]], preprocess: Preprocess, white: float | None, ahead: int
+) -> Iterator[list[tuple[Item, Decoded | str]]]:
+    return _in_groups(lambda item: decode(item, preprocess, white), groups, ahead)
 
 
 def is_heavy(item: Item) -> bool:
@@ -80,52 +84,82 @@ def is_heavy(item: Item) -> bool:
 class Reader:
     """One pass over an image set. Its attributes describe the readable images so far."""
 
-    def __init__(self, images: ImageSet, preprocess: Preprocess, with_masks: bool = False) -> None:
-        self.images, self.preprocess = images, preprocess
+    def __init__(
+        self, images: ImageSet, preprocess: Preprocess | None = None, with_masks: bool = False, sign: Sign | None = None
+    ) -> None:
+        self.images, self.preprocess, self._sign = images, preprocess or Preprocess(), sign
         self._masks = images.masks if with_masks else None
         self.rows: list[int] = []
         self.names: list[str] = []
         self.labels: list[Label] = []
         self.digests: list[int] = []
+        self.signatures: list[bytes] = []  # only with `sign`
         self.skipped: list[dict[str, str]] = []
-        self.missing_classes: list[str] = []
+        self.missing_classes: list[str] = []  # the set has them, but no image of theirs was read
         self.warnings = [warn(message) for message in images.source.warnings]
+        self._classes = set(images.unsampled_classes)
 
     def batches(self, size: int, title: str, ahead: int = 0) -> Iterator[Batch]:
-        items, rows = iter(self.images), iter(self.images.rows.tolist())
-        items = items if self._masks is None else self._masks.attach(items, self.images.rows)
-        groups = iter(lambda: list(islice(items, size)), [])
-        reach: Reach | None = None
+        work = partial(decode, preprocess=self.preprocess, white=self.images.white, sign=self._sign)
         cropped_again = 0
+        for group in self._pass(work, lambda decoded: decoded.reach, size, title, ahead):
+            start, digests = len(self.digests), [decoded.digest for decoded in group]
+            self.digests += digests
+            self.signatures += [decoded.signature for decoded in group if decoded.signature is not None]
+            cropped_again += sum(self.preprocess.crops_again(*decoded.size) for decoded in group)
+            masks = [decoded.mask for decoded in group if decoded.mask is not None]
+            objects = torch.from_numpy(np.stack(masks))[:, None] if masks else None
+            yield Batch(stack([decoded.pixels for decoded in group]), np.array(digests, np.int64), start, objects)
+        if 2 * cropped_again > len(self.rows):
+            side = "x".join(map(str, dict.fromkeys(self.preprocess.size)))
+            self._warn(
+                f"{cropped_again} of the {len(self.rows)} images of {self.images.name} already have the model's size, "
+                f"yet it enlarges and crops them, so their edges are cut off. If they were cropped before, give --size "
+                f"{side}."
+            )
+
+    def each(self, function: Callable[[Item, Shown], T], title: str) -> Iterator[tuple[int, T]]:
+        """A pass without a model: the row of each readable image, and what `function` makes of it on a thread."""
+
+        def work(item: Item) -> tuple[T, Reach | None]:
+            whole = shown(item, self.images.white)
+            return function(item, whole), whole.reach
+
+        for group in self._pass(work, lambda pair: pair[1], 64, title, 0):
+            yield from zip(self.rows[-len(group) :], (result for result, _ in group), strict=True)
+
+    def column(self, name: str) -> np.ndarray:
+        # Spelled as in the whole set, whichever images are unreadable.
+        return self.images.column(name)[np.searchsorted(self.images.rows, self.rows)]
+
+    def subjects(self, name: str) -> np.ndarray:
+        return replace(self.images, rows=np.array(self.rows, np.int64)).subjects(name)
+
+    def _pass(
+        self, work: Callable[[Item], T], reach_of: Callable[[T], Reach | None], size: int, title: str, ahead: int
+    ) -> Iterator[list[T]]:
+        items, rows, reach = iter(self.images), iter(self.images.rows.tolist()), None
+        items = items if self._masks is None else self._masks.attach(items, self.images.rows)
         with progress(title, len(self.images)) as bar:
-            for group in decoded_groups(groups, self.preprocess, self.images.white, ahead):
-                start, pixels, masks = len(self.rows), [], []
+            for group in _in_groups(work, iter(lambda: list(islice(items, size)), []), ahead):
+                results = []
                 for (item, result), row in zip(group, rows, strict=False):
                     if isinstance(result, str):
+                        self._classes.add(item.label)
                         self._skip(item.name, result)
                         continue
                     self.rows.append(row)
                     self.names.append(item.name)
                     self.labels.append(item.label)
-                    self.digests.append(result.digest)
-                    pixels.append(result.pixels)
-                    masks += [] if result.mask is None else [result.mask]
-                    reach = reach if result.reach is None else result.reach.widened(reach)
-                    cropped_again += self.preprocess.crops_again(*result.size)
-                if pixels:
-                    objects = torch.from_numpy(np.stack(masks))[:, None] if masks else None
-                    yield Batch(stack(pixels), np.array(self.digests[start:], np.int64), start, objects)
+                    results.append(result)
+                    reach = own.widened(reach) if (own := reach_of(result)) else reach
+                if results:
+                    yield results
                 bar.update(len(group))
-        self._conclude(reach, cropped_again)
+        self._conclude(reach)
 
-    def column(self, name: str) -> np.ndarray:
-        return self._readable().column(name)
-
-    def subjects(self, name: str) -> np.ndarray:
-        return self._readable().subjects(name)
-
-    def _readable(self) -> ImageSet:
-        return replace(self.images, rows=np.array(self.rows, np.int64))
+    def _warn(self, message: str) -> None:
+        self.warnings.append(warn(message))
 
     def _skip(self, name: str, reason: str) -> None:
         self.skipped.append({"path": name, "reason": reason})
@@ -138,21 +172,17 @@ class Reader:
     def _skipped_examples(self) -> str:
         return some((f"{entry['path']} ({entry['reason']})" for entry in self.skipped), 3)
 
-    def _conclude(self, reach: Reach | None, cropped_again: int = 0) -> None:
-        name, notes = self.images.name, []
+    def _conclude(self, reach: Reach | None) -> None:
+        name = self.images.name
         require(self.rows, f"{name} holds no readable image.")
         if self.skipped:
-            notes.append(f"Skipped {len(self.skipped)} unreadable file(s) in {name}: {self._skipped_examples()}.")
-        if reach is not None and (doubt := reach.doubt(name)):
-            notes.append(doubt)
-        if 2 * cropped_again > len(self.rows):
-            height, width = self.preprocess.size
-            size = height if height == width else f"{height}x{width}"
-            notes.append(
-                f"{cropped_again} of the {len(self.rows)} images of {name} already have the model's size, yet it "
-                f"enlarges and crops them, so their edges are cut off. If they were cropped before, give --size {size}."
-            )
-        self.warnings += map(warn, notes)
+            self._warn(f"Skipped {len(self.skipped)} unreadable file(s) in {name}: {self._skipped_examples()}.")
+        self.missing_classes = sorted(map(str, self._classes - {"", *self.labels}))
+        if self.missing_classes:
+            cause = "Raise --limit." if self.images.unsampled_classes else "Repair their files."
+            self._warn(f"No image was read of these classes of {name}: {some(self.missing_classes)}. {cause}")
+        if reach is not None and (warning := reach.warning(name)):
+            self._warn(warning)
 
 
 def fingerprint(digests: Iterable[int], labels: Iterable[object]) -> str:

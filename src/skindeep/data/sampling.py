@@ -13,6 +13,9 @@ from skindeep.core.messages import progress
 from skindeep.data.labels import Label
 from skindeep.data.sources.base import Item, Raw
 
+# With it, a sample holds every class if it can, and every class within each value of these columns.
+Cover = Sequence[np.ndarray]
+_LEAST_OF_A_CLASS = 5
 _GLIMPSE_BYTES = 4096
 
 
@@ -21,31 +24,43 @@ def _class_numbers(labels: Sequence[Label]) -> np.ndarray:
     return np.array([numbers[str(label)] for label in labels])
 
 
-def _first_of(order: np.ndarray, labels: Sequence[Label] | None, count: int, random: np.random.Generator) -> np.ndarray:
+def _turns(kinds: np.ndarray) -> np.ndarray:
+    """For each position, how many of its kind come before it."""
+    sizes, turns = np.bincount(kinds), np.empty(len(kinds), int)
+    turns[np.argsort(kinds, kind="stable")] = np.arange(len(kinds)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    return turns
+
+
+def _first_of(
+    order: np.ndarray, labels: Sequence[Label], count: int, random: np.random.Generator, cover: Cover | None
+) -> np.ndarray:
     """Each class gives its first rows in `order`."""
-    if labels is not None:
-        classes = _class_numbers(labels)[order]
-        ranks = np.empty(len(order))
-        ranks[np.argsort(classes, kind="stable")] = np.concatenate(
-            [(np.arange(size) + random.random()) / size for size in np.bincount(classes)]
-        )
-        order = order[np.argsort(ranks, kind="stable")]
+    classes = _class_numbers(labels)[order]
+    sizes, turns = np.bincount(classes), _turns(classes)
+    ranks = (turns + random.random(len(sizes))[classes]) / sizes[classes]
+    if cover is not None:
+        # Rare classes and cells go first, but take little of the sample, whose accuracy should be the set's.
+        ranks -= turns < min(_LEAST_OF_A_CLASS, count // (10 * len(sizes)))
+        for values in cover:
+            groups = np.unique(values[order], return_inverse=True)[1]
+            firsts = np.unique(groups * len(sizes) + classes, return_index=True)[1]
+            ranks[firsts] -= 2 * len(firsts) <= count
+        ranks[turns == 0] -= 2 + len(cover)
     chosen = np.zeros(len(order), bool)
-    chosen[order[:count]] = True
+    chosen[order[np.argsort(ranks, kind="stable")[:count]]] = True
     return chosen
 
 
-def sample_by_position(total: int, labels: Sequence[Label] | None, count: int, seed: int) -> np.ndarray:
-    """Unfinished runs resume on this sample, so it must not change."""
+def sample_by_position(labels: Sequence[Label], count: int, seed: int, cover: Cover | None = None) -> np.ndarray:
     random = np.random.default_rng(seed)
-    return _first_of(random.permutation(total), labels, count, random)
+    return _first_of(random.permutation(len(labels)), labels, count, random, cover)
 
 
 def _glimpse(raw: Raw) -> bytes:
     """Enough of an image to tell it from others: of a file, its length, start, middle and end."""
-    if isinstance(raw, np.ndarray | Image.Image):
-        return raw.tobytes()
     try:
+        if isinstance(raw, np.ndarray | Image.Image):
+            return raw.tobytes()
         with raw.open("rb", buffering=0) if isinstance(raw, Path) else io.BytesIO(raw) as file:
             size = file.seek(0, io.SEEK_END)
             parts = [size.to_bytes(8)]
@@ -78,12 +93,12 @@ def content_keys(items: Iterable[Item], total: int, seed: int) -> tuple[np.ndarr
     return keys, labels
 
 
-def sample_by_content(items: Iterable[Item], total: int, count: int, seed: int) -> np.ndarray:
+def sample_by_content(items: Iterable[Item], total: int, count: int, seed: int, cover: Cover) -> np.ndarray:
     keys, labels = content_keys(items, total, seed)
     order = np.argsort(keys, kind="stable")
     # Numbered as they turn up, so that renaming a class changes nothing.
     numbers = {label: number for number, label in enumerate(dict.fromkeys(labels[row] for row in order.tolist()))}
-    return _first_of(order, [numbers[label] for label in labels], count, np.random.default_rng(seed))
+    return _first_of(order, [numbers[label] for label in labels], count, np.random.default_rng(seed), cover)
 
 
 def sample_by_subject(subjects: np.ndarray, labels: Sequence[Label] | None, count: int, seed: int) -> np.ndarray:

@@ -8,8 +8,9 @@ import numpy as np
 from PIL import Image
 
 from skindeep.core.errors import InputError, require, unknown
+from skindeep.core.messages import progress
 from skindeep.core.names import name_key
-from skindeep.data.cells import as_texts, clean_name
+from skindeep.data.cells import as_texts
 from skindeep.data.labels import Label, Place, answers_to, class_labels, list_answers, require_finding
 
 MAX_ROWS = 20_000_000
@@ -62,6 +63,14 @@ class Source:
         """Read ascending rows."""
         return map(self.read, rows.tolist())
 
+    def labels_of(self, rows: np.ndarray) -> list[Label]:
+        """This reads the images, if nothing else tells their labels."""
+        if self.labels is not None:
+            return [self.labels[row] for row in rows.tolist()]
+        with progress("Reading labels", len(rows)) as bar:
+            bar.iterable = self.stream(rows)
+            return [item.label for item in bar]
+
     def seekable(self, rows: np.ndarray) -> "Source":
         """A source that reads these rows quickly in any order."""
         return self
@@ -99,8 +108,10 @@ class Source:
         """Which rows hold the value, or else one of the values in `A|B`."""
         cells = self.cells(column, rows)
         texts = as_texts(cells)
-        values = {clean_name(wanted)} if clean_name(wanted) in texts else set(map(clean_name, wanted.split("|")))
-        return np.array([text in values or str(cell) == wanted for cell, text in zip(cells, texts, strict=True)], bool)
+        keys = {text: name_key(text) for text in set(texts)}
+        values = {name_key(wanted)} if name_key(wanted) in keys.values() else set(map(name_key, wanted.split("|")))
+        pairs = zip(cells, texts, strict=True)
+        return np.array([keys[text] in values or str(cell) == wanted for cell, text in pairs], bool)
 
     def holds(self, name: str, value: str) -> bool:
         column = self.find_column(name)

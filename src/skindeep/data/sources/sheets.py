@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import sys
 from array import array
 from collections.abc import Callable, Iterator, Sequence
@@ -91,13 +92,21 @@ def _check_length(path: Path, file: TextIO, skipped: int) -> None:
     file.seek(0)
 
 
+def _unguarded(cell: str) -> str:
+    """Without the marks that keep a spreadsheet from taking text for a formula or a number."""
+    cell = cell.strip()
+    if cell[:1] in "'=" and (found := re.fullmatch(r"""'('*[-=+@\t\r].*)|="([^"]*)\"""", cell, re.DOTALL)):
+        return found[1] or found[2]
+    return cell
+
+
 def _find_header(path: Path, file: TextIO, image: str | None, label: str | None) -> tuple[str, int, list[str]]:
     file.seek(0)
     found = []
     for number, line in enumerate(file.read(1 << 20).split("\n")[:_HEADER_WITHIN], 1):
         for delimiter in ",;\t|":
             reader = csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True)
-            header = [cell.strip() for cell in next(reader, [])]
+            header = list(map(_unguarded, next(reader, [])))
             if _file_column(header, image):
                 has_label = name_key(label or "label") in map(name_key, header)
                 found.append(((not has_label, sum(map(bool, header)) < 2, number), delimiter, number, header))
@@ -121,7 +130,7 @@ def _records(path: Path, file: TextIO, delimiter: str, skipped: int) -> Iterator
     number = skipped + 1
     try:
         for cells in csv.reader(lines(), delimiter=delimiter, skipinitialspace=True):
-            yield number, [cell.strip() for cell in cells], held
+            yield number, list(map(_unguarded, cells)), held
             number += len(held)
             held.clear()
     except csv.Error as error:
