@@ -52,6 +52,7 @@ class Quantity:
     predicate: str  # with {side} for one of `sides`, and {bound} for "at most 3" or "at least 4"
     sides: tuple[str, str] = ("lower", "higher")
     topic: str = ""
+    is_fact: bool = False  # like a category, it owes nothing to the object
 
     def counts(self, classes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         levels, codes = np.unique(self.values, return_inverse=True)
