@@ -94,6 +94,12 @@ def test_a_pickled_model_is_refused_with_the_way_out(tmp_path, cli):
     [
         ("a.txt", "\ufeffowl \r\n\r\ncat\r\ndog"),
         ("a.csv", '\ufeff"owl"\r\n""\r\ncat,\r\n"dog",\r\n'),
+        ("a.txt", "0 owl\n1 cat\n2 dog\n"),
+        ("a.txt", " 0: owl\n 1: cat\n 2: dog"),
+        ("a.txt", "1. owl\n2. cat\n3. dog"),
+        ("a.txt", "0\towl\r\n1\tcat\r\n2\tdog"),
+        ("a.txt", "00 - owl\n01 - cat\n02 - dog"),
+        ("a.csv", '0,owl\n1,"cat"\n2,dog'),
         ("a.json", json.dumps(CLASSES)),
         ("a.json", json.dumps({"2": "dog", "0": "owl", "1": "cat"})),
         ("a.json", json.dumps({"cat": 1, "dog": 2, "owl": 0})),
@@ -108,7 +114,7 @@ def test_class_files(tmp_path, name, text):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("a.csv", "0,owl\n1,cat\n", "several columns"),
+        ("a.csv", "owl,12\ncat,30\n", "several columns"),
         ("a.csv", '"owl\ncat\ndog\n', "as CSV"),
         ("a.json", '["owl", null, "dog"]', "no name for output 1"),
         ("a.json", '{"0": "owl", "1": " "}', "no name for output 1"),
@@ -119,6 +125,14 @@ def test_doubtful_class_files_are_refused(tmp_path, name, text, cause):
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=cause):
         read_classes(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "names", [["20 km/h", "30 km/h"], ["1 star", "2 stars", "3 stars"], ["0.5 mm", "1.5 cm"], ["1 cat", "0 owl"]]
+)
+def test_a_number_that_is_no_index_stays_in_the_name(tmp_path, names):
+    (tmp_path / "a.txt").write_text("\n".join(names))
+    assert read_classes(tmp_path / "a.txt") == names
 
 
 def test_classes_from_python():

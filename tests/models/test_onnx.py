@@ -9,8 +9,9 @@ import torch
 from onnx import TensorProto, helper
 
 from skindeep import InputError
-from skindeep.models.exported import from_onnx
-from skindeep.models.load import require_single_label
+from skindeep.core.hardware import seeded
+from skindeep.core.options import ModelOptions
+from skindeep.models.load import load_model, require_single_label
 from tests.models.loading import load, noise
 
 NAMES = ["ruby", "moss", "sky"]
@@ -100,11 +101,12 @@ def test_class_names(graph, metadata):
     assert load(graph(metadata)).classes == NAMES
 
 
-def test_statistics_that_may_be_inside_the_graph_are_a_warning(graph):
+def test_statistics_that_may_be_inside_the_graph_are_left_to_the_user(graph):
     path = graph({"mean": "[0.4, 0.5, 0.6]", "CustomVision.Preprocess.NormalizeStd": "[1.0, 1.0, 1.0]"})
-    (warning,) = load(path).warnings
-    assert "mean = [0.4, 0.5, 0.6], which was not applied" in warning
-    assert load(path, mean=0.5).warnings == ()
+    with pytest.raises(InputError, match=r"mean = \[0.4, 0.5, 0.6\], but.*--mean 0 --std 1"):
+        load(path)
+    assert_gives(load(path, mean=0, std=1), lambda x: x)
+    assert_gives(load(path, mean=0.5), lambda x: x - 0.5)
 
 
 @pytest.mark.parametrize(
@@ -143,14 +145,24 @@ def test_a_finding(graph, step, caplog):
     assert ("--finding" in caplog.text) == (step == "sigmoid")
 
 
-def test_precision_is_the_files_own(graph, monkeypatch):
-    classifier = load(path := graph())
+def test_precision_is_the_files_own(graph):
+    classifier = load(graph())
     classifier.require_precision("fp32")
     with pytest.raises(InputError, match="Drop --precision bf16"):
         classifier.require_precision("bf16")
 
+
+@pytest.mark.parametrize("installed", ["CPUExecutionProvider", "CUDAExecutionProvider"])
+def test_a_session_that_falls_back_to_the_cpu_is_loaded_there(graph, monkeypatch, installed):
     asked, session = [], onnxruntime.InferenceSession
-    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
-    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda p, o, providers: asked.extend(providers) or session(p))
-    from_onnx(path, torch.device("cuda", 1), False)
-    assert asked[0] == ("CUDAExecutionProvider", {"device_id": 1, "use_tf32": 0})
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [installed])
+    monkeypatch.setattr(
+        onnxruntime,
+        "InferenceSession",
+        lambda path, _, providers: asked.extend(providers) or session(path, providers=["CPUExecutionProvider"]),
+    )
+    monkeypatch.setattr("skindeep.models.load.seeded", lambda seed, _: seeded(seed))
+    classifier = load_model(graph(), ModelOptions(), torch.device("cuda", 1), tuple)
+    assert classifier.device.type == "cpu" and "onnxruntime-gpu" in classifier.warnings[0]
+    assert_gives(classifier, lambda x: x)
+    assert (("CUDAExecutionProvider", {"device_id": 1, "use_tf32": 0}) in asked) == installed.startswith("CUDA")

@@ -50,7 +50,7 @@ def test_tensors_that_the_library_splits(tmp_path):
     (theirs := transformers.Dinov2ForImageClassification(config).eval()).save_pretrained(tmp_path / "theirs")
     config.num_labels = 5
     config.save_pretrained(tmp_path / "bare")
-    ours = load(f"hf:{tmp_path}/bare", weights=tmp_path / "theirs/model.safetensors", size=16)
+    ours = load(f"hf:{tmp_path}/bare", weights=tmp_path / "theirs/model.safetensors", size=16, mean=0)
     torch.testing.assert_close(ours(noise(ours)), theirs(noise(ours)).logits)
 
 

@@ -41,7 +41,7 @@ class Preprocess:
         require(self.channels == 3 or not self.bgr, f"--bgr needs 3 channels, and the model takes {self.channels}.")
 
     def describe(self) -> Json:
-        """Without `bgr` where it is off, as the first release stored and fingerprinted it."""
+        """As stored, where an absent `bgr` is off. A model's fingerprint hashes this."""
         return {key: value for key, value in asdict(self).items() if key != "bgr" or value}
 
     def geometry_only(self) -> "Preprocess":

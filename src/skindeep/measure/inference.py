@@ -1,10 +1,11 @@
 """Running a classifier over pixels, in the batches that suit the device."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.special import expit
 from torch import Tensor
 
 from skindeep.core.errors import require
@@ -13,10 +14,8 @@ from skindeep.data.reader import to_float
 from skindeep.data.sources.base import MAX_ROWS
 from skindeep.measure.observations import Answers
 from skindeep.models.classifier import Classifier
-from skindeep.models.winograd import Winograd, pays_on
 
 _NON_FINITE = -1
-_CLOSE = 1e-3  # of the largest logit, which other rounding moves by about 1e-6
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,6 @@ class Predictor:
     precision: str = "fp32"
     asked_batch_size: int | None = None
     threshold: float | None = None
-    winograd: Winograd | None = None
 
     def __post_init__(self) -> None:
         size, threshold, outputs = self.asked_batch_size, self.threshold, self.classifier.outputs
@@ -38,7 +36,7 @@ class Predictor:
 
     @property
     def device(self) -> torch.device:
-        return self.classifier.mean.device
+        return self.classifier.device
 
     @property
     def batch_size(self) -> int:
@@ -51,27 +49,9 @@ class Predictor:
         return to_float(to_device(pixels, self.device))
 
     def quickened(self) -> "Predictor":
-        """One that chooses the same outputs, from logits that may be rounded otherwise. The weights must stay."""
-        if self.precision != "fp32" or not (pays_on(self.device) and self.classifier.independent):
-            return self
-        winograd = Winograd(self.classifier.network)
-        return replace(self, winograd=winograd) if winograd.layers else self
+        return self
 
     def logits(self, images: Tensor) -> Tensor:
-        if self.winograd is None:
-            return self._forward(images)
-        with self.winograd.in_use():
-            logits = self._forward(images)
-        if (close := self._is_close_call(logits)).any():
-            logits[close] = self._forward(images[close])
-        return logits
-
-    def _is_close_call(self, logits: Tensor) -> Tensor:
-        chosen, doubt = self.choose(logits), _CLOSE * (1 + logits.amax(1, keepdim=True).abs())
-        lowered = logits.scatter_add(1, chosen.clamp(min=0)[:, None], -doubt)
-        return (chosen == _NON_FINITE) | (self.choose(lowered) != chosen)
-
-    def _forward(self, images: Tensor) -> Tensor:
         with torch.no_grad(), autocast(self.device, self.precision):
             return torch.cat([self.classifier(part) for part in images.split(self.batch_size)])
 
@@ -84,8 +64,16 @@ class Predictor:
         return self.choose(self.logits(images))
 
 
+def _log_odds(logits: Tensor) -> Tensor:
+    """Each class against the rest. They order images as the probabilities do, but never round to a tie at 0 or 1."""
+    top = logits.argmax(1, keepdim=True)
+    of_top = logits.gather(1, top) - logits.scatter(1, top, -torch.inf).logsumexp(1, keepdim=True)
+    log_probabilities = logits.log_softmax(1)
+    return (log_probabilities - (-log_probabilities.exp()).log1p()).scatter(1, top, of_top)
+
+
 class Recorder:
-    """Collects the answers under one condition, and the probabilities of the outputs in `kept`."""
+    """Collects the answers under one condition, and the log-odds of the outputs in `kept`."""
 
     def __init__(self, predictor: Predictor, count: int, kept: np.ndarray | None = None) -> None:
         self._predictor, self._kept, self._filled = predictor, kept, 0
@@ -104,7 +92,7 @@ class Recorder:
         chosen, probabilities = chosen.clamp(min=0), logits.softmax(1)
         label = chosen if truth is None else to_device(torch.from_numpy(truth), self._device)
         self._scores[part, :2] = probabilities.gather(1, torch.stack([chosen, label], 1))
-        self._scores[part, 2:] = probabilities.index_select(1, self._columns)
+        self._scores[part, 2:] = _log_odds(logits).index_select(1, self._columns)
         self._filled = part.stop
 
     def over(self, truth: np.ndarray, images: Callable[[slice], Tensor], advance: Callable[[int], object]) -> None:
@@ -127,6 +115,6 @@ class Recorder:
         if self._kept is None:
             return Answers(rows, self.outputs(), scores[:, 0], scores[:, 1])
         kept = scores[:, 2:]
-        label_score = kept[np.arange(len(rows)), np.searchsorted(self._kept, truth)]
-        probabilities = kept if len(classes) == len(self._kept) else kept[:, np.searchsorted(self._kept, classes)]
-        return Answers(rows, self.outputs(), scores[:, 0].copy(), label_score, probabilities)
+        label_score = expit(kept[np.arange(len(rows)), np.searchsorted(self._kept, truth)])
+        log_odds = kept if len(classes) == len(self._kept) else kept[:, np.searchsorted(self._kept, classes)]
+        return Answers(rows, self.outputs(), scores[:, 0].copy(), label_score, expit(log_odds))

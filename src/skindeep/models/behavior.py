@@ -27,10 +27,10 @@ class Behavior:
 def observe(
     network: nn.Module, trial: Tensor, asked: str | None, classes: int | None, is_export: bool
 ) -> tuple[Behavior, list[str]]:
-    """`trial` holds three normalized images. Also returns any doubt about which output holds the scores."""
+    """`trial` holds three normalized images. Also returns a warning if several outputs could be the scores."""
     pair = trial[:2]
     layout, returned, layers = _first_run(network, pair)
-    output, doubts = choose_output(returned, len(pair), asked, classes, ordered=is_export)
+    output, warnings = choose_output(returned, len(pair), asked, classes, ordered=is_export)
 
     def run(inputs: Tensor) -> Tensor:
         return scores_in(network(inputs.clone(memory_format=layout)), output, len(inputs)).float()
@@ -49,7 +49,7 @@ def observe(
             extreme = run(torch.cat([far, -far]))
         bounded = not ((extreme < 0) | (extreme > 1)).any()
     sigmoids = bounded and all_at_once and not is_softmax
-    return Behavior(layout, output, scores.shape[1], bounded, is_softmax, sigmoids, independent, heads), doubts
+    return Behavior(layout, output, scores.shape[1], bounded, is_softmax, sigmoids, independent, heads), warnings
 
 
 def _in_unit_range(scores: Tensor) -> bool:

@@ -4,12 +4,14 @@ import csv
 import io
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
 from skindeep.core.errors import InputError, blame_input, require, some, unknown
 from skindeep.core.folders import PathLike
+from skindeep.core.imagenet import imagenet_offset
 from skindeep.core.names import name_key
 from skindeep.core.specs import read_text
 
@@ -23,9 +25,9 @@ def read_classes(source: PathLike | Sequence[str] | Mapping[Any, Any]) -> list[s
     path = Path(source).expanduser()
     text = read_text(path, MAX_BYTES).strip()
     if path.suffix.lower() == ".csv":
-        return _names(_only_column(text, path), path)
+        return _names(_csv_lines(text, path), path)
     if path.suffix.lower() != ".json":
-        return _names([line for line in text.splitlines() if line.strip()], path)
+        return _names(_unnumbered([line for line in text.splitlines() if line.strip()]), path)
     with blame_input(f"Cannot read {path} as a JSON list or map of class names"):
         content = json.loads(text)
     require(isinstance(content, list | dict), f"{path} must hold a list of names, or a map between indices and names.")
@@ -43,12 +45,26 @@ def find_name(name: str, classes: Sequence[str], kind: str) -> int:
     return found[0]
 
 
-def _only_column(text: str, path: Path) -> list[str]:
+def _unnumbered(lines: list[str]) -> list[str]:
+    """Each line may start with its output's index, as in `0 cat`, `0: cat` or `0,cat`."""
+    found = [re.fullmatch(r"\s*(\d{1,9})(?:\s*[:,;)=]|\.(?!\d)|\s+-\s|\s)\s*(\S.*)", line) for line in lines]
+    numbers, names = [int(match[1]) for match in found if match], [match[2].strip() for match in found if match]
+    counts_lines = numbers in (list(range(len(lines))), list(range(1, len(lines) + 1)))
+    # In "1 star", "2 stars", "3 stars", the number is part of the name. ImageNet does repeat two names.
+    return names if counts_lines and (len(set(names)) == len(names) or imagenet_offset(names) is not None) else lines
+
+
+def _csv_lines(text: str, path: Path) -> list[str]:
     with blame_input(f"Cannot read {path} as CSV"):
         rows = [[cell for cell in row if cell.strip()] for row in csv.reader(io.StringIO(text), strict=True)]
+    lines = [",".join(row) for row in rows if row]
+    names = _unnumbered(lines)
     for row in rows:
-        require(len(row) < 2, f"{path} has several columns, as in {row}. Keep only the names, with no header.")
-    return [row[0] for row in rows if row]
+        require(
+            len(row) < 2 or (len(row) == 2 and names is not lines),
+            f"{path} has several columns, as in {row}. Keep the names, or the indices and the names, with no header.",
+        )
+    return names
 
 
 def _names(content: Any, where: object) -> list[str]:

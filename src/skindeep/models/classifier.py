@@ -7,6 +7,7 @@ from dataclasses import FrozenInstanceError, dataclass, field, replace
 from itertools import chain
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
@@ -22,6 +23,7 @@ from skindeep.models.layers import Layer, listening, set_layout, with_new_heads
 from skindeep.models.outputs import scores_in
 
 Task = Literal["single-label", "multi-label"]
+Hashes = np.ndarray  # a row for each image, as `copies` defines it
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,20 @@ class Loaded:
     output: str | None = None  # which of several holds the scores
     warnings: tuple[str, ...] = ()  # raised while it was loaded
     left_in_eval: frozenset[str] = frozenset()  # the layers that its author froze with `eval`
+    training_hashes: Hashes | None = None  # None if its training images are unknown
+    unknown_normalization: str | None = None  # the refusal, unless the user gives a mean or std
+    device: torch.device | None = None  # where it runs, if that is not for us to choose
 
     @property
     def is_export(self) -> bool:
         return self.architecture.get("kind") == "export"
 
 
-_FROM_LOADED = ("architecture", "code", "classes", "history", "trained", "headless", "task", "warnings", "left_in_eval")
-_REPLACEABLE = ("name", "behavior", "finding", *_FROM_LOADED)
+_FROM_LOADED = (
+    *("architecture", "code", "classes", "history", "training_hashes"),
+    *("trained", "headless", "task", "warnings", "left_in_eval"),
+)
+_REPLACEABLE = ("name", "behavior", "finding", "not_recommended", *_FROM_LOADED)
 
 
 class Classifier(nn.Module):
@@ -77,6 +85,7 @@ class Classifier(nn.Module):
     code: dict[str, bytes]
     classes: list[str] | None
     history: History
+    training_hashes: Hashes | None
     trained: bool
     headless: bool
     task: Task | None
@@ -84,13 +93,14 @@ class Classifier(nn.Module):
     left_in_eval: frozenset[str]
     behavior: Behavior
     finding: int | None  # the only output that is read
+    not_recommended: str | None  # why `harden` advises against it
     mean: Tensor
     std: Tensor
 
     def __init__(self, name: str, loaded: Loaded, preprocess: Preprocess) -> None:
         super().__init__()
-        vars(self).update({key: getattr(loaded, key) for key in _FROM_LOADED})
-        vars(self).update(name=name, preprocess=preprocess, behavior=Behavior(output=loaded.output), finding=None)
+        vars(self).update({key: getattr(loaded, key) for key in _FROM_LOADED}, finding=None, not_recommended=None)
+        vars(self).update(name=name, preprocess=preprocess, behavior=Behavior(output=loaded.output))
         self.add_module("network", loaded.network)
         for key, values in (("mean", preprocess.mean), ("std", preprocess.std)):
             self.register_buffer(key, torch.tensor(values).view(-1, 1, 1), persistent=False)
@@ -108,6 +118,10 @@ class Classifier(nn.Module):
         vars(changed).update({key: vars(self)[key] for key in _REPLACEABLE} | facts, training=self.training)
         changed._buffers = self._buffers  # `to` on either moves the network, so it must move both their means
         return changed
+
+    @property
+    def device(self) -> torch.device:
+        return self.mean.device
 
     @property
     def outputs(self) -> int:
@@ -140,7 +154,7 @@ class Classifier(nn.Module):
         network = with_new_heads(self.network, self.behavior.heads, len(classes))
         loaded = Loaded(network, output=self.behavior.output, **{key: vars(self)[key] for key in _FROM_LOADED})
         loaded = replace(loaded, classes=list(classes), headless=False, task=None if self.multi_label else self.task)
-        changed = settled(self.name, loaded, self.preprocess, self.mean.device, advice)
+        changed = settled(self.name, loaded, self.preprocess, self.device, advice)
         require(changed.outputs == len(classes), advice)
         return changed
 
@@ -228,13 +242,13 @@ def settled(name: str, loaded: Loaded, preprocess: Preprocess, device: torch.dev
     with torch.no_grad(), seeded(0, device), blame_input(failure.rstrip(". ")):
         trial = classifier.normalize(torch.rand(3, *preprocess.shape, device=device))
         count = len(loaded.classes) if loaded.classes else None
-        behavior, doubts = observe(loaded.network, trial, loaded.output, count, loaded.is_export)
+        behavior, warnings = observe(loaded.network, trial, loaded.output, count, loaded.is_export)
     if loaded.architecture.get("normalizes"):  # our own export, whose logits may never leave [0, 1]
         behavior = replace(behavior, gives_probabilities=False)
     task = loaded.task or (
         "single-label" if behavior.is_softmax else "multi-label" if behavior.ends_in_sigmoids else None
     )
-    return classifier.replacing(behavior=behavior, task=task, warnings=(*loaded.warnings, *map(warn, doubts)))
+    return classifier.replacing(behavior=behavior, task=task, warnings=(*loaded.warnings, *map(warn, warnings)))
 
 
 @contextmanager

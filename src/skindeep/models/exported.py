@@ -1,5 +1,6 @@
 """ONNX and `.pt2` files. Ours carry their preprocessing and class names; others give at least their input shape."""
 
+import base64
 import hashlib
 import json
 import sys
@@ -11,9 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from skindeep.core.errors import blame_input, import_extra, require
+from skindeep.core.messages import warn
 from skindeep.core.preprocess import Preprocess
-from skindeep.models.classifier import Loaded
-from skindeep.models.description import restore
+from skindeep.models.classifier import Classifier, Loaded
+from skindeep.models.description import describe, pack_hashes, restore, unpack_hashes
 from skindeep.models.onnx_metadata import with_metadata
 from skindeep.models.outputs import named_outputs
 
@@ -59,6 +61,15 @@ class ExportedGraph(nn.Module):
         return {name: value for name, value in tensors.items() if value.shape[:1] == batch.shape[:1]}
 
 
+def export_description(classifier: Classifier) -> str:
+    """What an export stores under `METADATA_KEY`. Its graph normalizes, and has only one output."""
+    stored = describe(classifier, "export")
+    stored.update(preprocessing=classifier.preprocess.geometry_only().describe(), output=None)
+    if classifier.training_hashes is not None:
+        stored["training_hashes"] = base64.b64encode(pack_hashes(classifier.training_hashes)).decode()
+    return json.dumps(stored)
+
+
 def _loaded(path: Path, graph: ExportedGraph, description: str | None) -> Loaded:
     with path.open("rb") as file:
         loaded = Loaded(graph, {"kind": "export", "sha256": hashlib.file_digest(file, "sha256").hexdigest()})
@@ -66,13 +77,16 @@ def _loaded(path: Path, graph: ExportedGraph, description: str | None) -> Loaded
         loaded.architecture["takes_bytes"] = True
     if description:
         loaded.architecture["normalizes"] = True
-        return restore(loaded, json.loads(description), "export")
+        stored = json.loads(description)
+        if hashes := stored.get("training_hashes"):
+            loaded.training_hashes = unpack_hashes(base64.b64decode(hashes))
+        return restore(loaded, stored, "export")
     size = tuple(side for side in graph.size if side)
     loaded.preprocess = Preprocess(size if len(size) == 2 else (), graph.channels or 3)
     return loaded
 
 
-def from_onnx(path: Path, device: torch.device, normalization_given: bool) -> Loaded:
+def from_onnx(path: Path, device: torch.device) -> Loaded:
     runtime = import_extra("onnxruntime", "onnx")
     runtime.disable_telemetry_events()
     options = runtime.SessionOptions()
@@ -84,6 +98,7 @@ def from_onnx(path: Path, device: torch.device, normalization_given: bool) -> Lo
         providers.insert(0, ("CUDAExecutionProvider", {"device_id": device.index or 0, "use_tf32": 0}))
     with blame_input(f"Cannot read {path} as an ONNX model"):
         session = runtime.InferenceSession(path, options, providers)
+        session.disable_fallback()  # or it could move to the CPU in the middle of an audit
         inputs = session.get_inputs()
         require(len(inputs) == 1 and inputs[0].type in _ONNX_INPUTS, _ONE_INPUT.format(path))
         names = [output.name for output in session.get_outputs() if output.type in _ONNX_FLOATS]
@@ -97,7 +112,12 @@ def from_onnx(path: Path, device: torch.device, normalization_given: bool) -> Lo
         loaded = _loaded(
             path, ExportedGraph(run, inputs[0].shape, _ONNX_INPUTS[inputs[0].type]), metadata.get(METADATA_KEY)
         )
-        return loaded if METADATA_KEY in metadata else with_metadata(loaded, metadata, normalization_given)
+        # A provider that is installed may still fail to start, so the session is asked.
+        if "CUDAExecutionProvider" not in session.get_providers():
+            loaded.device = torch.device("cpu")
+            if device.type == "cuda":
+                loaded.warnings = (warn(f"{path.name} runs on the CPU. CUDA needs a working onnxruntime-gpu."),)
+        return loaded if METADATA_KEY in metadata else with_metadata(loaded, metadata)
 
 
 def from_pt2(path: Path, device: torch.device) -> Loaded:

@@ -1,31 +1,18 @@
-"""Models from timm, torchvision and transformers, with the preprocessing and class names that they carry."""
+"""Models from timm and torchvision, with the preprocessing and class names that they carry."""
 
-import json
-import os
-import re
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
-from copy import deepcopy
-from pathlib import Path
 from typing import Any
 
-import torch
-
-from skindeep.core.errors import blame_input, import_extra, require, unknown
+from skindeep.core.errors import blame_input, require, unknown
 from skindeep.core.folders import Json, as_json
 from skindeep.core.imagenet import synsets
 from skindeep.core.preprocess import Preprocess
-from skindeep.models.classifier import Loaded, Task
-from skindeep.models.image_processors import preprocess_of
-from skindeep.models.transformers_names import quiet
+from skindeep.models.classifier import Loaded
 
 # Each function takes `sides`: build for this height and width, where the shapes of the weights depend on them.
 Sides = tuple[int, ...]
-_TASKS: dict[str | None, Task] = {
-    "single_label_classification": "single-label",
-    "multi_label_classification": "multi-label",
-}
 
 
 def from_timm(name: str, pretrained: bool, sides: Sides = ()) -> Loaded:
@@ -119,46 +106,3 @@ def from_torchvision(name: str, pretrained: bool, sides: Sides = ()) -> Loaded:
         recipe.interpolation.value,
     )
     return Loaded(network, {"kind": "torchvision", "name": name}, preprocess, list(weights.meta["categories"]))
-
-
-def from_transformers(name: str, pretrained: bool, sides: Sides = ()) -> Loaded:
-    transformers = import_extra("transformers", "hf")
-    auto, safe = transformers.AutoModelForImageClassification, {"trust_remote_code": False}
-    name = os.path.expanduser(name)  # noqa: PTH111 (a Path would drop a leading ./)
-    require(Path(name).is_dir() or not name.startswith((".", "/")), f"No such folder: {name}")
-    with blame_input(f"Cannot load hf:{name} as an image classifier"), quiet(transformers):
-        config, missing = transformers.AutoConfig.from_pretrained(name, **safe), []
-        source = "local-dir" if Path(name).is_dir() else "hf-hub"
-        require(config.model_type != "timm_wrapper", f"hf:{name} is a timm model. Write timm:{source}:{name}")
-        if sides:
-            config.image_size = sides[0] if sides[0] == sides[1] else list(sides)
-        if pretrained:
-            network, info = auto.from_pretrained(
-                name, config=deepcopy(config), dtype=torch.float32, output_loading_info=True, **safe
-            )
-            missing = [key for key in info["missing_keys"] if not key.endswith("num_batches_tracked")]
-        else:
-            network = auto.from_config(deepcopy(config), dtype=torch.float32, **safe)
-        is_bare_folder = Path(name).is_dir() and not any(Path(name).glob("*processor_config.json"))
-        processor = None if is_bare_folder else transformers.AutoImageProcessor.from_pretrained(name, **safe)
-        preprocess = None if processor is None else preprocess_of(processor, name)
-    names = [str(config.id2label[index]) for index in range(config.num_labels)]
-    named = len(names) > 1 and not all(re.fullmatch(r"LABEL_\d+", label) for label in names)
-    stored = {key: value for key, value in json.loads(config.to_json_string(use_diff=False)).items() if key[0] != "_"}
-    task = _TASKS.get(getattr(config, "problem_type", None))
-    return Loaded(
-        network,
-        {"kind": "hf", "config": stored},
-        preprocess,
-        names if named else None,
-        headless=bool(missing),
-        task=task,
-    )
-
-
-def from_transformers_config(stored: Json) -> Loaded:
-    transformers = import_extra("transformers", "hf")
-    config = transformers.AutoConfig.for_model(**deepcopy(stored))
-    # The config names the precision of the checkpoint that the run started from.
-    network = transformers.AutoModelForImageClassification.from_config(config, dtype=torch.float32)
-    return Loaded(network, {"kind": "hf", "config": stored})

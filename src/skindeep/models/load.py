@@ -11,27 +11,29 @@ import torch
 from torch import nn
 
 from skindeep.core.errors import InputError, blame_input, require, some, unknown
-from skindeep.core.folders import Json, PathLike, read_result
+from skindeep.core.folders import PathLike
 from skindeep.core.hardware import seeded
 from skindeep.core.imagenet import is_imagenet
 from skindeep.core.messages import warn
 from skindeep.core.options import ModelOptions
 from skindeep.core.preprocess import Preprocess
-from skindeep.models import architectures, hubs
+from skindeep.core.privacy import without_paths
+from skindeep.models import architectures, hf, hubs
 from skindeep.models.class_names import read_classes
 from skindeep.models.classifier import Classifier, History, Loaded, settled
 from skindeep.models.description import describe, restore
 from skindeep.models.exported import from_onnx, from_pt2
 from skindeep.models.preprocessing import DataShape, parse_size, preprocessings
+from skindeep.models.runs import WEIGHTS_FILE, from_run, hashes_beside
 from skindeep.models.scratch import reinitialize
 from skindeep.models.user_code import from_file
-from skindeep.models.weights import load_weights
+from skindeep.models.weights import load_weights, split_source
+from skindeep.models.zero_shot import require_words
 
 __all__ = ["WEIGHTS_FILE", "Model", "load_model", "parse_size", "require_head", "require_single_label"]
 
 Model = PathLike | nn.Module
-WEIGHTS_FILE = "model.safetensors"
-_HUBS = {"timm": hubs.from_timm, "torchvision": hubs.from_torchvision, "hf": hubs.from_transformers}
+_HUBS = ("timm", "torchvision", "hf")
 _FORMS = ("timm:NAME", "torchvision:NAME", "hf:NAME", "FILE.py:FACTORY", "FILE.onnx", "FILE.pt2", "a run folder")
 
 
@@ -40,6 +42,7 @@ class _Request:
     options: ModelOptions
     device: torch.device
     to_train: bool
+    data_classes: hf.ClassNames | None
 
     @property
     def keeps_weights(self) -> bool:
@@ -49,6 +52,12 @@ class _Request:
     def gives_normalization(self) -> bool:
         return self.options.mean is not None or self.options.std is not None
 
+    def zero_shot_names(self) -> list[str]:
+        if self.options.classes is not None:
+            return read_classes(self.options.classes)
+        require_words(labels := list(self.data_classes()) if self.data_classes else [])
+        return labels
+
 
 def load_model(
     model: Model,
@@ -57,22 +66,32 @@ def load_model(
     data_shape: DataShape,
     seed: int = 0,
     to_train: bool = False,
+    data_classes: hf.ClassNames | None = None,
 ) -> Classifier:
-    """`data_shape` is asked only about what neither the model nor the options say."""
+    """The data is asked only about what neither the model nor the options say.
+
+    CLIP and SigLIP classify zero-shot, except that `to_train` without `data_classes` makes them backbones.
+    """
     require(not (options.weights and options.from_scratch), "Give either --weights or --from-scratch, not both.")
     require(
         isinstance(model, str | os.PathLike | nn.Module),
         f"model must be a MODEL string or an nn.Module, not {type(model)}.",
     )
-    request = _Request(options, device, to_train)
-    with seeded(seed):
-        name, loaded = _open(model, request)
+    request = _Request(options, device, to_train, data_classes)
+    with seeded(seed, device):
+        if isinstance(model, nn.Module):
+            return _complete(*_from_module(model, request), request, data_shape)
+        name = os.fspath(model)
+        loaded = _from_name(name, request)
         try:
             return _complete(name, loaded, request, data_shape)
         except InputError:
-            if options.size is None or isinstance(model, nn.Module) or name.partition(":")[0] not in _HUBS:
-                raise
-            if not (resized := _built_for(name, request, parse_size(options.size))):
+            # The shapes of a vision transformer's weights depend on its input size.
+            resized = None
+            if options.size is not None and name.partition(":")[0] in _HUBS:
+                with suppress(InputError):
+                    resized = _from_hub(name, request, parse_size(options.size))
+            if resized is None:
                 raise
         return _complete(name, resized, request, data_shape)
 
@@ -105,25 +124,11 @@ def require_single_label(classifier: Classifier) -> None:
         )
 
 
-def _open(model: Model, request: _Request) -> tuple[str, Loaded]:
-    if isinstance(model, nn.Module):
-        return _from_module(model, request)
-    return os.fspath(model), _from_name(os.fspath(model), request)
-
-
-def _built_for(name: str, request: _Request, sides: hubs.Sides) -> Loaded | None:
-    """The shapes of a vision transformer's weights depend on its input size. None if a model takes no size."""
-    scheme, _, rest = name.partition(":")
-    with suppress(InputError):
-        return _HUBS[scheme](rest, request.keeps_weights, sides)
-    return None
-
-
 def _complete(name: str, loaded: Loaded, request: _Request, data_shape: DataShape) -> Classifier:
     options, loaded = request.options, _with_options(name, loaded, request)
     if loaded.network.training:
         loaded.left_in_eval |= {key for key, layer in loaded.network.named_modules() if not layer.training}
-    classifier = _first_that_runs(name, loaded, request, data_shape)
+    classifier = _first_that_runs(without_paths(name), loaded, request, data_shape)
     if classifier.classes is None or len(classifier.classes) == classifier.outputs:
         return classifier
     if options.classes is None:
@@ -138,6 +143,8 @@ def _complete(name: str, loaded: Loaded, request: _Request, data_shape: DataShap
 
 def _with_options(name: str, loaded: Loaded, request: _Request) -> Loaded:
     options = request.options
+    if loaded.preprocess is None and loaded.architecture["kind"] in ("module", "file"):
+        loaded = hf.with_own_config(loaded, not (request.gives_normalization or options.from_scratch))
     require(
         not loaded.is_export or (request.keeps_weights and not request.to_train),
         f"{name} is an export, which can neither be trained nor take --weights. Pass the model that it came from.",
@@ -154,8 +161,11 @@ def _with_options(name: str, loaded: Loaded, request: _Request) -> Loaded:
         not (loaded.architecture.get("normalizes") and options.bgr),
         f"{name} takes red first, and reverses the channels itself if its model needs that. Drop --bgr.",
     )
+    if loaded.unknown_normalization:
+        require(request.gives_normalization or options.from_scratch, loaded.unknown_normalization)
     if options.from_scratch:
         loaded = replace(loaded, history=History(complete=True), trained=False, headless=False, task=None)
+        loaded.training_hashes = None
         if frozen := [key for key, weight in loaded.network.named_parameters() if not weight.requires_grad]:
             loaded.warnings += (warn(f"From scratch, frozen weights stay untrained: {some(frozen, 4)}."),)
     elif options.weights:
@@ -164,6 +174,7 @@ def _with_options(name: str, loaded: Loaded, request: _Request) -> Loaded:
             loaded,
             classes=None if loading.resized_head else loaded.classes,
             history=History(),
+            training_hashes=hashes_beside(split_source(options.weights)[0]),
             trained=True,
             headless=False,
             task=loaded.task if loaded.task == "multi-label" else None,
@@ -182,7 +193,9 @@ def _first_that_runs(name: str, loaded: Loaded, request: _Request, data_shape: D
     failures, options = [], request.options
     for preprocess in preprocessings(loaded, options, data_shape):
         try:
-            classifier = settled(name, loaded, preprocess, request.device, _advice(preprocess, options))
+            classifier = settled(
+                name, loaded, preprocess, loaded.device or request.device, _advice(preprocess, options)
+            )
         except InputError as error:
             failures.append(error)
             continue
@@ -213,65 +226,40 @@ def _from_module(module: nn.Module, request: _Request) -> tuple[str, Loaded]:
         reinitialize(module)
     if isinstance(module, Classifier):
         loaded = Loaded(module.network, module.architecture, code=module.code, left_in_eval=module.left_in_eval)
-        return module.name, restore(loaded, describe(module))
-    return type(module).__name__, Loaded(module, {"kind": "module", "name": type(module).__name__})
+        return module.name, restore(replace(loaded, training_hashes=module.training_hashes), describe(module))
+    name = type(module).__name__
+    return name, Loaded(module, {"kind": "module", "name": name})
+
+
+def _from_hub(name: str, request: _Request, sides: hubs.Sides = ()) -> Loaded:
+    scheme, _, rest = name.partition(":")
+    if scheme == "hf":
+        is_backbone = request.to_train and request.data_classes is None
+        return hf.from_transformers(
+            rest, request.keeps_weights, sides, None if is_backbone else request.zero_shot_names
+        )
+    return (hubs.from_timm if scheme == "timm" else hubs.from_torchvision)(rest, request.keeps_weights, sides)
 
 
 def _from_name(name: str, request: _Request) -> Loaded:
     scheme, _, rest = name.partition(":")
     path, options = Path(name).expanduser(), request.options
     if scheme in _HUBS and rest:
-        return _HUBS[scheme](rest, request.keeps_weights, ())
+        return _from_hub(name, request)
     if loaded := architectures.built_in(name):
         require(
             not (path / "run.json").exists(), f"{name} is also a run folder here. Write ./{name} for it, or rename it."
         )
         return loaded
     if path.is_dir():
-        return _from_run(path, options.from_scratch)
+        return from_run(path, options.from_scratch)
     if file := re.fullmatch(r"(.+\.py):(\w+)", name):
         return from_file(
             Path(file[1]).expanduser(), file[2], request.to_train and not options.weights, options.from_scratch
         )
     if path.suffix.lower() in (".onnx", ".pt2"):
         require(path.is_file(), f"No such file: {path}")
-        if path.suffix.lower() == ".pt2":
-            return from_pt2(path, request.device)
-        return from_onnx(path, request.device, request.gives_normalization)
+        return (from_pt2 if path.suffix.lower() == ".pt2" else from_onnx)(path, request.device)
     require(path.suffix != ".py", f"Name the function that builds the model: {name}:FACTORY")
     require(not path.is_file(), f"{name} is not a model. For weights, name the architecture and add --weights {name}")
     raise unknown("model", name, [*architectures.NAMES, *_FORMS])
-
-
-def _from_run(folder: Path, from_scratch: bool) -> Loaded:
-    require(
-        not (folder / "config.json").is_file() or (folder / "run.json").is_file(),
-        f"For a transformers folder, write hf:{folder}",
-    )
-    run = read_result(folder, "run")
-    require(run.get("finished"), f"The run in {folder} is unfinished. Repeat its command to resume it.")
-    with blame_input(f"Cannot open the run in {folder}"):
-        loaded = _rebuild(run, folder, from_scratch)
-        if not from_scratch:
-            load_weights(loaded.network, folder / WEIGHTS_FILE)
-        return restore(loaded, run)
-
-
-def _rebuild(run: Json, folder: Path, from_scratch: bool) -> Loaded:
-    architecture = run["architecture"]
-    kind = architecture["kind"]
-    if kind == "file":
-        return from_file(folder / Path(architecture["file"]).name, architecture["factory"], from_scratch=from_scratch)
-    if kind == "hf":
-        return hubs.from_transformers_config(architecture["config"])
-    if kind == "timm":
-        return hubs.from_timm_architecture(architecture)
-    if kind == "torchvision":
-        sides = tuple(run["preprocessing"]["size"])
-        return hubs.from_torchvision(architecture["name"], False, sides)
-    if kind == "built-in" and (loaded := architectures.built_in(architecture["name"])):
-        return loaded
-    raise InputError(
-        f"The run in {folder} was trained from a Python module, whose code it does not hold. "
-        f"Pass that module, or FILE.py:FACTORY, with --weights {folder / WEIGHTS_FILE}"
-    )

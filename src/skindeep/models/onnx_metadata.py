@@ -11,7 +11,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from skindeep.core.errors import InputError, some
-from skindeep.core.messages import warn
 from skindeep.models.class_names import read_classes
 from skindeep.models.classifier import Loaded
 
@@ -26,13 +25,13 @@ _NAME_KEYS = ("names", "class_names", "classes", "labels", "id2label")
 _STATISTICS = re.compile(r"(^|[\W_]|normalize)(mean|std|mean_values|scale_values)$")
 
 
-def with_metadata(loaded: Loaded, metadata: Mapping[str, str], normalization_given: bool) -> Loaded:
+def with_metadata(loaded: Loaded, metadata: Mapping[str, str]) -> Loaded:
     stated = {key.lower(): value.strip() for key, value in metadata.items()}
 
     def word(key: str) -> str:
         return stated.get(key, "").lower()
 
-    preprocess, warnings = loaded.preprocess, []
+    preprocess = loaded.preprocess
     assert preprocess is not None
     size = preprocess.size or (tuple(map(int, re.findall(r"\d+", word("imgsz")))) * 2)[:2]
     crops = word("task") == "classify" or word("customvision.preprocess.cropmethod") == "fullimageshorterside"
@@ -48,17 +47,16 @@ def with_metadata(loaded: Loaded, metadata: Mapping[str, str], normalization_giv
             preprocess = replace(preprocess, mean=pixel_range[:1], std=pixel_range[1:])
         elif word("image.nominalpixelrange"):
             unread.append("image.nominalpixelrange")
-        if unread and not normalization_given:
-            warnings.append(
-                f"The model's metadata gives {some(f'{key} = {stated[key][:60]}' for key in unread)}, which was not "
-                "applied. If the graph does not normalize its input itself, give --mean and --std."
+        if unread:
+            loaded.unknown_normalization = (
+                f"The model's metadata gives {some(f'{key} = {stated[key][:60]}' for key in unread)}, but not whether "
+                "the graph applies that itself. If it does, give --mean 0 --std 1; if not, give its --mean and --std."
             )
     return replace(
         loaded,
         preprocess=preprocess,
         classes=next(filter(None, (_class_names(stated[key]) for key in _NAME_KEYS if key in stated)), None),
         task="multi-label" if word("customvision.postprocess.method") == "classificationmultilabel" else None,
-        warnings=tuple(map(warn, warnings)),
     )
 
 

@@ -54,7 +54,7 @@ def scores_in(returned: object, name: str | None, count: int) -> Tensor:
 def choose_output(
     returned: object, count: int, asked: str | None, classes: int | None, ordered: bool
 ) -> tuple[str | None, list[str]]:
-    """The output that holds the scores, or None for `logits` or else the first; and any doubt about it.
+    """The output that holds the scores, or None for `logits` or else the first; and a warning if it is a guess.
 
     `ordered` says that even outputs with names come in an order that their author chose.
     """
@@ -77,10 +77,10 @@ def choose_output(
     clues: list[Callable[[str], object]] = [has_width, lambda name: not _NOT_SCORES.search(name), _SCORES.search]
     for clue in clues:
         names = list(filter(clue, names)) or names
-    first, doubts = names[0], []
+    first, warnings = names[0], []
     # Logits and their softmax leave nothing to choose.
     if not all(torch.equal(*(fitting[n].argsort(dim=1, stable=True) for n in (first, name))) for name in names):
-        doubt = f"The model returns {some(names)}, and any of them could be its scores."
-        require(ordered or is_sequence, f"{doubt} Choose one with --output NAME.")
-        doubts.append(f"{doubt} {first!r} was taken; choose with --output NAME.")
-    return (None if first == default and (ordered or is_sequence) else first), doubts
+        cause = f"The model returns {some(names)}, and any of them could be its scores."
+        require(ordered or is_sequence, f"{cause} Choose one with --output NAME.")
+        warnings.append(f"{cause} {first!r} was taken; choose with --output NAME.")
+    return (None if first == default and (ordered or is_sequence) else first), warnings

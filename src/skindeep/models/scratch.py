@@ -28,6 +28,7 @@ def is_mostly(network: nn.Module, sizes: dict[str, int]) -> bool:
 @torch.no_grad()
 def reinitialize(network: nn.Module, only: Collection[str] | None = None) -> None:
     """Each layer resets itself. A weight that none resets keeps its mean and spread, and nothing else."""
+    network.cpu()  # so that the seed gives the same weights, whichever device the network came on
     before = {name: w.clone() for name, w in _telling_weights(network) if only is None or name in only}
     if not before:
         return

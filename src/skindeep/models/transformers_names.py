@@ -35,7 +35,7 @@ def quiet(transformers: ModuleType) -> Iterator[None]:
         transformers.logging.set_verbosity(before)
 
 
-def _is_from_transformers(network: nn.Module) -> bool:
+def is_from_transformers(network: nn.Module) -> bool:
     return isinstance(network, getattr(sys.modules.get("transformers.modeling_utils"), "PreTrainedModel", ()))
 
 
@@ -47,11 +47,11 @@ def _modern(key: str) -> str:
 
 def under_own_names(network: nn.Module, stored: State, own_keys: list[str]) -> State:
     """`stored`, whichever version wrote it. What fits no name of the network keeps its own."""
-    if set(own_keys) <= stored.keys() or not any(map(_is_from_transformers, network.modules())):
+    if set(own_keys) <= stored.keys() or not any(map(is_from_transformers, network.modules())):
         return stored
     names = {_modern(key): key for key in own_keys}
     renamed = {names.get(_modern(key), key): value for key, value in stored.items()}
-    is_done = set(own_keys) <= renamed.keys() or not _is_from_transformers(network)
+    is_done = set(own_keys) <= renamed.keys() or not is_from_transformers(network)
     return renamed if is_done else _converted(network, stored)
 
 
@@ -78,7 +78,7 @@ def _converted(network: Any, stored: State) -> State:
 def under_published_names(network: nn.Module) -> State:
     """The network's state as `save_pretrained` would name it, which every version reads."""
     own: State = network.state_dict()
-    if not _is_from_transformers(network):
+    if not is_from_transformers(network):
         return own
     from transformers.core_model_loading import revert_weight_conversion
 

@@ -1,0 +1,55 @@
+"""CLIP and SigLIP as classifiers: the image tower, with the embedded class names as its last layer."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from skindeep.core.errors import require, some
+
+MODEL_TYPES = ("clip", "siglip")
+_PROMPT = "This is a photo of {}."  # that of transformers' pipeline
+_PROMPTS_AT_A_TIME = 256
+
+
+class ZeroShot(nn.Module):
+    def __init__(self, model: Any, outputs: int = 2) -> None:
+        super().__init__()
+        self.vision_model = model.vision_model
+        self.projection = getattr(model, "visual_projection", nn.Identity())  # SigLIP has none
+        self.head = nn.Linear(getattr(self.projection, "out_features", model.config.vision_config.hidden_size), outputs)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.head(normalize(self.projection(self.vision_model(pixel_values=inputs).pooler_output)))
+
+
+def require_words(labels: Sequence[str]) -> None:
+    require(
+        len(labels) > 1 and not all(re.fullmatch(r"n?\d+|LABEL_\d+", label) for label in labels),
+        f"A zero-shot model chooses among two or more names in words, and the data has {some(labels, 4)}. "
+        "Give --classes FILE, with one name on each line.",
+    )
+
+
+@torch.no_grad()
+def classifier_for(model: Any, tokenizer: Any, classes: Sequence[str]) -> ZeroShot:
+    # SigLIP reads its last token, so it needs the padding that it was trained with.
+    padding = "max_length" if model.config.model_type == "siglip" else "longest"
+    length = model.config.text_config.max_position_embeddings
+    embeddings = []
+    for start in range(0, len(classes), _PROMPTS_AT_A_TIME):
+        prompts = [_PROMPT.format(name) for name in classes[start : start + _PROMPTS_AT_A_TIME]]
+        tokens = tokenizer(prompts, padding=padding, max_length=length, truncation=True, return_tensors="pt")
+        # A tokenizer without its files reads every word alike.
+        require(
+            len(tokens["input_ids"].unique(dim=0)) > 1 or len(prompts) == 1,
+            "The model's tokenizer cannot tell the class names apart. Save its files in the model's folder.",
+        )
+        embeddings.append(model.get_text_features(**tokens).pooler_output)
+    network = ZeroShot(model, len(classes)).eval()
+    network.head.weight.copy_(normalize(torch.cat(embeddings)) * model.logit_scale.exp())
+    network.head.bias.fill_(float(getattr(model, "logit_bias", 0)))
+    return network
