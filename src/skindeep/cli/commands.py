@@ -11,7 +11,7 @@ from skindeep.cli import options as o
 from skindeep.cli.output import finish
 from skindeep.cli.scan import scan
 from skindeep.core.messages import printable
-from skindeep.core.options import Columns, Computing, ModelOptions, TrainingOptions
+from skindeep.core.options import Columns, Computing, ModelOptions, TrainingOptions, keywords_of
 from skindeep.core.specs import parse_pairs
 from skindeep.core.version import __version__
 
@@ -86,7 +86,7 @@ def audit(
 
     asked = _given(probes=probes or None, shifts=parse_pairs(shifts or [], "--shift"), limit=limit, require=rules)
     asked |= _given(threshold=threshold, finding=finding)
-    finish(audit(model, data, out=out, columns=columns, computing=computing, options=options, **asked))
+    finish(audit(model, data, out=out, **keywords_of(columns, computing, options), **asked))
 
 
 @app.command()
@@ -105,7 +105,7 @@ def train(
     from skindeep.workflows.train import train
 
     _keep_freed_memory()
-    result = train(model, data, out=out, val=val, training=training, options=options, columns=columns)
+    result = train(model, data, out=out, val=val, **keywords_of(columns, training, options))
     if os.environ.get("RANK", "0") == "0":
         print(result, printable(f"Run: {out}"), sep="\n")
 
@@ -148,7 +148,7 @@ def harden(
 
     asked = _given(val=val, shifts=parse_pairs(shifts or [], "--shift"), keep=keep, limit=limit, require=rules)
     _keep_freed_memory()
-    finish(harden(model, data, out=out, columns=columns, tuning=tuning, options=options, **asked))
+    finish(harden(model, data, out=out, **keywords_of(columns, tuning, options), **asked))
 
 
 @app.command()
