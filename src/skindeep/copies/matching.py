@@ -1,4 +1,4 @@
-"""Which signatures are copies of each other."""
+"""Which signatures are copies of each other: a copy is much nearer to an image than its other neighbors are."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,8 +10,16 @@ from scipy.spatial import KDTree
 
 from skindeep.copies.signatures import FREQUENCIES, as_records, directions
 
-NEIGHBORS = 12
-_SEARCHED, _BATCH = 16, 1024
+# Distances between layouts are shares of the picture's contrast.
+ALWAYS_BELOW, NEVER_ABOVE = 0.025, 0.12
+STANDS_OUT = 0.2  # between those two, a copy has at most this share of the usual distance to a neighbor
+# Under a fixed camera, distinct parts share a layout, and only the fine detail tells them apart. Detail is measured as
+# a share of the bits in which neighbors usually differ.
+ALIKE, DETAIL_AGREES = 0.4, 0.85  # where half of the set is this near, the detail must agree too
+CROWDED, DETAIL_STANDS_OUT = 0.12, 0.6  # where a twentieth is this near, only the detail counts
+_FEWEST = 5  # images, to tell what is usual
+_NEIGHBORS, _SEARCHED, _SAMPLE, _BATCH = 16, 16, 256, 256
+_ONES = np.array([number.bit_count() for number in range(256)], np.int16)
 _BLURS = np.exp(-np.outer([0, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12], (FREQUENCIES / 20) ** 2)).astype(np.float32)
 
 
@@ -63,17 +71,49 @@ def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _links(asked: np.ndarray, known: np.ndarray, reach: float) -> np.ndarray:
+    """Rows of (index in `asked`, index of a copy in `known`), nearest first. `known` is in the order of its digests."""
     found = [np.empty((0, 2), int)]
-    tree = KDTree(directions(known, _SEARCHED))
-    ranks, slack = range(1, min(NEIGHBORS, len(known)) + 1), max(2, (len(known) / 1000) ** (1 / 3))
+    if not len(known):
+        return found[0]
+    # The search is approximate, and more so in a larger set, which keeps its cost for each image level.
+    tree, slack = KDTree(directions(known, _SEARCHED)), max(2, (len(known) / 1000) ** (1 / 3))
+    everything = np.concatenate([asked, known])
+    sample = everything[np.unique(everything["digest"], return_index=True)[1][:_SAMPLE]]
     for start in range(0, len(asked), _BATCH):
         batch = asked[start : start + _BATCH]
-        neighbors = tree.query(directions(batch, _SEARCHED), ranks, eps=slack)[1]
-        one, other = batch[:, None], known[neighbors]
-        distances = _distances(one, other)
-        usual = np.median(distances, 1, keepdims=True)
-        colors_agree = np.abs(one["color"].astype(int) - other["color"]).max(-1) <= 3 + 0.1 * one["contrast"]
-        rows, columns = np.nonzero(colors_agree & (usual > 0.2) & (distances <= reach * 0.25 * usual))
-        order = np.lexsort((distances[rows, columns], rows))
-        found.append(np.stack([start + rows, neighbors[rows, columns]], 1)[order])
+        neighbors = tree.query(directions(batch, _SEARCHED), range(1, min(_NEIGHBORS, len(known)) + 1), eps=slack)[1]
+        rows, columns = _copies_among(batch, known[neighbors], sample, reach)
+        found.append(np.stack([start + rows, neighbors[rows, columns]], 1))
     return np.concatenate(found)
+
+
+def _copies_among(
+    images: np.ndarray, neighbors: np.ndarray, sample: np.ndarray, reach: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of those `neighbors` that are copies, nearest first."""
+    own = images[:, None]
+    scale = np.sqrt(images["waves"].shape[1] / len(FREQUENCIES))  # fewer waves give shorter distances
+    distances, bits = _distances(own, neighbors), _ONES[own["detail"] ^ neighbors["detail"]].sum(-1)
+    # A high quantile, since the nearer neighbors may all be copies.
+    usual = np.quantile(distances, 0.8, 1, keepdims=True) if neighbors.shape[1] >= _FEWEST else np.inf
+    usual_bits = np.maximum(np.median(bits, 1, keepdims=True), 1)
+    # The count of bits varies by about its square root.
+    detail = (bits + 2 * np.sqrt(usual_bits)) / usual_bits
+
+    same_layout = distances <= reach * np.clip(STANDS_OUT * usual, ALWAYS_BELOW * scale, NEVER_ABOVE * scale)
+    if len(sample) >= _FEWEST:
+        nearest, typical = _distances_to_set(images, sample)
+        same_layout &= (nearest > CROWDED / reach) & ((typical > ALIKE / reach) | (detail <= DETAIL_AGREES))
+    same_detail = (detail <= DETAIL_STANDS_OUT) & (distances <= NEVER_ABOVE * scale)
+    same_color = np.abs(own["color"].astype(int) - neighbors["color"]).max(-1) <= 3 + 0.1 * own["contrast"]
+    rows, columns = np.nonzero(same_color & (same_layout | same_detail))
+    order = np.lexsort((distances[rows, columns], bits[rows, columns], rows))
+    return rows[order], columns[order]
+
+
+def _distances_to_set(images: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """To the dozenth nearest image of the sample, and to the median one."""
+    distances = np.sqrt(np.maximum(2 - 2 * directions(images, 32) @ directions(sample, 32).T, 0))
+    distances.sort()
+    most = len(sample) * 3 // 4
+    return distances[:, [min(12, most)]], distances[:, [max(len(sample) // 2, min(12, most))]]

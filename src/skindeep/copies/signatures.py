@@ -10,7 +10,6 @@ import numpy as np
 from PIL import Image
 
 _SIDE, _HIGHEST, _DETAIL_BITS = 64, 12, 512
-_MOST_PIXELS = 256  # a side, before the picture turns into floats; sensor noise still outweighs rounding there
 
 _COSINES = (np.cos(np.pi * np.outer(np.arange(_HIGHEST + 1), np.arange(_SIDE) + 0.5) / _SIDE) / _SIDE).astype("f4")
 _ROW, _COLUMN = np.indices((_HIGHEST + 1, _HIGHEST + 1))
@@ -21,8 +20,7 @@ FREQUENCIES = _RADII.ravel()[_ORDER]
 
 _EIGHTH = np.triu_indices(_SIDE // 2 - 1)
 # Not from a numpy generator, whose stream may change between releases.
-_RANDOM_BITS = hashlib.shake_128(b"skindeep").digest(len(_EIGHTH[0]) * _DETAIL_BITS // 8)
-_PROJECTION = np.unpackbits(np.frombuffer(_RANDOM_BITS, np.uint8)).reshape(_DETAIL_BITS, -1).astype(np.float32) - 0.5
+_RANDOM_SIGNS = np.sign(np.frombuffer(hashlib.shake_128(b"skindeep").digest(len(_EIGHTH[0])), np.int8) + 0.5)
 
 
 def record(waves: int, detail_bytes: int) -> np.dtype:
@@ -45,10 +43,12 @@ def signature(picture: Image.Image) -> bytes:
     picture = picture if picture.mode == "RGB" else picture.convert("RGB")
     digest = hashlib.sha1(picture.tobytes(), usedforsecurity=False)
     digest.update(picture.width.to_bytes(4))
-    if max(picture.size) > _MOST_PIXELS:
-        picture = picture.resize((_MOST_PIXELS, _MOST_PIXELS), Image.Resampling.BILINEAR)
-    color = picture.resize((1, 1), Image.Resampling.BOX).tobytes()
-    gray = np.asarray(picture.convert("F").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
+    # Quick steps in 8 bits go only so far that a sensor's noise outweighs their rounding.
+    across, down = (max(1, side // (3 * _SIDE)) for side in picture.size)
+    box = 0, 0, picture.width / across, picture.height / down
+    picture = picture.reduce((across, down))
+    gray = np.asarray(picture.convert("F").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, box))
+    color = picture.reduce(picture.size).tobytes()
     return digest.digest()[:8] + color + _waves(gray) + _detail(gray)
 
 
@@ -72,9 +72,12 @@ def _detail(gray: np.ndarray) -> bytes:
     across = gray[:-2] + gray[2:] - 2 * gray[1:-1]
     detail = across[:, :-2] + across[:, 2:] - 2 * across[:, 1:-1]
     detail /= np.abs(detail) + 0.5
-    detail = detail + detail[::-1]
-    detail = detail + detail[:, ::-1]
-    return np.packbits(_PROJECTION @ (detail + detail.T)[_EIGHTH] > 1e-3).tobytes()
+    half = _SIDE // 2 - 1
+    detail = detail[:half] + detail[: half - 1 : -1]
+    detail = detail[:, :half] + detail[:, : half - 1 : -1]
+    folded = (detail + detail.T)[_EIGHTH]  # the sum over all eight orientations
+    mixed = np.fft.rfft(folded / (np.abs(folded) + 0.5) * _RANDOM_SIGNS, _DETAIL_BITS)[:-1]
+    return np.packbits(mixed.view(np.float64) > 1e-3).tobytes()
 
 
 def as_records(signatures: Sequence[bytes]) -> np.ndarray:
