@@ -1,11 +1,13 @@
 import json
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from scipy.special import log_softmax
 from torch import nn
 
@@ -106,9 +108,10 @@ def test_both_methods_lift_the_worst_group(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("sizes", "expected"), [([[20, 9], [10, 20]], ("b", "0", 10)), ([[9, 4], [0, 9]], ("a", "1", 4))]
+    ("sizes", "expected"),
+    [([[20, 9], [10, 20]], ("b", "0", 10)), ([[9, 4], [0, 9]], ("a", "1", 4)), ([[20, 9], [0, 20]], ("a", "1", 9))],
 )
-def test_small_cells_decide_only_if_all_are_small(tmp_path, sizes, expected):
+def test_a_small_cell_decides_only_if_it_is_clearly_below_the_large_ones(tmp_path, sizes, expected):
     data = planted(tmp_path / "a.parquet", sizes)
     loop = make_loop(linear(), data, val=data, groups="site", method="erm")
     layer = loop.trainer.classifier.network[1].requires_grad_(False)
@@ -159,17 +162,36 @@ def test_other_groups_on_a_used_folder_are_refused(tmp_path, sites):
             skindeep.train(MODEL, sites, out=tmp_path / name, groups=second, **options)
 
 
-def test_shared_subjects_are_counted(tmp_path, sites):
+def test_training_subjects_are_left_out_of_validation(tmp_path, sites):
     val = save_sites(tmp_path / "b.parquet", 12, seed=20)
     result = skindeep.train(MODEL, sites, val=val, subject="patient", steps=1)
-    assert result.to_dict()["warnings"][0].startswith("4 subject(s)") and len(set(result._subjects)) == 24
+    right = [result.model(image[None] / 255).argmax().item() == label for image, label in pictures(12, seed=20)[8:]]
+    run = result.to_dict()
+    assert run["warnings"][0].startswith("8 of the 12 images") and run["result"]["val_accuracy"] == np.mean(right)
+
+
+@pytest.mark.parametrize("groups", [[], ["patient"]])
+def test_a_summary_holds_no_path_and_no_subjects_id(tmp_path, groups):
+    rows = [(f"MRN{70000 + row // 3}", f"MRN{70000 + row // 3}_{row}.png", row % 3) for row in range(24)]
+    for (_, name, _), (image, _) in zip(rows, pictures(24), strict=True):
+        Image.fromarray(image.permute(1, 2, 0).numpy()).save(tmp_path / name)
+    (tmp_path / rows[4][1]).write_text("broken")
+    for name, part in (("a", rows[:18]), ("b", rows[15:])):
+        (tmp_path / f"{name}.csv").write_text("patient,path,label\n" + "".join(f"{a},{b},{c}\n" for a, b, c in part))
+    options = {"val": tmp_path / "b.csv", "subject": "patient", "groups": groups, "method": "balanced", "steps": 1}
+    result = skindeep.train(MODEL, tmp_path / "a.csv", out=tmp_path / "run", **options)
+    texts = [str(result), *((tmp_path / "run" / name).read_text() for name in ("run.json", "metrics.jsonl"))]
+    assert not any(
+        secret in text for text in texts for secret in ("MRN", "mrn", str(tmp_path), str(Path(MODEL).parent))
+    )
+    (skipped,) = result.to_dict()["data"]["skipped"]
+    assert json.loads((tmp_path / "run/subjects.json").read_text())["files"][skipped["path"]].endswith(rows[4][1])
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"groups": "site"}, "--group has no effect"),
-        ({"subject": "patient"}, "--subject has no effect"),
         ({"groups": "site", "method": "balanced"}, "3 of 6 pairs of group and class have under 10 training images"),
         ({"groups": "site", "method": "balanced", "val": pictures(seed=1)}, "lacks a column of --group"),
     ],

@@ -11,7 +11,7 @@ from torch import nn
 import skindeep
 from skindeep.core.hardware import seeded
 from skindeep.data.imageset import open_unlabelled
-from skindeep.learn.guessing import centered, guess_classes, nearest_rows
+from skindeep.learn.pseudo_labels import centered, nearest_rows, pseudo_labels
 from tests.learn.tiny import MODEL, make_loop, network, pictures, save_table, weights
 
 TEACHER = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 5))  # its features are the mean color
@@ -29,15 +29,15 @@ def accuracy(model, data):
     return skindeep.audit(model, data, probes=[]).to_dict()["clean"]["accuracy"]
 
 
-def test_guesses_survive_an_offset_that_all_images_share_and_skip_an_absent_class():
+def test_pseudo_labels_survive_an_offset_that_all_images_share_and_skip_an_absent_class():
     random, labels = torch.Generator().manual_seed(0), torch.tensor([0, 1, 3]).repeat(20)
     known, unknown = (nn.functional.one_hot(labels) + 0.1 * torch.randn(60, 4, generator=random) for _ in range(2))
     unknown += torch.tensor([1.5, 0, 0, 0])
     logits = nn.functional.pad(unknown, (0, 1))
     assert not logits.argmax(1).any()
-    guesses = guess_classes(labels, logits, (centered(known), centered(unknown)))
-    assert torch.equal(guesses.argmax(1), labels)
-    assert not guesses[:, [2, 4]].any() and torch.allclose(guesses.sum(1), torch.ones(60))
+    found = pseudo_labels(labels, logits, (centered(known), centered(unknown)))
+    assert torch.equal(found.argmax(1), labels)
+    assert not found[:, [2, 4]].any() and torch.allclose(found.sum(1), torch.ones(60))
 
 
 def test_neighbors_are_scikit_learns():
@@ -56,7 +56,7 @@ def test_the_teachers_loss_is_the_divergence_between_likenesses():
         return log_softmax((rows @ rows.T / 0.2)[~np.eye(6, dtype=bool)].reshape(6, 5), 1)
 
     taught, learned = likeness((colors - colors.mean(0))[:6]), likeness(own - own.mean(0))
-    found = trainer.objective.guidance.disagreement(own, torch.arange(6))
+    found = trainer.objective.guidance.distillation_loss(own, torch.arange(6))
     assert float(found) == pytest.approx((np.exp(taught) * (taught - learned)).sum() / 6, rel=1e-3)
 
 
@@ -109,6 +109,7 @@ def test_any_form_gives_the_same_run_and_other_images_are_refused(tmp_path):
         ({"teacher": "digits"}, "untrained"),
         ({"teacher": "a.onnx"}, "hides"),
         ({"teacher": TEACHER, "method": "gud"}, "do not go with"),
+        ({"teacher": TEACHER, "method": "head"}, "do not go with"),
         ({"teacher": TEACHER, "batch_size": 1}, "at least 2"),
     ],
 )

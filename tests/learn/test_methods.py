@@ -208,7 +208,7 @@ def test_other_methods_take_m_adas_images_though_they_leave_the_range(other):
     assert step.loss().isfinite()
 
 
-def test_m_ada_scores_fictitious_images_after_a_trial_step_on_real_ones():
+def test_m_ada_scores_adversarial_images_after_a_trial_step_on_real_ones():
     step = Step("m-ada:inner_lr=0.1")
     (bank,), fake = step.trainer.objective.extras, torch.rand(1, 3, 16, 16).half()
     bank.images[0], bank.labels[0], bank.filled[()] = fake, 2, 1
@@ -237,6 +237,7 @@ def test_m_ada_scores_fictitious_images_after_a_trial_step_on_real_ones():
         ("group-dro+gud", "belong to no group"),
         ("m-ada+group-dro", "belong to no group"),
         ("group-dro+group-dro", "only once"),
+        ("head+par", "only augmentations"),
     ],
 )
 def test_a_bad_method_names_its_fault(spec, message):
@@ -263,6 +264,8 @@ def test_every_pair_of_methods_gives_each_loss_the_labels_of_its_images(monkeypa
         monkeypatch.setattr(method, "augment", lambda _, inputs, context: inputs)
     for second in METHODS:
         if "group-dro" in (first, second) and {first, second} <= {"group-dro", "gud", "m-ada"}:
+            continue
+        if "head" in (first, second) and {first, second} & {"group-dro", "gud", "m-ada", "par"}:
             continue
         recipe = parse_method(f"{first}+{second}")
         for state in [method.attach(classifier, TrainingSize(12, 3)) for method in recipe.methods]:

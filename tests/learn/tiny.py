@@ -21,7 +21,8 @@ CPU = torch.device("cpu")
 _EARLY = {"gud": "gud:rounds=2,every=3,ascents=2", "m-ada": "m-ada:rounds=2,every=3,ascents=2,encoder_steps=2"}
 
 
-UNGROUPED = [name for name, method in METHODS.items() if not method.needs_groups]
+# Those that take steps, on data without groups.
+UNGROUPED = [name for name, method in METHODS.items() if name not in ("group-dro", "head")]
 
 
 def short_spec(method):

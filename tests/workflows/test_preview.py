@@ -7,7 +7,7 @@ from skindeep.measure.probes import PROBES
 from skindeep.workflows import preview as workflow
 from skindeep.workflows.preview import preview
 
-UNCHANGED = {"shape-bias", "erm", "par", "gud", "m-ada", "balanced", "group-dro"}
+UNCHANGED = {"shape-bias", "erm", "par", "gud", "m-ada", "balanced", "head", "group-dro"}
 
 
 @pytest.fixture(scope="module")

@@ -12,12 +12,16 @@ import pytest
 import torch
 
 import skindeep
+from skindeep.copies import read_signatures, was_seen
 from skindeep.core.hardware import true_float32
+from skindeep.core.options import ModelOptions
+from skindeep.data.imageset import open_data
 from skindeep.learn import loop
 from skindeep.learn.trainer import Trainer
-from tests.learn.tiny import MODEL, network, pictures, save_pictures, weights
+from skindeep.models.load import load_model
+from tests.learn.tiny import CPU, MODEL, network, pictures, save_pictures, weights
 
-FILES = {"model.safetensors", "run.json", "metrics.jsonl", "tiny.py"}
+FILES = {"model.safetensors", "run.json", "metrics.jsonl", "tiny.py", "training-hashes.npy"}
 
 
 def files(folder):
@@ -157,9 +161,29 @@ def test_flags_win_over_the_config_whose_paths_count_from_its_folder(tmp_path, t
     assert run["classes"] == ["red", "green", "blue"]
 
 
-def test_validation_images_that_were_trained_on_are_counted():
-    run = skindeep.train(MODEL, pictures(), val=pictures()[:5] + pictures(4, seed=1), steps=1).to_dict()
-    assert run["warnings"][0].startswith("5 image(s)")
+def test_validation_leaves_out_copies_of_training_images():
+    fresh, mirrored = pictures(4, seed=1), [(image.flip(-1), label) for image, label in pictures()[:5]]
+    result = skindeep.train(MODEL, pictures(), val=mirrored + fresh, steps=1)
+    run, right = result.to_dict(), [result.model(image[None] / 255).argmax().item() == label for image, label in fresh]
+    assert run["warnings"][0].startswith("5 of the 9 images") and run["result"]["val_accuracy"] == np.mean(right)
+    result = skindeep.train(MODEL, pictures(), val=mirrored, steps=1)
+    assert result.to_dict()["result"]["val_seen_in_training"] and "seen in training" in str(result)
+
+
+def test_a_run_remembers_its_images_and_those_of_the_run_that_it_continues(tmp_path):
+    sets = [pictures(6, seed=seed) for seed in range(3)]
+    skindeep.train(MODEL, sets[0], steps=1, out=tmp_path / "first")
+    for name, expected in (("second", [True, True, False]), ("anew", [False, True, False])):
+        skindeep.train(tmp_path / "first", sets[1], steps=1, out=tmp_path / name, from_scratch=name == "anew")
+        hashes = load_model(tmp_path / name, ModelOptions(), CPU, None).training_hashes
+        seen = [was_seen(read_signatures(open_data(images)).signatures, hashes).mean() for images in sets]
+        assert seen == expected
+
+
+def test_the_result_gives_the_log_as_a_table_even_when_the_run_was_done_before(tmp_path):
+    first, again = (skindeep.train(MODEL, pictures(), val=pictures(3, seed=1), steps=2, out=tmp_path) for _ in range(2))
+    logged = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
+    assert first.to_arrow().to_pylist() == again.to_arrow().to_pylist() == logged and len(logged) == 2
 
 
 @pytest.mark.parametrize(
@@ -222,25 +246,9 @@ def test_a_model_whose_history_is_known_gets_no_hint_on_the_rate(capsys):
     assert "from_scratch" not in capsys.readouterr().err
 
 
-def test_a_modules_run_from_the_first_release_keeps_its_rate(tmp_path):
-    model = network()
-    skindeep.train(model, pictures(), steps=1, lr=1e-3, out=tmp_path)
-    with pytest.raises(skindeep.InputError, match="another lr"):
-        skindeep.train(model, pictures(), steps=1, out=tmp_path)
-    run = json.loads((tmp_path / "run.json").read_text())
-    del run["lr_reason"]
-    (tmp_path / "run.json").write_text(json.dumps(run))
-    assert skindeep.train(model, pictures(), steps=1, out=tmp_path).to_dict() == run
-
-
 @pytest.mark.parametrize(("config", "average"), [({}, 0.05), ({"average": 0}, 0), ({"schedule": "cosine"}, 0)])
 def test_the_digits_network_delivers_an_average_where_its_rate_is_constant(config, average):
     assert skindeep.train("digits", pictures(), steps=1, config=config).to_dict()["settings"]["average"] == average
-
-
-def test_a_digits_run_that_kept_its_last_weights_is_still_found(tmp_path):
-    run = skindeep.train("digits", pictures(), steps=1, config={"average": 0}, out=tmp_path).to_dict()
-    assert skindeep.train("digits", pictures(), steps=1, out=tmp_path).to_dict() == run
 
 
 def test_float32_is_true_in_training_and_validation_and_the_process_is_left_alone(monkeypatch):

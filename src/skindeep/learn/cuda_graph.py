@@ -3,11 +3,12 @@
 import gc
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from skindeep.core.errors import blame_input, require
+from skindeep.core.errors import blame_input, require, some
 
 _EAGER_STEPS = 3
 
@@ -34,7 +35,7 @@ class Graphed:
             # A recording fails if an earlier run's graph is freed meanwhile, or by default if another thread allocates.
             gc.collect()
             with (
-                blame_input("Cannot record this model's step as a CUDA graph. Set cuda_graph = false"),
+                blame_input("Cannot record the training step as a CUDA graph. Set cuda_graph = false"),
                 torch.cuda.graph(self.graph, stream=self._stream, capture_error_mode="thread_local"),
             ):
                 self._output = self._step(*self._inputs)
@@ -56,10 +57,13 @@ class Graphed:
         main.wait_stream(self._stream)
         # The first steps may wait once, to build the optimizer's state and the libraries' plans.
         if self._calls == _EAGER_STEPS:
-            self._recordable = not any("called a synchronizing" in str(warning.message) for warning in caught)
+            waits = [warning for warning in caught if "called a synchronizing" in str(warning.message)]
+            self._recordable = not waits
+            # The place tells whether the model or the method is the cause.
+            places = some(dict.fromkeys(f"{Path(wait.filename).name}, line {wait.lineno}" for wait in waits), 3)
             require(
                 self._recordable or not self._required,
-                "cuda_graph = true cannot apply: the model reads a value back from the GPU, as .item() does. Drop it.",
+                f"cuda_graph = true cannot apply: the step waits for the GPU in {places}. Drop that setting.",
             )
         return output
 

@@ -12,13 +12,13 @@ from torch.nn.functional import kl_div, one_hot
 from skindeep.core.errors import RunError
 from skindeep.core.hardware import autocast, derive_seed, seeded
 from skindeep.data.reader import Reader, to_float
-from skindeep.learn.guessing import centered, guess_classes
 from skindeep.learn.guides import Guides
 from skindeep.learn.head import features_and_logits
+from skindeep.learn.pseudo_labels import centered, pseudo_labels
 from skindeep.learn.ranks import Ranks
 from skindeep.learn.sampling import batch_indices
 from skindeep.learn.settings import Settings
-from skindeep.learn.store import Store
+from skindeep.learn.store import Fetched, Store
 from skindeep.measure.inference import Predictor
 from skindeep.measure.observations import rows_by_value
 from skindeep.models.classifier import Classifier
@@ -26,24 +26,23 @@ from skindeep.models.classifier import Classifier
 _FOR_A_HEAD, _OF_EACH_CLASS = 800, 10  # images
 _TEMPERATURE = 0.2
 _UNLABELLED_ONE_IN = 4
-Fetched = tuple[Tensor, Tensor, Tensor]  # pixels, labels and rows
 
 
 class Guidance(nn.Module):
     """A batch holds labelled images, then unlabelled ones, whose rows count on from the labelled."""
 
-    guesses: Tensor
+    guesses: Tensor  # the pseudo-labels; checkpoints hold them under this name
 
     def __init__(self, guides: Guides, store: Store, outputs: int, steps: int, precision: str) -> None:
         super().__init__()
         self.guides, self.store, self.precision = guides, store, precision
         self.register_buffer("guesses", torch.zeros(len(guides.unlabelled or ()), outputs, device=store.device))
-        self._taught: Tensor | None = None  # the teacher's features, which a resumed run asks for again
-        self._first = steps // 3  # a model's guesses are worth learning only once it has had some of the cure
+        self._teacher_features: Tensor | None = None  # a resumed run computes them again
+        self._first = steps // 3  # pseudo-labels are worth learning only once the model has had some training
 
     @property
-    def matches_likeness(self) -> bool:
-        """With unlabelled images, a teacher does more by its guesses alone."""
+    def distills(self) -> bool:
+        """With unlabelled images, a teacher does more through the pseudo-labels alone."""
         return self.guides.unlabelled is None
 
     def mixed(self, batches: Iterator[Fetched], first: int, settings: Settings, ranks: Ranks) -> Iterator[Fetched]:
@@ -62,15 +61,15 @@ class Guidance(nn.Module):
 
     def consult_teacher(self, needed: np.ndarray) -> None:
         """`needed` are the rows that the run draws."""
-        if (teacher := self.guides.teacher) is not None and self._taught is None:
+        if (teacher := self.guides.teacher) is not None and self._teacher_features is None:
             features, _ = self._seen_by(teacher, _read_anew(self.store, needed, teacher))
-            self._taught = features.new_zeros(len(self.store), features.shape[1])
-            self._taught[needed] = features
+            self._teacher_features = features.new_zeros(len(self.store), features.shape[1])
+            self._teacher_features[needed] = features
 
     def is_due(self, step: int) -> bool:
         return self.guides.unlabelled is not None and step == self._first
 
-    def guess(self, classifier: Classifier) -> None:
+    def make_pseudo_labels(self, classifier: Classifier) -> None:
         """`classifier` is in evaluation mode."""
         store, unlabelled, teacher = self.store, self.guides.unlabelled, self.guides.teacher
         assert unlabelled is not None
@@ -81,18 +80,18 @@ class Guidance(nn.Module):
         if teacher is not None:
             first, second = (self._seen_by(teacher, _read_anew(held, own, teacher))[0] for held, own in sets)
             teachers = first, second
-        self.guesses.copy_(guess_classes(store.truth[rows], logits, (known, unknown), teachers))
+        self.guesses.copy_(pseudo_labels(store.truth[rows], logits, (known, unknown), teachers))
 
     def targets(self, labels: Tensor, rows: Tensor) -> Tensor:
         """`labels` are those of the labelled images alone."""
-        guessed = self.guesses[rows[len(labels) :] - len(self.store)]
-        return torch.cat([one_hot(labels, self.guesses.shape[1]).float(), guessed])
+        pseudo = self.guesses[rows[len(labels) :] - len(self.store)]
+        return torch.cat([one_hot(labels, self.guesses.shape[1]).float(), pseudo])
 
-    def disagreement(self, features: Tensor, rows: Tensor) -> Tensor:
+    def distillation_loss(self, features: Tensor, rows: Tensor) -> Tensor:
         """How far the model is from finding the same images of the batch alike as the teacher does."""
-        assert self._taught is not None
-        taught = self._taught[rows].repeat(len(features) // len(rows), 1)
-        return kl_div(_likeness(centered(features)), _likeness(taught), reduction="batchmean", log_target=True)
+        assert self._teacher_features is not None
+        wanted = self._teacher_features[rows].repeat(len(features) // len(rows), 1)
+        return kl_div(_similarities(centered(features)), _similarities(wanted), reduction="batchmean", log_target=True)
 
     @torch.no_grad()
     def _seen_by(self, model: Classifier, batches: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
@@ -108,13 +107,13 @@ class Guidance(nn.Module):
 
 
 def _rows_for_a_head(truth: np.ndarray) -> np.ndarray:
-    """As many of each class, so that a rare one can be guessed too."""
+    """As many of each class, so that a rare one gets pseudo-labels too."""
     classes, random = rows_by_value(truth), np.random.default_rng(0)
     each = max(_OF_EACH_CLASS, _FOR_A_HEAD // len(classes))
     return np.sort(np.concatenate([random.permutation(rows)[:each] for rows in classes]))
 
 
-def _likeness(directions: Tensor) -> Tensor:
+def _similarities(directions: Tensor) -> Tensor:
     itself = torch.eye(len(directions), dtype=torch.bool, device=directions.device)
     return (directions @ directions.T / _TEMPERATURE).masked_fill(itself, -1e4).log_softmax(1)
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from skindeep.core.errors import require
-from skindeep.core.folders import Json
 from skindeep.core.messages import warn
 from skindeep.core.options import ModelOptions
 from skindeep.data.imageset import ImageSet
+from skindeep.learn.methods import parse_method
 from skindeep.learn.settings import Settings
 from skindeep.learn.store import Store
 from skindeep.models.classifier import Classifier
@@ -31,13 +31,6 @@ class Guides:
     def digests(self) -> Sequence[int]:
         return self.unlabelled.digests if self.unlabelled else ()
 
-    def describe(self) -> Json:
-        teacher = self.teacher
-        return {
-            "unlabelled": self.unlabelled.describe() if self.unlabelled else None,
-            "teacher": None if teacher is None else {"name": teacher.name, "fingerprint": teacher.fingerprint()},
-        }
-
 
 def check_guides(
     unlabelled: ImageSet | None, teacher: Model | None, student: Classifier, data: ImageSet, settings: Settings
@@ -45,7 +38,11 @@ def check_guides(
     """Refuse what cannot work, before any image is read. Returns the teacher."""
     if unlabelled is None and teacher is None:
         return None
-    require(not settings.filters, "--unlabelled and --teacher do not go with filters.")
+    recipe = parse_method(settings.method)
+    require(
+        not (settings.filters or recipe.needs_groups or recipe.first_round or recipe.head_only),
+        "--unlabelled and --teacher do not go with filters, gud, m-ada, group-dro or head.",
+    )
     require(
         student.behavior.heads, f"--unlabelled and --teacher need a last linear layer, and {student.name} shows none."
     )

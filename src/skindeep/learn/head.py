@@ -14,10 +14,12 @@ from skindeep.models.layers import listening
 PENALTY = 30.0
 
 
-def logistic_regression(features: Tensor, labels: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
+def logistic_regression(
+    features: Tensor, labels: Tensor, weight: Tensor, bias: Tensor | None, emphasis: Tensor | float = 1.0
+) -> tuple[Tensor, Tensor]:
     """The weight and bias, held near the given ones. One row scores the second of two classes.
 
-    A class without examples keeps its weights, and without a bias none is fitted.
+    A class without examples keeps its weights, and without a bias none is fitted. `emphasis` weighs each example.
     """
     center = features.mean(0) * (bias is not None)
     spread = (features - features.mean(0)).square().mean().sqrt().clamp(min=1e-12)
@@ -30,8 +32,8 @@ def logistic_regression(features: Tensor, labels: Tensor, weight: Tensor, bias: 
     def loss() -> Tensor:
         optimizer.zero_grad()
         scores = start + linear(standard, change, None if bias is None else offset) * learns
-        total = cross_entropy(pad(scores, (int(is_binary), 0)), labels, reduction="sum")
-        total = (total + PENALTY / 2 * change.square().sum()) / len(labels)
+        losses = cross_entropy(pad(scores, (int(is_binary), 0)), labels, reduction="none")
+        total = ((emphasis * losses).sum() + PENALTY / 2 * change.square().sum()) / len(labels)
         total.backward()
         return total
 
@@ -64,18 +66,28 @@ def has_plain_head(classifier: Classifier) -> bool:
         features, logits = features_and_logits(classifier.eval(), inputs)
         if head.weight.flatten(1).shape != (classifier.behavior.width, features.shape[1]):
             return False
-        scores = pad(linear(features, head.weight.flatten(1), head.bias), (int(len(head.weight) == 1), 0))
-    return torch.allclose(scores.softmax(1), logits.softmax(1), rtol=0.01, atol=1e-4)
+        return torch.allclose(_scores(features, classifier).softmax(1), logits.softmax(1), rtol=0.01, atol=1e-4)
 
 
 @torch.no_grad()
-def fit_head(classifier: Classifier, batches: Iterable[tuple[Tensor, Tensor]], autocast: torch.autocast) -> None:
-    """`batches` hold normalized images and their labels."""
+def fit_head(
+    classifier: Classifier,
+    batches: Iterable[tuple[Tensor, Tensor]],
+    autocast: torch.autocast,
+    emphasis: Tensor | float = 1.0,
+) -> Tensor:
+    """`batches` hold normalized images and their labels. Returns the loss on them."""
     with autocast:
-        seen = [(features_and_logits(classifier, inputs)[0], labels) for inputs, labels in batches]
-    features, labels = (torch.cat(parts) for parts in zip(*seen, strict=True))
+        seen = ((features_and_logits(classifier, inputs)[0], labels) for inputs, labels in batches)
+        features, labels = (torch.cat(parts) for parts in zip(*seen, strict=True))
     head = classifier.head
-    weight, bias = logistic_regression(features, labels, head.weight.flatten(1), head.bias)
+    weight, bias = logistic_regression(features, labels, head.weight.flatten(1), head.bias, emphasis)
     head.weight.copy_(weight.view_as(head.weight))
     if head.bias is not None:
         head.bias.copy_(bias)
+    return cross_entropy(_scores(features, classifier), labels)
+
+
+def _scores(features: Tensor, classifier: Classifier) -> Tensor:
+    head = classifier.head
+    return pad(linear(features, head.weight.flatten(1), head.bias), (int(len(head.weight) == 1), 0))

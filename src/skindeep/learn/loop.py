@@ -4,9 +4,10 @@ import io
 import json
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NotRequired
+from typing import NotRequired, cast
 
 import torch
 from torch import Tensor
@@ -24,9 +25,12 @@ CHECKPOINT_SECONDS = 5.0
 _TRAINING_PER_SAVING = 40
 
 
-class MetricsEntry(ValidationScores):
+class Outcome(ValidationScores):
     step: int
     loss: float
+
+
+class MetricsEntry(Outcome):
     lr: float
     test_accuracy: NotRequired[dict[str, float]]
 
@@ -113,6 +117,15 @@ class Loop:
                 if self.best is None or merit(entry) >= merit(self.best):
                     self.best = {**entry, "weights": model.cpu().state_dict()}
         self.metrics.append(entry)
+
+    def outcome(self) -> Outcome:
+        """Of the weights that the run delivers."""
+        kept = {"val_accuracy": None, **(self.best or self.metrics[-1])}
+        return cast(Outcome, {key: value for key, value in kept.items() if key in Outcome.__annotations__})
+
+    def read_metrics(self, folder: Path) -> None:
+        with blame_input(f"Cannot read {folder / METRICS}"), suppress(FileNotFoundError):
+            self.metrics = [json.loads(line) for line in (folder / METRICS).read_text().splitlines()]
 
     def write_metrics(self, folder: Path) -> None:
         write_file(folder / METRICS, "".join(json.dumps(entry) + "\n" for entry in self.metrics))

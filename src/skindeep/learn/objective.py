@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from skindeep.core.errors import InputError
-from skindeep.core.hardware import autocast
+from skindeep.core.hardware import autocast, derive_seed, seeded
 from skindeep.data.reader import to_float
-from skindeep.learn.cells import Cells
+from skindeep.learn.groups import Cells
 from skindeep.learn.guidance import Guidance
 from skindeep.learn.guides import Guides
 from skindeep.learn.head import pooled
@@ -39,7 +39,7 @@ class Objective(nn.Module):
     """Holds all that is trained or must be resumed: the classifier, and whatever the methods keep."""
 
     masks: Tensor | None
-    cells: Tensor
+    cell_of_image: Tensor
 
     def __init__(
         self,
@@ -53,14 +53,15 @@ class Objective(nn.Module):
         guides: Guides,
     ) -> None:
         super().__init__()
-        self.classifier, self.recipe, self.settings = classifier, recipe, settings
+        self.classifier, self.recipe, self.settings, self.cells = classifier, recipe, settings, cells
         self.images, self.precision, self.ranks = len(cells.of_image), precision, ranks
         device, (channels, height, width) = classifier.mean.device, classifier.preprocess.shape
         self.store, self.generator = store, torch.Generator(device)
         self.guidance = Guidance(guides, store, classifier.outputs, settings.length, precision) if guides else None
-        extras = [method.attach(classifier, TrainingSize(self.images, len(cells))) for method in recipe.methods]
+        with seeded(derive_seed(settings.seed, "methods"), device):
+            extras = [method.attach(classifier, TrainingSize(self.images, len(cells))) for method in recipe.methods]
         self.extras = nn.ModuleList(filter(None, extras)).to(device)
-        self.register_buffer("cells", torch.from_numpy(cells.of_image).to(device), persistent=False)
+        self.register_buffer("cell_of_image", torch.from_numpy(cells.of_image).to(device), persistent=False)
         whole = torch.ones(1, channels, height, width // 2 + 1)
         masks = [
             whole * (1 if probe is None else probe.gains((channels, height, width)))
@@ -85,25 +86,23 @@ class Objective(nn.Module):
         targets = guidance.targets(labels, indices)
         with listening(self.classifier.head, to_input=True) as heard:
             loss = self.recipe.loss(inputs, targets.argmax(1), context._replace(targets=targets))
-        if not guidance.matches_likeness:
+        if not guidance.distills:
             return loss
-        return loss + guidance.disagreement(pooled(heard[-1], self.classifier), indices)
+        return loss + guidance.distillation_loss(pooled(heard[-1], self.classifier), indices)
 
     def staged(self, pixels: Tensor, indices: Tensor, draws: Draws, unlabelled: int = 0) -> tuple[Tensor, Context]:
         """The images from which views are made."""
         settings, objects = self.settings, self.store.masks(indices)
         if objects is not None:  # an unlabelled image has no mask, and stays whole
             objects |= (indices >= self.images * max(1, len(settings.filters))).view(-1, 1, 1, 1)
-        cells = self.cells.index_select(0, indices % self.images) if self.recipe.needs_groups else None
-        context = Context(self.classifier, draws, autocast(pixels.device, self.precision), cells, self.ranks, objects)
-        context = context._replace(unlabelled=unlabelled)
-        inputs = whole = self.recipe.restage(self.inputs(pixels, indices), context)
-        if settings.crop < 1:
-            inputs = geometry.resized_crop(inputs, settings.crop, draws)
-        if settings.shift:
-            inputs = geometry.shift(inputs, settings.shift, draws)
-        if settings.flip:
-            inputs = geometry.flip(inputs, draws)
-        if settings.turn:
-            inputs = geometry.turn(inputs, draws)
-        return self.recipe.sparing(whole, inputs, draws), context
+        cells = self.cell_of_image.index_select(0, indices % self.images) if self.recipe.needs_groups else None
+        cast = autocast(pixels.device, self.precision)
+        context = Context(self.classifier, draws, cast, cells, self.ranks, objects, unlabelled=unlabelled)
+
+        def move(inputs: Tensor) -> Tensor:
+            inputs = geometry.resized_crop(inputs, settings.crop, draws) if settings.crop < 1 else inputs
+            inputs = geometry.shift(inputs, settings.shift, draws) if settings.shift else inputs
+            inputs = geometry.flip(inputs, draws) if settings.flip else inputs
+            return geometry.turn(inputs, draws) if settings.turn else inputs
+
+        return self.recipe.stage(self.inputs(pixels, indices), move, context), context

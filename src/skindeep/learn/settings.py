@@ -19,7 +19,7 @@ MAX_BATCH = 1 << 20  # images
 MAX_BATCH_VALUES = 1 << 31  # in all views of one process's images
 _MAX_MILESTONES = 30
 _PRETRAINED_WEIGHTS = 500_000
-UNTRAINED_RATE, TRAINED_RATE = 1e-3, 1e-4
+_UNTRAINED_RATE, _TRAINED_RATE = 1e-3, 1e-4
 # Xu et al.'s protocol for the `digits` network.
 DIGITS_PROTOCOL = {"optimizer": "adam", "lr": 1e-4, "weight_decay": 0.0, "schedule": "constant", "warmup": 0}
 # At its constant rate the last weights swing by several points on other domains, and their average does not.
@@ -35,7 +35,7 @@ class Settings:
     batch_size: int = 32
     precision: str = "auto"
     optimizer: Literal["adam", "adamw", "sgd"] = "adamw"
-    lr: float = UNTRAINED_RATE
+    lr: float = _UNTRAINED_RATE
     momentum: float = 0.9
     nesterov: bool = False
     weight_decay: float = 0.01
@@ -52,11 +52,10 @@ class Settings:
     recalibrate: bool = False
     val_every: int | None = None
     cuda_graph: bool | None = None
-    # None, not False, where they are off: a folder from before these keys must match the same request.
-    careful: bool | None = None  # keep BatchNorm's statistics and the first layer, and by default fit the head first
-    fit_head: bool | None = None
+    careful: bool = False  # keep BatchNorm's statistics and the first layer, and by default fit the head first
+    fit_head: bool = False
     teacher_size: int | None = None
-    turn: bool | None = None
+    turn: bool = False
 
     def __post_init__(self) -> None:
         for key in ("steps", "epochs", "batch_size", "lr", "val_every", "warmup_lr", "crop"):
@@ -117,13 +116,15 @@ def is_careful(given: Mapping[str, object], recipe: Recipe, classifier: Classifi
 
 
 def careful_rate(model: nn.Module) -> float:
-    return float(f"{min(TRAINED_RATE, max(1, count_weights(model)) ** -0.5 / 3):.1g}")
+    return float(f"{min(_TRAINED_RATE, max(1, count_weights(model)) ** -0.5 / 3):.1g}")
 
 
 def _model_defaults(
     given: Mapping[str, object], recipe: Recipe, classifier: Classifier
 ) -> tuple[Mapping[str, object], str]:
     """Also says why the learning rate is what it is."""
+    if recipe.head_only:
+        return {"fit_head": True}, "the default for a head"
     if is_careful(given, recipe, classifier):
         require(
             classifier.trained, "careful = true keeps what a model has learned, and this one is untrained. Drop it."
@@ -131,8 +132,8 @@ def _model_defaults(
         defaults = {"careful": True, "fit_head": True, "lr": careful_rate(classifier), "average": 0.2}
         return defaults, "the default for pretrained weights of this number"
     if classifier.trained:
-        return {"lr": TRAINED_RATE}, "the default for trained weights"
-    if _is_untrained_digits(classifier) and not recipe.has_own_optimizer:
+        return {"lr": _TRAINED_RATE}, "the default for trained weights"
+    if _is_untrained_digits(classifier) and "optimizer" not in recipe.defaults:
         return DIGITS_PROTOCOL, "as published for the digits network"
     return {}, "the default for untrained weights"
 
@@ -160,9 +161,6 @@ def resolve_settings(
         settings = replace(settings, steps=steps)
     return replace(
         settings,
-        careful=settings.careful or None,
-        fit_head=settings.fit_head or None,
-        turn=settings.turn or None,
         warmup=settings.length // 20 if settings.warmup is None else settings.warmup,
         val_every=settings.val_every or math.ceil(settings.length / 10),
     )

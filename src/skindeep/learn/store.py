@@ -4,20 +4,32 @@ import hashlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from skindeep.copies import signature
 from skindeep.core.errors import RunError
 from skindeep.core.hardware import seeded, to_device
 from skindeep.core.preprocess import Preprocess
+from skindeep.core.privacy import Pseudonyms
 from skindeep.data.imageset import ImageSet
 from skindeep.data.reader import Reader, decoded_groups, fingerprint, stack, to_float
 from skindeep.data.sources.base import Item
 
 HOLD_BYTES = 2 << 30
 _INDICES_AHEAD = 1 << 16
+Fetched = tuple[Tensor, Tensor, Tensor]  # pixels, labels and indices, on the device
+
+
+class DataRecord(TypedDict):
+    source: str
+    images: int
+    skipped: list[dict[str, str]]
+    fingerprint: str
+    masks: NotRequired[str]  # a fingerprint too
 
 
 class Store:
@@ -27,7 +39,7 @@ class Store:
         self, parts: Sequence[ImageSet], preprocess: Preprocess, device: torch.device, with_masks: bool = False
     ) -> None:
         self.preprocess, self.device = preprocess, device
-        self.readers = [Reader(part, preprocess, with_masks) for part in parts]
+        self.readers = [Reader(part, preprocess, with_masks, sign=signature) for part in parts]
         total, filled = sum(map(len, parts)), 0
         held: Tensor | None = None
         fits, masks = True, []
@@ -48,6 +60,8 @@ class Store:
         self._masks = np.concatenate(masks) if masks else None
         self.labels = [label for reader in self.readers for label in reader.labels]
         self.digests = [digest for reader in self.readers for digest in reader.digests]
+        self.signatures = [one for reader in self.readers for one in reader.signatures]
+        self.warnings = [warning for reader in self.readers for warning in reader.warnings]
         self.truth = torch.zeros(len(self), dtype=torch.long, device=device)  # set once the model's classes are known
         if self.held is None:
             sources = [reader.images.source.seekable(np.array(reader.rows)) for reader in self.readers]
@@ -58,17 +72,23 @@ class Store:
     def __len__(self) -> int:
         return len(self.labels)
 
-    @property
-    def warnings(self) -> list[str]:
-        return [warning for reader in self.readers for warning in reader.warnings]
+    def subjects(self, column: str) -> np.ndarray:
+        return np.concatenate([reader.subjects(column) for reader in self.readers])
 
-    def describe(self) -> dict[str, object]:
-        return {
-            "source": " + ".join(reader.images.name for reader in self.readers),
-            "images": len(self),
-            "skipped": [entry for reader in self.readers for entry in reader.skipped],
-            "fingerprint": fingerprint(self.digests, self.labels),
-        } | ({} if self._masks is None else {"masks": hashlib.sha256(self._masks.data).hexdigest()[:32]})
+    def name_subjects(self, column: str, pseudonyms: Pseudonyms) -> None:
+        for reader in self.readers:
+            ids, was_read = reader.images.subjects(column), np.isin(reader.images.rows, reader.rows)
+            pseudonyms.add(ids[was_read], reader.names)
+            pseudonyms.add(ids[~was_read], [entry["path"] for entry in reader.skipped])
+
+    def describe(self) -> DataRecord:
+        record = DataRecord(
+            source=" + ".join(reader.images.name for reader in self.readers),
+            images=len(self),
+            skipped=[entry for reader in self.readers for entry in reader.skipped],
+            fingerprint=fingerprint(self.digests, self.labels),
+        )
+        return record if self._masks is None else record | {"masks": hashlib.sha256(self._masks.data).hexdigest()[:32]}
 
     def masks(self, indices: Tensor) -> Tensor | None:
         """(N, 1, H, W), true on the object."""
@@ -77,11 +97,8 @@ class Store:
         bits = self._masks[indices.cpu().numpy() % len(self)]
         return torch.from_numpy(np.unpackbits(bits, -1, self.preprocess.size[1])).to(self.device, torch.bool)
 
-    def fetch(self, requests: Iterable[np.ndarray]) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """For each array of indices: the pixels, the labels and the indices, on the device.
-
-        An index past the end wraps around, which lets a caller number several variants of each image.
-        """
+    def fetch(self, requests: Iterable[np.ndarray]) -> Iterator[Fetched]:
+        """An index past the end wraps around, which lets a caller number several variants of each image."""
         requests = iter(requests)
         for first in requests:
             # One copy to the device serves many steps.

@@ -2,10 +2,10 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from itertools import compress, islice
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,48 +15,35 @@ from skindeep.core.errors import require
 from skindeep.core.hardware import autocast, derive_seed, seed_globally, seeded
 from skindeep.core.messages import progress
 from skindeep.learn.batch_norm import first_weights, frozen_norms, recalibrate
-from skindeep.learn.cells import Cells
 from skindeep.learn.cuda_graph import Graphed
-from skindeep.learn.guides import Guides
 from skindeep.learn.head import fit_head
-from skindeep.learn.methods.recipe import Recipe
 from skindeep.learn.objective import Objective
-from skindeep.learn.ranks import Ranks
 from skindeep.learn.sampling import EvenSampler, batch_indices
-from skindeep.learn.settings import MAX_BATCH_VALUES, Settings
-from skindeep.learn.store import Store
+from skindeep.learn.settings import MAX_BATCH_VALUES
+from skindeep.learn.store import Fetched
 from skindeep.models.classifier import Classifier
 from skindeep.transforms.base import Draws
 
 _RECALIBRATION_IMAGES = 2048
 # A momentum this small moves no weight, and at a decay of 0.9 cannot become subnormal before the next sweep.
 _FADED, _SWEEP_EVERY = 1e-25, 100
-State = dict[str, Tensor | dict[str, object]]
-
-
-class _Resumable(Protocol):
-    def state_dict(self) -> Any: ...
-    def load_state_dict(self, state: Any, /) -> object: ...
+_MAX_HEAD_VALUES = 1 << 30  # the features and scores of all images
 
 
 class Trainer:
-    def __init__(
-        self,
-        classifier: Classifier,
-        recipe: Recipe,
-        settings: Settings,
-        store: Store,
-        cells: Cells,
-        precision: str,
-        ranks: Ranks,
-        guides: Guides,
-    ) -> None:
+    def __init__(self, objective: Objective) -> None:
+        classifier, recipe, settings, ranks = (
+            objective.classifier,
+            objective.recipe,
+            objective.settings,
+            objective.ranks,
+        )
         require(
             settings.batch_size % ranks.world == 0,
             f"--batch-size counts the images of all processes, so it must be a multiple of {ranks.world}.",
         )
         require(
-            not guides or settings.batch_size >= 2 * ranks.world,
+            objective.guidance is None or settings.batch_size >= 2 * ranks.world,
             "--unlabelled and --teacher need a --batch-size of at least 2 for each process.",
         )
         most = MAX_BATCH_VALUES // (recipe.views.count * math.prod(classifier.preprocess.shape)) * ranks.world
@@ -64,23 +51,25 @@ class Trainer:
             settings.batch_size <= most,
             f"With this method and size of image, --batch-size may be at most {most:,}, found {settings.batch_size:,}.",
         )
-        self.classifier, self.settings, self.store, self.ranks = classifier, settings, store, ranks
-        self.device, self.step, self.guides = store.device, 0, guides
-        self.cells, self.frozen = cells, frozen_norms(classifier, every=bool(settings.careful))
-        self._sample = EvenSampler(cells.of_image) if recipe.samples_evenly else batch_indices
-        with seeded(derive_seed(settings.seed, "methods"), self.device):
-            self.objective = Objective(classifier, recipe, settings, store, cells, precision, ranks, guides)
-        self._kept = first_weights(classifier) if settings.careful else []
+        self.objective, self.classifier, self.settings, self.ranks = objective, classifier, settings, ranks
+        self.store, self.device, self.step = objective.store, objective.store.device, 0
+        self.frozen = frozen_norms(classifier, every=settings.careful or recipe.head_only)
+        self._sample = EvenSampler(objective.cells.of_image) if recipe.samples_evenly else batch_indices
+        self._kept = (
+            _backbone(classifier) if recipe.head_only else first_weights(classifier) if settings.careful else []
+        )
         for name in self._kept:
             classifier.network.get_parameter(name).requires_grad = False
         self._weights = [weight for weight in self.objective.parameters() if weight.requires_grad]
         require(self._weights, f"{classifier.name} has no weights to train.")
         self.average = deepcopy(classifier) if settings.average else None
         self.losses = torch.zeros(settings.length, device=self.device)
-        self.scaler = torch.amp.GradScaler(self.device.type, enabled=precision == "fp16")
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=objective.precision == "fp16")
 
         # A recorded graph reads the rate and the averaging weight from tensors.
-        use_graph = self._wants_graph() and not self.graph_obstacle()
+        # It would freeze any Python logic in the user's own `forward`, so for those it is opt-in.
+        is_stock = classifier.architecture["kind"] in ("built-in", "timm", "torchvision")
+        use_graph = (is_stock if settings.cuda_graph is None else settings.cuda_graph) and not self.graph_obstacle()
         self._rate = torch.tensor(settings.lr, device=self.device) if use_graph else None
         self._blend = torch.ones((), device=self.device)
         self.optimizer = self._make_optimizer()
@@ -98,12 +87,7 @@ class Trainer:
         self.update: Callable[..., Tensor] = (
             Graphed(self._update, self.objective.generator, bool(settings.cuda_graph)) if use_graph else self._update
         )
-        self._feed: Iterator[tuple[Tensor, Tensor, Tensor]] | None = None
-
-    def _wants_graph(self) -> bool:
-        # A graph would freeze any Python logic in the user's own `forward`, so for those it is opt-in.
-        wanted = self.settings.cuda_graph
-        return self.classifier.architecture["kind"] in ("built-in", "timm", "torchvision") if wanted is None else wanted
+        self._feed: Iterator[Fetched] | None = None
 
     def graph_obstacle(self) -> str | None:
         recipe = self.objective.recipe
@@ -120,18 +104,20 @@ class Trainer:
     def _make_optimizer(self) -> torch.optim.Optimizer:
         settings = self.settings
         rate, decay = settings.lr if self._rate is None else self._rate, settings.weight_decay
+        # On MPS, fused kernels ignore fp16's loss scale and its skipped steps (pytorch pull request 186360).
+        fused = self.device.type == "cuda" or not self.scaler.is_enabled()
         if settings.optimizer == "sgd":
             sgd = torch.optim.SGD(
-                self._weights, rate, settings.momentum, weight_decay=decay, nesterov=settings.nesterov, fused=True
+                self._weights, rate, settings.momentum, weight_decay=decay, nesterov=settings.nesterov, fused=fused
             )
             # Fused SGD would leave these uninitialized if fp16's loss scaling skipped the first step.
             for weight in self._weights if settings.momentum else ():
                 sgd.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
             return sgd
         kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
-        return kind(self._weights, rate, weight_decay=decay, capturable=self._rate is not None, fused=True)
+        return kind(self._weights, rate, weight_decay=decay, capturable=self._rate is not None, fused=fused)
 
-    def _batches(self, seed: int, first: int, size: int, share: slice) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    def _batches(self, seed: int, first: int, size: int, share: slice = np.s_[:]) -> Iterator[Fetched]:
         count = len(self.store) * max(1, len(self.settings.filters))
         return self.store.fetch(self._sample(seed, step, size, count)[share] for step in range(first, 1 << 62))
 
@@ -143,13 +129,12 @@ class Trainer:
                 break
         return np.flatnonzero(drawn)
 
-    def _fit_head(self) -> None:
+    def _fit_head(self, batches: Iterable[Fetched], count: int, emphasis: Tensor | float = 1.0) -> Tensor:
         """On views like those of the steps, so that it starts blind to what they change. All processes fit the same."""
-        settings, objective, seed = self.settings, self.objective, derive_seed(self.settings.seed, "head")
+        objective = self.objective
 
         def views() -> Iterator[tuple[Tensor, Tensor]]:
-            count, batches = settings.head_steps(len(self.store)), self._batches(seed, 0, settings.batch_size, np.s_[:])
-            with progress("Fitting the head", count, "step", hidden=not self.ranks.leads) as bar:
+            with progress("Fitting the head", count, "batch", hidden=not self.ranks.leads) as bar:
                 for pixels, labels, indices in islice(batches, count):
                     with autocast(self.device, "fp32"):
                         inputs, context = objective.staged(pixels, indices, Draws(len(pixels), self.device))
@@ -157,13 +142,27 @@ class Trainer:
                     yield inputs, labels
                     bar.update()
 
-        with seeded(seed, self.device):
-            fit_head(self.classifier.eval(), views(), autocast(self.device, objective.precision))
+        with seeded(derive_seed(self.settings.seed, "head"), self.device):
+            loss = fit_head(self.classifier.eval(), views(), autocast(self.device, objective.precision), emphasis)
         self.ranks.copy_from_leader(weight.data for weight in self.classifier.head.parameters())
+        return loss
+
+    def _fit_head_alone(self) -> Tensor:
+        """Each image once. Where cells would be drawn evenly, they weigh the same instead."""
+        head, cells, copies = self.classifier.head, self.objective.cells, max(1, len(self.settings.filters))
+        rows, most = np.arange(len(self.store) * copies), _MAX_HEAD_VALUES // sum(head.weight.flatten(1).shape)
+        require(len(rows) <= most, f"With this model, head fits at most {most:,} images, found {len(rows):,}.")
+        if len(self.store.truth.unique()) == self.classifier.outputs:  # or the classes without images would be lost
+            for weight in head.parameters():
+                nn.init.zeros_(weight)
+        even = torch.tensor(np.tile(cells.sizes.mean() / cells.sizes[cells.of_image], copies), dtype=torch.float32)
+        parts = np.array_split(rows, math.ceil(len(rows) / self.settings.batch_size))
+        emphasis = even.to(self.device) if self.objective.recipe.samples_evenly else 1.0
+        return self._fit_head(self.store.fetch(parts), len(parts), emphasis)
 
     def _plain_batches(self, purpose: str, size: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Unaugmented inputs with their labels, the same in every process."""
-        for pixels, labels, indices in self._batches(derive_seed(self.settings.seed, purpose), 0, size, np.s_[:]):
+        for pixels, labels, indices in self._batches(derive_seed(self.settings.seed, purpose), 0, size):
             yield self.objective.inputs(pixels, indices), labels
 
     def _enter_training_mode(self) -> None:
@@ -174,10 +173,14 @@ class Trainer:
     def advance(self) -> None:
         """Take a step. All of its randomness derives from the seed and the step's number."""
         settings, step, guidance = self.settings, self.step, self.objective.guidance
+        if settings.fit_head and self.objective.recipe.head_only:
+            self.losses[0], self.step = self._fit_head_alone(), 1
+            return
         if self._feed is None:
             if step == 0 and settings.fit_head:
-                self._fit_head()
-            if guidance is not None and guidance.matches_likeness:
+                batches = self._batches(derive_seed(settings.seed, "head"), 0, settings.batch_size)
+                self._fit_head(batches, settings.head_steps(len(self.store)))
+            if guidance is not None and guidance.distills:
                 guidance.consult_teacher(self._rows_drawn())
             share = np.s_[self.ranks.rank :: self.ranks.world]
             self._feed = self._batches(settings.seed, step, settings.batch_size, share)
@@ -186,7 +189,7 @@ class Trainer:
             self._enter_training_mode()
         if guidance is not None and guidance.is_due(step):
             self.ranks.copy_from_leader(self.classifier.buffers())
-            guidance.guess(self.classifier.eval())
+            guidance.make_pseudo_labels(self.classifier.eval())
             self._enter_training_mode()
         for method in self.objective.recipe.methods:
             if method.is_due(step):
@@ -229,7 +232,7 @@ class Trainer:
         return list(compress(_floats(model), self._is_finite))
 
     def released(self, model: Classifier) -> Classifier:
-        """With the first layer free again, or a later run would take it for one that the user froze."""
+        """With our frozen weights free again, or a later run would take them for ones that the user froze."""
         for name in self._kept:
             model.network.get_parameter(name).requires_grad = True
         return model
@@ -248,24 +251,33 @@ class Trainer:
             recalibrate(model, self.frozen, (inputs for inputs, _ in batches))
         return model
 
-    def _parts(self) -> dict[str, _Resumable]:
-        parts: dict[str, _Resumable] = {"objective": self.objective, "optimizer": self.optimizer, "scaler": self.scaler}
+    def _parts(self) -> dict[str, Any]:
+        parts = {"objective": self.objective, "optimizer": self.optimizer, "scaler": self.scaler}
         return parts if self.average is None else parts | {"average": self.average}
 
-    def state_dict(self) -> State:
+    def state_dict(self) -> dict[str, Any]:
         parts = {name: part.state_dict() for name, part in self._parts().items()}
         return parts | {"losses": self.losses[: self.step].clone()}
 
-    def load_state_dict(self, state: State) -> None:
-        losses, optimizer = state["losses"], state["optimizer"]
-        assert isinstance(losses, Tensor) and isinstance(optimizer, dict)
+    def load_state_dict(self, state: dict[str, Any]) -> None:
         # How the optimizer runs depends on this device, not on the one that wrote the checkpoint.
-        optimizer["param_groups"] = self.optimizer.state_dict()["param_groups"]
+        state["optimizer"]["param_groups"] = self.optimizer.state_dict()["param_groups"]
         for name, part in self._parts().items():
             if state[name]:
                 part.load_state_dict(state[name])
-        self.step, self._feed = len(losses), None
-        self.losses[: self.step] = losses
+        # So does the layout. A fused step pairs a weight with its momentum by their places in memory.
+        for weight, moments in self.optimizer.state.items():
+            moments |= {key: torch.empty_like(weight).copy_(value) for key, value in moments.items() if key != "step"}
+        self.step, self._feed = len(state["losses"]), None
+        self.losses[: self.step] = state["losses"]
+
+
+def _backbone(classifier: Classifier) -> list[str]:
+    """The names of the trainable weights outside the head."""
+    require(classifier.behavior.heads, f"head needs a last linear layer, and {classifier.name} shows none.")
+    network = classifier.network
+    heads = {weight for name in classifier.behavior.heads for weight in network.get_submodule(name).parameters()}
+    return [name for name, weight in network.named_parameters() if weight.requires_grad and weight not in heads]
 
 
 def _floats(model: Classifier) -> list[Tensor]:

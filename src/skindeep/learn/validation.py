@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from skindeep.core.hardware import autocast, derive_seed
-from skindeep.learn.cells import SMALL_CELL, Cells
+from skindeep.learn.groups import SMALL_CELL, Cells
 from skindeep.learn.methods.base import Context
 from skindeep.learn.methods.recipe import Recipe
 from skindeep.learn.ranks import Ranks
@@ -16,6 +16,7 @@ from skindeep.learn.store import Store
 from skindeep.measure.inference import Predictor
 from skindeep.measure.observations import CLEAN
 from skindeep.measure.probes.alteration import Alteration
+from skindeep.measure.statistics import wilson
 from skindeep.models.classifier import Classifier
 from skindeep.transforms.base import Draws
 
@@ -34,6 +35,7 @@ class ValidationScores(TypedDict, total=False):
     val_accuracy: float
     val_balanced_accuracy: float
     val_worst_group: WorstCell
+    val_seen_in_training: bool
 
 
 def merit(scores: ValidationScores) -> tuple[float, float]:
@@ -48,26 +50,37 @@ class EvaluationSet:
     probes: dict[str, Alteration] = field(default_factory=dict)
     through: Recipe | None = None  # augments the images first, with the same draws each time
     cells: Cells | None = None
+    held_out: np.ndarray | None = None  # true for the images that were not seen in training
+
+    @property
+    def _counted(self) -> np.ndarray | slice:
+        """Where none is held out, all stand in."""
+        return self.held_out if self.held_out is not None and self.held_out.any() else np.s_[:]
 
     def accuracies(self, classifier: Classifier, ranks: Ranks) -> dict[str, float]:
-        counts = self._right(classifier, ranks).sum(1).tolist()
-        return {name: count / len(self.store) for name, count in zip([CLEAN, *self.probes], counts, strict=True)}
+        shares = self._right(classifier, ranks)[:, self._counted].mean(1).tolist()
+        return dict(zip([CLEAN, *self.probes], shares, strict=True))
 
     def scores(self, classifier: Classifier, ranks: Ranks) -> ValidationScores:
-        right, cells = self._right(classifier, ranks)[0], self.cells
+        right, cells = self._right(classifier, ranks)[0, self._counted], self.cells
         scores = ValidationScores(val_accuracy=float(right.mean()))
+        if self.held_out is not None and not self.held_out.any():
+            scores["val_seen_in_training"] = True
         if cells is None:
             return scores
-        accuracies = np.bincount(cells.of_image, right) / cells.sizes
+        present, places, sizes = np.unique(cells.of_image[self._counted], return_inverse=True, return_counts=True)
+        accuracies = np.bincount(places, right) / sizes
         if not cells.columns:
             return scores | {"val_balanced_accuracy": float(accuracies.mean())}
-        small = cells.sizes < SMALL_CELL
-        cell = int((accuracies if small.all() else np.where(small, np.inf, accuracies)).argmin())
+        # A few images are often all wrong by chance, so a small cell counts only if it is clearly below the large.
+        lowest = accuracies[sizes >= SMALL_CELL].min(initial=np.inf)
+        counts = [n >= SMALL_CELL or wilson(share, n)[1] < lowest for share, n in zip(accuracies, sizes, strict=True)]
+        worst = int(np.where(counts, accuracies, np.inf).argmin())
         scores["val_worst_group"] = WorstCell(
-            accuracy=float(accuracies[cell]),
-            value_name=cells.groups[cell],
-            label=cells.labels[cell],
-            images=int(cells.sizes[cell]),
+            accuracy=float(accuracies[worst]),
+            value_name=cells.groups[present[worst]],
+            label=cells.labels[present[worst]],
+            images=int(sizes[worst]),
         )
         return scores
 

@@ -10,8 +10,10 @@ from torch import Tensor
 def consistency_loss(logits: Sequence[Tensor] | Tensor) -> Tensor:
     """The mean, over views and images, of KL(view ‖ mean of views).
 
-    `logits` holds a tensor (N, classes, ...) for each view. The sums run in log space and at least float32, so the
-    gradients stay finite for confident half-precision logits.
+    The sums run in log space and at least float32, so the gradients stay finite for confident half-precision logits.
+
+    Args:
+        logits: a tensor (N, classes, ...) for each view, in a list or stacked.
     """
     views = logits if isinstance(logits, Tensor) else torch.stack(list(logits))
     if views.ndim < 3 or views.shape[2] < 2:

@@ -43,8 +43,10 @@ def within_border(batch: Tensor, y: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def resample(batch: Tensor, y: Tensor, x: Tensor, padding: str) -> Tensor:
-    if padding == "border" and batch.device.type == "mps":  # which lacks that mode
-        (y, x), padding = within_border(batch, y, x), "zeros"
+    if batch.device.type == "mps":  # which misreads channels-last (pytorch issue 174339), and lacks border padding
+        batch = batch.contiguous()
+        if padding == "border":
+            (y, x), padding = within_border(batch, y, x), "zeros"
     grid = torch.stack(torch.broadcast_tensors(x, y), -1).to(batch.dtype)
     return grid_sample(batch, grid, padding_mode=padding, align_corners=False)
 

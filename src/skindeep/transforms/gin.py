@@ -15,7 +15,9 @@ _LAYERS, _HIDDEN = 4, 2
 class GIN(ImageTransform):
     """Pass each image through a small random network of its own, blend with the input, and restore its norm.
 
-    `dims=3` takes volumes. Randomness comes from `generator`, or from torch's global one.
+    Args:
+        dims: 2 for images, 3 for volumes.
+        generator: the source of randomness; torch's global one by default.
     """
 
     def __init__(self, *, dims: int = 2, generator: torch.Generator | None = None) -> None:

@@ -14,8 +14,12 @@ _FIELD_EXPONENT = 10
 class ProRandConv(ImageTransform):
     """Apply one random, deformable 3×3 block between 1 and `repeats` times. The output lies in (-1, 1).
 
-    One block serves the whole batch, as in the paper. `offset` bounds the spread of the deformation in pixels: the
-    paper has 0.2 for digits and 0.5 otherwise. Randomness comes from `generator`, or from torch's global one.
+    One block serves the whole batch, as in the paper. Apply it after normalizing.
+
+    Args:
+        repeats: the most times that the block is applied.
+        offset: the widest spread of the deformation, in pixels. The paper has 0.2 for digits and 0.5 otherwise.
+        generator: the source of randomness; torch's global one by default.
     """
 
     def __init__(self, *, repeats: int = 10, offset: float = 0.5, generator: torch.Generator | None = None) -> None:

@@ -22,8 +22,8 @@ from skindeep.data.imageset import Data, ImageSet, open_data, split_options
 from skindeep.data.reader import Reader
 from skindeep.data.sources.base import Files, Label
 from skindeep.learn.methods import parse_method
+from skindeep.learn.methods.adversarial import AdversarialMethod
 from skindeep.learn.methods.base import Context, Method
-from skindeep.learn.methods.fictitious import Fictitious
 from skindeep.learn.methods.randconv import RandConvMethod
 from skindeep.learn.methods.recipe import Recipe
 from skindeep.measure.gallery import to_picture
@@ -66,7 +66,16 @@ def preview(
     seed: int = 0,
     size: Size | None = None,
 ) -> Path:
-    """Draw a grid for DATA or one image. With neither probes nor methods, it shows the default probes and RandConv."""
+    """Draw what probes and training methods do to a few images, and return the picture's path.
+
+    Args:
+        data: any DATA, or one image file.
+        out: the PNG file to write. Only an earlier preview is overwritten.
+        probes: the SPECs of probes to show.
+        methods: the SPECs of methods to show. With neither, it shows the default probes and RandConv.
+        seed: chooses the images and the random changes.
+        size: the side, or height and width, to show images at. By default their own, up to 224 pixels.
+    """
     if not probes and not methods:
         probes, methods = None, ["randconv"]
     else:
@@ -204,8 +213,10 @@ def _method_strips(spec: str, recipe: Recipe, shown: Tensor, preprocess: Preproc
     inputs = classifier.normalize(shown[torch.arange(COLUMNS) % len(shown)])
     if any(type(method).augment is not Method.augment for method in recipe.methods):
         context = Context(classifier, Draws(COLUMNS, _CPU), autocast(_CPU, "fp32"))
-        yield Strip(spec, tiles(recipe.augment(recipe.restage(inputs.clone(), context), context)))
-    elif any(isinstance(method, Fictitious) for method in recipe.methods):
+        yield Strip(
+            spec, tiles(recipe.augment(recipe.stage(inputs.clone(), lambda unmoved: unmoved, context), context))
+        )
+    elif any(isinstance(method, AdversarialMethod) for method in recipe.methods):
         yield Strip(spec, note="This method makes its images from the gradients of a model, so none can be shown here.")
     else:
         yield Strip(spec, note="This method changes no pixels.")

@@ -13,6 +13,7 @@ from skindeep.learn.methods.gin import Gin
 from skindeep.learn.methods.greyscale import GreyScale
 from skindeep.learn.methods.group_dro import GroupDro
 from skindeep.learn.methods.gud import Gud
+from skindeep.learn.methods.head import HeadOnly
 from skindeep.learn.methods.m_ada import MAda
 from skindeep.learn.methods.multiaug import MultiAug
 from skindeep.learn.methods.par import Par
@@ -39,6 +40,7 @@ METHODS: dict[str, type[Method]] = {
     "cure": Cure,
     "balanced": Balanced,
     "group-dro": GroupDro,
+    "head": HeadOnly,
 }
 
 

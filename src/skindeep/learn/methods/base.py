@@ -1,6 +1,6 @@
 """What a training method is. Each is a dataclass whose fields are the keys of its SPEC."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypedDict
 
@@ -25,6 +25,7 @@ class Defaults(TypedDict, total=False):
     recalibrate: bool
     average: float
     crop: float
+    optimizer: str  # naming one also turns off the published protocol of the `digits` network
 
 
 class Context(NamedTuple):
@@ -34,11 +35,11 @@ class Context(NamedTuple):
     cells: Tensor | None = None  # of each image, for a method that needs groups
     ranks: Ranks = Ranks()
     objects: Tensor | None = None  # each image's mask, for a method that needs masks
-    targets: Tensor | None = None  # probabilities that stand in for the labels, where some of those are guesses
+    targets: Tensor | None = None  # probabilities that stand in for the labels, where some are pseudo-labels
     unlabelled: int = 0  # how many of the last images
 
 
-class Loss(Protocol):
+class InnerLoss(Protocol):
     def __call__(self, inputs: Tensor, labels: Tensor, weights: dict[str, Tensor] | None = None) -> Tensor: ...
 
 
@@ -51,26 +52,15 @@ class Views:
     chained: bool = False  # make the later views from the first, not from the image
     with_original: bool = False  # the first view is the image itself
     supervise_all: bool = False  # cross-entropy on every view, not only the first
+    shared_draws: bool = False  # a whole batch shares its random numbers, so each view needs a call of its own
 
 
 class Method:
-    has_own_optimizer = False  # if not, the `digits` network gets its published one
-    per_image = True  # if each image gets draws of its own, all views can be made in one call
     samples_evenly = False  # every pair of a class and a group comes up equally often
-    needs_groups = False
     suits_graph = True  # its step never waits for the host
-    careful_if_pretrained = False  # the default of the setting `careful`
 
     def needs_masks(self) -> bool:
         return False
-
-    def sparing(self, original: Tensor, changed: Tensor, draws: Draws) -> Tensor:
-        """`changed`, with the original of each image that must stay as it is."""
-        return changed
-
-    def careful(self) -> "Method":
-        """Its form under the setting `careful`."""
-        return self
 
     def perturbs(self) -> frozenset[str]:
         """The kinds of change that it trains on. Probes that resemble them are marked `trained_on`."""
@@ -87,24 +77,23 @@ class Method:
         """Build any state of its own. That is trained, and saved in checkpoints."""
         return None
 
+    def stage(self, inputs: Tensor, move: Callable[[Tensor], Tensor], context: Context) -> Tensor:
+        """Change normalized images while marks and masks are in their places. `move` then crops and flips them."""
+        whole = self.restage(inputs, context)
+        return self.sparing(whole, move(whole), context.draws)
+
     def restage(self, inputs: Tensor, context: Context) -> Tensor:
-        """Change normalized images before any crop or flip, while marks and masks are in their places."""
         return inputs
 
-    def substitute(self, inputs: Tensor, labels: Tensor, context: Context) -> tuple[Tensor, Tensor]:
-        """Put other images into the batch. This comes before any method's `loss`, so all see the same labels."""
-        return inputs, labels
+    def sparing(self, original: Tensor, changed: Tensor, draws: Draws) -> Tensor:
+        return changed
 
     def augment(self, inputs: Tensor, context: Context) -> Tensor:
         """Make a view of normalized images."""
         return inputs
 
-    def loss(self, inner: Loss, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
+    def loss(self, inner: InnerLoss, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
         return inner(inputs, labels)
-
-    def image_weights(self, losses: Tensor, context: Context) -> Tensor:
-        """For a method that needs groups: the factor of each image's cross-entropy in the mean."""
-        raise NotImplementedError
 
     def is_due(self, step: int) -> bool:
         """Whether `run_round` comes before this step."""

@@ -23,7 +23,6 @@ class GroupDro(Method):
     eta: float = 0.01  # the step size of the weights
 
     samples_evenly = True
-    needs_groups = True
 
     def __post_init__(self) -> None:
         require_within(self, 0, 100, "eta")
@@ -33,6 +32,7 @@ class GroupDro(Method):
         return self._weights
 
     def image_weights(self, losses: Tensor, context: Context) -> Tensor:
+        """The factor of each image's cross-entropy in the mean."""
         logs, cells, ranks = self._weights.logs, context.cells, context.ranks
         assert cells is not None
         # The whole batch decides, however it is split.

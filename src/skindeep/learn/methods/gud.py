@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from skindeep.learn.methods.base import Context
-from skindeep.learn.methods.fictitious import Fictitious
+from skindeep.learn.methods.adversarial import AdversarialMethod
+from skindeep.learn.methods.base import Context, InnerLoss
 from skindeep.models.classifier import Classifier
 
 
 @dataclass
-class Gud(Fictitious):
+class Gud(AdversarialMethod):
     def run_round(self, step: int, classifier: Classifier, batches: Iterator[tuple[Tensor, Tensor]]) -> None:
         self.fill(classifier, batches, self._per_round)
 
-    def substitute(self, inputs: Tensor, labels: Tensor, context: Context) -> tuple[Tensor, Tensor]:
+    def loss(self, inner: InnerLoss, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
         images, labels = self.blend(context.classifier.denormalize(inputs), labels, context.draws.uniform(2))
-        return context.classifier.normalize(images), labels
+        return inner(context.classifier.normalize(images), labels)

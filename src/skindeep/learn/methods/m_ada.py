@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from skindeep.core.specs import require_within
-from skindeep.learn.methods.base import MAX_FACTOR, Context, Loss
-from skindeep.learn.methods.fictitious import Fictitious
+from skindeep.learn.methods.adversarial import AdversarialMethod
+from skindeep.learn.methods.base import MAX_FACTOR, Context, InnerLoss
 from skindeep.models.classifier import Classifier
 
 _SIDE, _HIDDEN, _CODE = 32, 400, 20
@@ -63,7 +63,7 @@ class AutoEncoder(nn.Module):
 
 
 @dataclass
-class MAda(Fictitious):
+class MAda(AdversarialMethod):
     """Where the paper and its authors' code differ, this follows the code. See docs/results/digits.md."""
 
     rounds: int = 3
@@ -101,14 +101,14 @@ class MAda(Fictitious):
             return islice(chain([first], real), steps)
         return (self._bank.images[torch.randint(end - count, end, first.shape[:1])].float() for _ in range(steps))
 
-    def loss(self, inner: Loss, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
-        """The loss on real images, plus that on fictitious ones after a trial step on the real (first order)."""
+    def loss(self, inner: InnerLoss, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
+        """The loss on real images, plus that on adversarial ones after a trial step on the real (first order)."""
         classifier, loss = context.classifier, inner(inputs, labels)
         weights = {name: weight for name, weight in classifier.network.named_parameters() if weight.requires_grad}
         gradients = torch.autograd.grad(loss, list(weights.values()), retain_graph=True, materialize_grads=True)
         stepped = {name: w - self.inner_lr * g for (name, w), g in zip(weights.items(), gradients, strict=True)}
-        images, fake_labels = self._bank.pick(context.draws.uniform())
+        images, made_labels = self._bank.pick(context.draws.uniform())
         # Until the first round the bank is empty, and the real images stand in for it.
         started = self._bank.filled > 0
-        fakes = torch.where(started, classifier.normalize(images), inputs)
-        return loss + inner(fakes, torch.where(started, fake_labels, labels), weights=stepped)
+        made = torch.where(started, classifier.normalize(images), inputs)
+        return loss + inner(made, torch.where(started, made_labels, labels), weights=stepped)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from skindeep.core.specs import require_within
-from skindeep.learn.methods.base import MAX_FACTOR, Context, Loss, Method, TrainingSize
+from skindeep.learn.methods.base import MAX_FACTOR, Context, InnerLoss, Method, TrainingSize
 from skindeep.models.classifier import Classifier
 from skindeep.models.layers import early_layer, listening
 
@@ -26,7 +26,7 @@ class Par(Method):
         self._adversary = nn.Conv2d(heard[0].shape[1], classifier.outputs, 1)
         return self._adversary
 
-    def loss(self, inner: Loss, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
+    def loss(self, inner: InnerLoss, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
         with listening(self._layer) as heard:
             loss = inner(inputs, labels)
         features = heard[0].float()

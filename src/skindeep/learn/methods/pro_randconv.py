@@ -15,8 +15,6 @@ class ProRandConvMethod(Method):
     repeats: int = 10
     offset: float | None = None  # the paper has 0.2 for digits and 0.5 for larger images
 
-    per_image = False
-
     def __post_init__(self) -> None:
         require_within(self, 1, 100, "repeats")
         require_within(self, 0, MAX_SIDE, "offset")
@@ -25,7 +23,7 @@ class ProRandConvMethod(Method):
         return FILTER_CUES
 
     def views(self) -> Views:
-        return Views(2, with_original=True, supervise_all=True)
+        return Views(2, with_original=True, supervise_all=True, shared_draws=True)
 
     def defaults(self) -> Defaults:
         return {"recalibrate": True}

@@ -37,7 +37,8 @@ class RandConvMethod(Method):
         return FILTER_CUES if max(self.sizes) > 1 else frozenset({"color"})
 
     def views(self) -> Views:
-        return Views(3, self.weight, self.chain) if self.weight else Views()
+        shared = not self.per_image
+        return Views(3, self.weight, self.chain, shared_draws=shared) if self.weight else Views(shared_draws=shared)
 
     def defaults(self) -> Defaults:
         return {"recalibrate": True}

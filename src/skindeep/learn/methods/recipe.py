@@ -1,5 +1,6 @@
 """Methods joined by `+`: each view passes through them from left to right."""
 
+from collections.abc import Callable
 from dataclasses import astuple, replace
 from functools import partial
 
@@ -8,9 +9,12 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from skindeep.core.errors import require
-from skindeep.learn.methods.base import Context, Defaults, Loss, Method, Views
-from skindeep.learn.methods.fictitious import Fictitious
-from skindeep.transforms.base import Draws
+from skindeep.learn.methods.adversarial import AdversarialMethod
+from skindeep.learn.methods.base import Context, Defaults, InnerLoss, Method, Views
+from skindeep.learn.methods.group_dro import GroupDro
+from skindeep.learn.methods.gud import Gud
+from skindeep.learn.methods.head import HeadOnly
+from skindeep.learn.methods.skindeep import CarefulSkindeep, Skindeep
 from skindeep.transforms.consistency import consistency_loss
 
 _MAX_METHODS = 32
@@ -26,32 +30,29 @@ class Recipe:
         for method in methods:
             self.defaults |= method.defaults()
         self.samples_evenly = any(method.samples_evenly for method in methods)
-        self._weighing = [method for method in methods if method.needs_groups]
-        self.needs_groups = bool(self._weighing)
-        self.first_round = min((method.every for method in methods if isinstance(method, Fictitious)), default=None)
-        require(len(self._weighing) <= 1, "Name group-dro only once.")
-        require(
-            not (self.needs_groups and self.first_round),
-            "group-dro cannot join gud or m-ada, whose made-up images belong to no group. Use balanced with them.",
-        )
-        self.has_own_optimizer = any(method.has_own_optimizer for method in methods)
-        self.careful_if_pretrained = any(method.careful_if_pretrained for method in methods)
         self.needs_masks = any(method.needs_masks() for method in methods)
         self.suits_graph = all(method.suits_graph for method in methods)
-        self._per_image = all(method.per_image for method in methods)
+        self.careful_if_pretrained = any(isinstance(method, Skindeep) for method in methods)
+        self.head_only = any(isinstance(method, HeadOnly) for method in methods)
+        self.first_round = min((m.every for m in methods if isinstance(m, AdversarialMethod)), default=None)
+        self._dro = [method for method in methods if isinstance(method, GroupDro)]
+        self.needs_groups = bool(self._dro)
+        require(len(self._dro) <= 1, "Name group-dro only once.")
+        require(
+            not (self._dro and self.first_round),
+            "group-dro cannot join gud or m-ada, whose adversarial examples belong to no group. Use balanced.",
+        )
+        has_own_loss = self._dro or any(type(method).loss is not Method.loss for method in methods)
+        require(not (self.head_only and has_own_loss), "head joins only augmentations and balanced.")
 
     def careful(self) -> "Recipe":
-        return Recipe([method.careful() for method in self.methods])
+        """Its form under the setting `careful`."""
+        return Recipe([CarefulSkindeep(m.warp) if isinstance(m, Skindeep) else m for m in self.methods])
 
-    def sparing(self, original: Tensor, changed: Tensor, draws: Draws) -> Tensor:
-        for method in self.methods:
-            changed = method.sparing(original, changed, draws)
-        return changed
-
-    def restage(self, inputs: Tensor, context: Context) -> Tensor:
-        for method in self.methods:
-            inputs = method.restage(inputs, context)
-        return inputs
+    def stage(self, inputs: Tensor, move: Callable[[Tensor], Tensor], context: Context) -> Tensor:
+        for method in reversed(self.methods):
+            move = partial(method.stage, move=move, context=context)
+        return move(inputs)
 
     def augment(self, inputs: Tensor, context: Context) -> Tensor:
         for method in self.methods:
@@ -61,21 +62,19 @@ class Recipe:
     def make_views(self, inputs: Tensor, context: Context) -> Tensor:
         """All views as one batch, the first view's images first."""
         views = self.views
-        if views.count > 1 and not (views.chained or views.with_original) and self._per_image:
+        if views.count > 1 and not (views.chained or views.with_original or views.shared_draws):
             draws = replace(context.draws, count=views.count * len(inputs))
             return self.augment(torch.cat([inputs] * views.count), context._replace(draws=draws))
         made = [inputs if views.with_original else self.augment(inputs, context)]
         made += [self.augment(made[0] if views.chained else inputs, context) for _ in range(views.count - 1)]
-        return (
-            made[0]
-            if len(made) == 1
-            else torch.cat([view.contiguous(memory_format=context.classifier.layout) for view in made])
-        )
+        if len(made) == 1:
+            return made[0]
+        return torch.cat([view.contiguous(memory_format=context.classifier.layout) for view in made])
 
     def loss(self, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
-        loss: Loss = partial(self._task_loss, context)
-        for method in self.methods:
-            inputs, labels = method.substitute(inputs, labels, context)
+        loss: InnerLoss = partial(self._task_loss, context)
+        # GUD replaces images and labels, so it goes outermost, where every other loss sees the new ones.
+        for method in sorted(self.methods, key=lambda method: isinstance(method, Gud)):
             loss = _wrapped(method, loss, context)
         return loss(inputs, labels)
 
@@ -89,15 +88,15 @@ class Recipe:
         supervised = views.count if views.supervise_all else 1
         scores = by_view[:supervised].flatten(0, 1)
         targets = labels.repeat(supervised) if context.targets is None else context.targets.repeat(supervised, 1)
-        if self._weighing:
+        if self._dro:
             losses = cross_entropy(scores, targets, reduction="none").view(supervised, -1).mean(0)
-            loss = (losses * self._weighing[0].image_weights(losses.detach(), context)).mean()
+            loss = (losses * self._dro[0].image_weights(losses.detach(), context)).mean()
         else:
             loss = cross_entropy(scores, targets)
         return loss + views.consistency * consistency_loss(by_view) if views.consistency else loss
 
 
-def _wrapped(method: Method, inner: Loss, context: Context) -> Loss:
+def _wrapped(method: Method, inner: InnerLoss, context: Context) -> InnerLoss:
     def loss(inputs: Tensor, labels: Tensor, weights: dict[str, Tensor] | None = None) -> Tensor:
         return method.loss(partial(inner, weights=weights), inputs, labels, context)
 

@@ -18,9 +18,6 @@ from skindeep.transforms.resurface import Resurface
 class Skindeep(Method):
     warp: bool = True
 
-    has_own_optimizer = True
-    careful_if_pretrained = True
-
     def perturbs(self) -> frozenset[str]:
         return FILTER_CUES | {"waves"}
 
@@ -28,16 +25,13 @@ class Skindeep(Method):
         return Views(3, 3.0, supervise_all=True)
 
     def defaults(self) -> Defaults:
-        return {"average": 0.05}
-
-    def careful(self) -> Method:
-        return _CarefulSkindeep(self.warp)
+        return {"average": 0.05, "optimizer": "adamw"}
 
     def augment(self, inputs: Tensor, context: Context) -> Tensor:
         return Resurface(warp=self.warp).transform(inputs, context.draws)
 
 
-class _CarefulSkindeep(Skindeep):
+class CarefulSkindeep(Skindeep):
     """One view, which a third of the time stays a photograph, since that is what the pretrained features know."""
 
     suits_graph = False

@@ -1,4 +1,4 @@
-"""What GUD and M-ADA share: rounds of gradient ascent on the images, whose results join the training set."""
+"""What GUD and M-ADA share: rounds of gradient ascent on the images, whose results join the data."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -37,7 +37,7 @@ class Bank(nn.Module):
 
 
 @dataclass
-class Fictitious(Method):
+class AdversarialMethod(Method):
     rounds: int = 6
     every: int = 100
     ascents: int = 15
@@ -61,10 +61,10 @@ class Fictitious(Method):
         return step % self.every == 0 and 1 <= step // self.every <= self.rounds
 
     def blend(self, images: Tensor, labels: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor]:
-        """Turn a batch of real images into one from the real and the fictitious together. `uniform` is (N, 2)."""
-        fake_images, fake_labels = self._bank.pick(uniform[:, 0])
-        is_fake = uniform[:, 1] * (self._bank.filled + self._images) < self._bank.filled
-        return torch.where(is_fake[:, None, None, None], fake_images, images), torch.where(is_fake, fake_labels, labels)
+        """Turn a batch of real images into one of real and adversarial examples alike. `uniform` is (N, 2)."""
+        made, made_labels = self._bank.pick(uniform[:, 0])
+        is_made = uniform[:, 1] * (self._bank.filled + self._images) < self._bank.filled
+        return torch.where(is_made[:, None, None, None], made, images), torch.where(is_made, made_labels, labels)
 
     def fill(
         self,
@@ -74,13 +74,13 @@ class Fictitious(Method):
         bonus_for: Callable[[Tensor], Callable[[Tensor], Tensor]] | None = None,
     ) -> None:
         """Add images that raise the loss and `bonus_for(originals)`, yet stay near in the last hidden features."""
-        bank = self._bank
-        end = int(bank.filled) + count
-        with progress("Making fictitious images", count) as bar:
-            for start, (inputs, labels) in _numbered(batches, int(bank.filled), end):
-                images, labels = self.blend(
-                    classifier.denormalize(inputs), labels, torch.rand(len(labels), 2, device=labels.device)
-                )
+        bank, start = self._bank, int(self._bank.filled)
+        end = start + count
+        with progress("Making adversarial examples", count) as bar:
+            while start < end:
+                inputs, labels = (part[: end - start] for part in next(batches))
+                uniform = torch.rand(len(labels), 2, device=labels.device)
+                images, labels = self.blend(classifier.denormalize(inputs), labels, uniform)
                 bonus = bonus_for(images) if bonus_for else lambda _: 0.0
                 for ascent in range(self.ascents):
                     hidden, logits = classifier.features(images.requires_grad_())
@@ -90,14 +90,6 @@ class Fictitious(Method):
                     (gradient,) = torch.autograd.grad(gain * len(labels) / _PAPER_BATCH, images)
                     images = (images.detach() + gradient).clamp(*self._pixel_range)
                 bank.images[start : start + len(labels)], bank.labels[start : start + len(labels)] = images, labels
+                start += len(labels)
                 bar.update(len(labels))
         bank.filled.fill_(end)
-
-
-def _numbered(
-    batches: Iterator[tuple[Tensor, Tensor]], start: int, end: int
-) -> Iterator[tuple[int, tuple[Tensor, Tensor]]]:
-    while start < end:
-        inputs, labels = next(batches)
-        yield start, (inputs[: end - start], labels[: end - start])
-        start += len(labels)

@@ -1,4 +1,4 @@
-"""Guessing the classes of unlabelled images. Each opinion is a row of probabilities for every image."""
+"""Pseudo-labels for unlabelled images: a product of estimates, each a row of probabilities for every image."""
 
 import torch
 from torch import Tensor
@@ -34,7 +34,7 @@ def by_features(labelled: Tensor, places: Tensor, unlabelled: Tensor, nearest: T
     return answers
 
 
-def guess_classes(
+def pseudo_labels(
     labels: Tensor, logits: Tensor, features: tuple[Tensor, Tensor], teachers: tuple[Tensor, Tensor] | None = None
 ) -> Tensor:
     """`logits` are the model's for the unlabelled images. Each pair of features is labelled, then unlabelled.

@@ -1,0 +1,177 @@
+"""From a run as it was asked for, to a loop that is ready for its first step."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from skindeep.copies import short_hashes, was_seen
+from skindeep.core.errors import require, some
+from skindeep.core.folders import as_json
+from skindeep.core.hardware import pick_precision
+from skindeep.core.messages import warn
+from skindeep.core.options import Columns, ModelOptions
+from skindeep.core.privacy import Pseudonyms, without_paths
+from skindeep.core.version import __version__
+from skindeep.data.imageset import ImageSet
+from skindeep.data.matching import match_labels
+from skindeep.learn.adaptation import adapt_head, assign_labels
+from skindeep.learn.groups import cell_warnings, cells_of
+from skindeep.learn.guides import open_guides
+from skindeep.learn.head import has_plain_head
+from skindeep.learn.loop import Loop
+from skindeep.learn.methods import parse_method
+from skindeep.learn.methods.recipe import Recipe
+from skindeep.learn.objective import Objective, parse_filters
+from skindeep.learn.ranks import Ranks
+from skindeep.learn.record import RunRecord, inheriting
+from skindeep.learn.settings import Settings, check_settings, is_careful, rate_reason, resolve_settings
+from skindeep.learn.store import Store
+from skindeep.learn.trainer import Trainer
+from skindeep.learn.validation import EvaluationSet
+from skindeep.measure.probes.alteration import Alteration
+from skindeep.models.classifier import Classifier
+from skindeep.models.description import describe
+from skindeep.models.load import Model, load_model
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A run as asked for, before any default is filled in."""
+
+    model: Model
+    data: Sequence[ImageSet]
+    settings: Mapping[str, object]
+    options: ModelOptions = field(default_factory=ModelOptions)
+    val: ImageSet | None = None
+    test: ImageSet | None = None  # its accuracy is recorded, clean and under `test_probes`, and never acted on
+    test_probes: dict[str, Alteration] = field(default_factory=dict)
+    keep_head: bool = False
+    augment_val: bool = False
+    columns: Columns = field(default_factory=Columns)
+    warnings: Sequence[str] = ()  # given already, and to be recorded
+    unlabelled: ImageSet | None = None
+    teacher: Model | None = None
+    as_published: bool = False  # the digits network delivers its last weights
+    pseudonyms: Pseudonyms = field(default_factory=Pseudonyms)
+
+
+class Prepared(NamedTuple):
+    loop: Loop
+    record: RunRecord
+
+
+def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord | None = None) -> Prepared:
+    """Read the model and the data. `earlier` is the run that this one resumes."""
+    given = inheriting(plan.settings, earlier) if earlier else plan.settings
+    asked = check_settings(given)
+    recipe, precision = parse_method(asked.method), pick_precision(asked.precision, device, training=True)
+    classifier = load_model(plan.model, plan.options, device, plan.data[0].first_shape, asked.seed, to_train=True)
+    recipe = recipe.careful() if is_careful(given, recipe, classifier) else recipe
+    require(len({part.white for part in plan.data}) == 1, "All parts of the training data must have the same #max=.")
+    require(
+        not recipe.needs_masks or all(part.has_masks for part in plan.data),
+        f"{asked.method} needs masks. Add #mask=COLUMN or #mask=FOLDER to DATA.",
+    )
+    guides = open_guides(plan.unlabelled, plan.teacher, classifier, plan.data[0], asked)
+    store = Store(plan.data, classifier.preprocess, device, recipe.needs_masks)
+    learned = [store, guides.unlabelled] if guides.unlabelled else [store]
+    warnings = [*plan.warnings, *(warning for part in learned for warning in part.warnings)]
+    if plan.keep_head:
+        classifier = assign_labels(classifier, store)
+    else:
+        classifier, about_head = adapt_head(classifier, store, plan.options.classes is not None, asked.seed)
+        warnings += about_head
+    filtered = [probe.resembles for probe in parse_filters(asked.filters) if probe]
+    classifier = classifier.replacing(
+        history=classifier.history.adding(recipe.perturbs.union(*filtered)),
+        training_hashes=short_hashes([one for part in learned for one in part.signatures], classifier.training_hashes),
+    )
+    if plan.columns.subject:
+        store.name_subjects(plan.columns.subject, plan.pseudonyms)
+    cells = cells_of(store, plan.columns if recipe.samples_evenly else Columns(), plan.pseudonyms)
+    warnings += cell_warnings(cells, "training", "Each is drawn as often as a large one, and may be learned by heart")
+
+    def read(images: ImageSet) -> EvaluationSet:
+        # Before the slow read, where the labels are known already.
+        match_labels(images.labels or [], images.source.order, classifier.classes, classifier.outputs, images.name)
+        tested = Store([images], classifier.preprocess, device)
+        assign_labels(classifier, tested)
+        warnings.extend(tested.warnings)
+        return EvaluationSet(tested, held_out=_held_out(tested, store, classifier, plan, warnings))
+
+    val = None
+    if plan.val is not None:
+        val = read(plan.val)
+        known = plan.columns if all(map(plan.val.has_column, plan.columns.groups)) else Columns()
+        by_cell = cells_of(val.store, known, plan.pseudonyms) if known.groups or recipe.samples_evenly else None
+        val = replace(val, through=recipe if plan.augment_val else None, cells=by_cell)
+        warnings += cell_warnings(by_cell, "validation", "One chooses the weights only if it is clearly the worst")
+    test = None if plan.test is None else replace(read(plan.test), probes=plan.test_probes)
+
+    settings = resolve_settings(given, recipe, classifier, len(store), plan.as_published)
+    settings = _suited(settings, recipe, classifier, plan, warnings)
+    reason = rate_reason(plan.settings, recipe, classifier)
+    classifier = classifier.replacing(trained=True)
+    trainer = Trainer(Objective(classifier, recipe, settings, store, cells, precision, ranks, guides))
+    about_inputs = {
+        "model": classifier.name,
+        "data": store.describe(),
+        "val": val and val.store.describe(),
+        "unlabelled": guides.unlabelled and guides.unlabelled.describe(),
+        "teacher": guides.teacher and {"name": guides.teacher.name, "fingerprint": guides.teacher.fingerprint()},
+        "warnings": warnings,
+    }
+    record: RunRecord = as_json(
+        {
+            **describe(classifier),
+            "finished": False,
+            "architecture": without_paths(classifier.architecture),
+            "settings": asdict(settings),
+            "given": earlier.get("given", []) if earlier else sorted(plan.settings),
+            "lr_reason": earlier.get("lr_reason", "as the run began") if earlier else reason,
+            "groups": plan.columns.groups,
+            "subject": plan.columns.subject,
+            "frozen_batch_norms": len(trainer.frozen),
+            "seed": settings.seed,
+            "views": recipe.views.count,
+            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+            "precision": precision,
+            "processes": ranks.world,
+            "versions": {"skindeep": __version__, "torch": torch.__version__},
+            **plan.pseudonyms.hide(about_inputs),
+        }
+    )
+    return Prepared(Loop(trainer, val=val, test=test), record)
+
+
+def _held_out(tested: Store, trained: Store, classifier: Classifier, plan: Plan, warnings: list[str]) -> np.ndarray:
+    """Which images are new to the model, and of a new subject."""
+    seen, name = was_seen(tested.signatures, classifier.training_hashes), tested.readers[0].images.name
+    if subject := plan.columns.subject:
+        tested.name_subjects(subject, plan.pseudonyms)
+        seen |= np.isin(tested.subjects(subject), trained.subjects(subject))
+    cause = "were seen in training" + ", or their subjects were" * bool(subject)
+    if seen.all():
+        warnings.append(warn(f"All images of {name} {cause}, so its accuracy is too high."))
+    elif seen.any():
+        lost = set(map(str, tested.labels)) - set(map(str, np.array(tested.labels)[~seen]))
+        rest = f" None is left of: {some(sorted(lost))}." if lost else ""
+        warnings.append(warn(f"{seen.sum():,} of the {len(seen):,} images of {name} {cause}, and are left out.{rest}"))
+    return ~seen
+
+
+def _suited(settings: Settings, recipe: Recipe, classifier: Classifier, plan: Plan, warnings: list[str]) -> Settings:
+    """Without what this model or method cannot do."""
+    if recipe.first_round and recipe.first_round >= settings.length:
+        warnings.append(warn(f"The run ends before {settings.method} makes any image. Lower every=, or train longer."))
+    if settings.fit_head and not has_plain_head(classifier):
+        warnings.append(warn("The model's scores are not those of one trainable last layer, so steps train its head."))
+        return replace(settings, fit_head=False)
+    if settings.fit_head and recipe.head_only:
+        if unused := sorted(plan.settings.keys() & {"steps", "epochs", "lr"}):
+            warnings.append(warn(f"head is fitted in one pass, so it has no use for: {some(unused)}."))
+        return replace(settings, steps=1, epochs=None, warmup=0, val_every=1, average=0.0)
+    return settings
