@@ -27,19 +27,18 @@ def audit(data, weights=None, **options):
     return skindeep.audit(known.linear(weights), data, probes=[], **options)
 
 
-def test_each_value_has_its_accuracy_and_the_worst_pair_is_no_tiny_one(data, tmp_path):
+def test_each_value_has_its_accuracy_and_the_worst_pair_may_be_a_tiny_one(data, tmp_path):
     result = audit(data, groups="site", out=tmp_path, require="groups.site.worst.value>=0.9", shifts={"again": data})
     found = result.to_dict()["groups"]["site"]
     for site, entry in found["values"].items():
         assert entry["accuracy"]["value"] == pytest.approx(RIGHT[site == SITES].mean())
         assert entry["too_small"] == (site == "Oulu")
-    cells = {name: RIGHT[(SITES == "Lima") & (label == LABELS)] for label, name in enumerate(known.CLASSES)}
-    label = min((name for name in cells if len(cells[name]) >= 10), key=lambda name: cells[name].mean())
-    assert (found["worst"]["value_name"], found["worst"]["label"]) == ("Lima", label)
-    assert found["worst"]["value"] == pytest.approx(cells[label].mean()) and not result.passed
+    label = known.CLASSES[LABELS[0]]
+    assert (found["worst"]["value_name"], found["worst"]["label"], found["worst"]["images"]) == ("Oulu", label, 1)
+    assert found["worst"]["value"] == 0 and not result.passed
     assert result.to_dict()["shifts"]["again"]["groups"]["site"] == found
     for text in (str(result), (tmp_path / "report.html").read_text()):
-        assert f"Lima with {label}" in text and "too small to judge: Oulu" in text
+        assert f"Oulu with {label}: 0.0% of only 1 image" in text
 
 
 def test_comparisons_take_groups_and_subjects_from_the_folders(data, tmp_path):
@@ -63,7 +62,7 @@ def test_subjects_widen_the_intervals_and_change_no_figure(data):
     assert by_plant["clean"]["auroc"]["low"] < by_image["clean"]["auroc"]["low"] - 0.02
 
 
-@pytest.mark.parametrize("options", [{"group": "sight"}, {"subject": "plants"}])
+@pytest.mark.parametrize("options", [{"groups": ["sight"]}, {"subject": "plants"}])
 def test_a_misspelled_column_is_refused(data, options):
     with pytest.raises(skindeep.InputError, match="Did you mean"):
         audit(data, **options)

@@ -1,4 +1,5 @@
 import shlex
+import shutil
 
 import matplotlib
 import pytest
@@ -7,8 +8,9 @@ from hypothesis import strategies as st
 
 from skindeep.display.figures import figure, legend, png_bytes
 from skindeep.display.wording import span, text_table
+from skindeep.measure.audit_record import AuditRecord
 from skindeep.report.advice import advice
-from skindeep.report.findings import audit_finding
+from skindeep.report.findings import audit_headline
 from tests.measure import known
 
 
@@ -16,7 +18,7 @@ def test_the_largest_clear_drop_is_named_as_sensitivity(full_audit):
     content = full_audit.to_dict()
     content["probes"]["radial"] |= {"drop": 0.1, "drop_interval": [0.05, 0.15]}
     content["probes"]["random"] |= {"drop": 0.2, "drop_interval": [0.15, 0.25]}
-    (sentence,) = [line for line in audit_finding(content).details if "largest drop" in line]
+    (sentence,) = [line for line in audit_headline(AuditRecord.from_json(content)).details if "largest drop" in line]
     assert "under random" in sentence
     assert "20.0 points (95% interval 15.0 to 25.0)" in sentence
     assert "sensitivity, not guilt" in sentence
@@ -27,24 +29,26 @@ def test_the_next_command_survives_the_shell(full_audit):
     content["model"] |= {"name": "my run's $HOME", "kind": "built-in"}
     content["request"]["flags"] = ["--size", "16"]
     content["data"]["source"] = "a b.parquet#domain=photo"
-    words = shlex.split(advice(content).command)
+    words = shlex.split(advice(AuditRecord.from_json(content)).command)
     assert words[:3] == ["skindeep", "harden", "my run's $HOME"]
     assert words[words.index("--val") + 1] == "a b.parquet#domain=photo"
     assert words[words.index("--shift") + 1] == f"<s>={content['shifts']['<s>']['source']}"
-    assert "--keep color" in " ".join(advice(content).notes) and "--size" in words
+    assert "--keep CUE" in " ".join(advice(AuditRecord.from_json(content)).notes) and "--size" in words
 
 
 def test_the_advice_for_a_module_is_python_and_an_export_gets_no_command(full_audit):
     assert "skindeep.harden(model, " in str(full_audit) and "skindeep harden" not in str(full_audit)
     content = full_audit.to_dict()
     content["request"]["trainable"] = False
-    assert advice(content).command == ""
+    assert advice(AuditRecord.from_json(content)).command == ""
 
 
-def test_the_advised_command_runs(tmp_path, cli):
+def test_the_advised_command_runs(tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(known.__file__, tmp_path)
     data = known.save(tmp_path / "a b.npz")
     flags = ["--probe", "noise", "--mean", "0.5", "--shift", f"night={data}", "--out", tmp_path / "audit"]
-    printed = cli("audit", f"{known.__file__}:linear", data, *flags).stdout
+    printed = cli("audit", f"{tmp_path}/known.py:linear", data, *flags).stdout
     words = shlex.split(next(line for line in printed.splitlines() if line.startswith("  skindeep")))
     words = [data if word == "TRAINING_DATA" else word for word in words[1:-1]]
     assert "--mean" in words and cli(*words, tmp_path / "hardened", "--steps", 1).returncode == 0

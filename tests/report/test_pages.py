@@ -9,7 +9,6 @@ import skindeep
 from skindeep.measure.probes import PROBES
 from skindeep.report.audit import audit_text, write_audit_report
 from skindeep.report.compare import compare_text, write_compare_report
-from skindeep.report.harden import harden_text, write_harden_report
 from skindeep.report.study import write_study_report
 from tests.report.conftest import CLASSES
 from tests.studies.test_study_report import STORED
@@ -131,50 +130,6 @@ def test_a_trained_on_probe_is_no_evidence(side, comparison, open_report, tmp_pa
     assert "no evidence" in radial.inner_text()
     assert radial.locator(".good").count() == 0
     assert "The figures under radial are no evidence" in compare_text(content)
-
-
-@pytest.fixture(scope="module")
-def hardened(photos, color_model, tmp_path_factory):
-    options = {"val": str(photos / "main"), "shifts": {"<s>": str(photos / "red")}, "classes": CLASSES, "steps": 2}
-    out = tmp_path_factory.mktemp("harden")
-    return skindeep.harden(color_model(), str(photos / "main"), out=out, limit=12, device="cpu", **options)
-
-
-def test_harden_report_has_three_columns_and_links_that_work(hardened, open_report):
-    page = open_report(hardened.out)
-    headings = page.locator("#comparison thead th").all_inner_texts()
-    assert headings[1:] == ["before", "control", "after", "after − before", "after − control"]
-    assert page.inner_text(".lead") == "The cure did not beat the control."
-    assert hardened.to_dict()["cure"]["method"] in page.inner_text(".finding")
-    links = [link.get_attribute("href") for link in page.locator("a").all()]
-    assert [(hardened.out / link).is_file() for link in links] == [True] * 3
-
-
-@pytest.mark.parametrize(
-    ("gain", "expected"),
-    [
-        ((0.1, 0.05, 0.15), ["The cure beat the control.", "+10.0 points (95% interval +5.0 to +15.0)"]),
-        ((0.1, -0.05, 0.25), ["The cure did not beat the control.", "could be chance"]),
-        (
-            (-0.1, -0.15, -0.05),
-            ["The cure did not beat the control.", "The control did better", "--method skindeep"],
-        ),
-        ((None, None, None), ["The cure did not beat the control.", "no evidence either way"]),
-    ],
-)
-def test_harden_states_its_outcome_and_cost(gain, expected, hardened, tmp_path):
-    def edit(content):
-        content["evidence"]["difference"] = dict(zip(("value", "low", "high"), gain, strict=True))
-        content["beat_control"] = (gain[1] or 0) > 0
-        content["before"]["clean"]["accuracy"], content["after"]["clean"]["accuracy"] = 0.9, 0.88
-        content["clean_cost"] = {"value": 0.02, "low": 0.01, "high": 0.03}
-        content["cure"]["kept"] = ["color"]
-
-    content = edited(hardened, "harden", tmp_path, edit)
-    write_harden_report(tmp_path)
-    cost = "The cost in clean accuracy is 2.0 points (95% interval 1.0 to 3.0): it fell from 90.0% to 88.0%."
-    for text in (harden_text(content), (tmp_path / "report.html").read_text()):
-        assert all(phrase in text for phrase in (*expected, cost, "Left alone, as you asked: color."))
 
 
 def test_study_report_sets_the_published_figures_under_ours(open_report, tmp_path):

@@ -48,7 +48,7 @@ def test_the_folder_holds_what_the_result_does(default):
     }
     assert result == json.loads((default.out / "audit.json").read_text())
     assert list(result["probes"]) == ["radial", "random", "sweep", "reliance"]
-    assert (result["format"], result["clean"]["accuracy"], result["warnings"]) == (2, 0.9, [])
+    assert (result["format"], result["clean"]["accuracy"], result["warnings"]) == (3, 0.9, [])
     assert {"pull", "interval", "flagged"} <= result["reliance"]["color"].keys() & result["reliance"]["texture"].keys()
 
 
@@ -91,9 +91,9 @@ def test_the_flipped_images_were_right_and_became_wrong(default):
 def test_each_image_is_decoded_once_for_all_probes(monkeypatch):
     counts, decode = Counter(), reader.decode
 
-    def counting(item, *arguments):
+    def counting(item, **keywords):
         counts[item.name] += 1
-        return decode(item, *arguments)
+        return decode(item, **keywords)
 
     monkeypatch.setattr(reader, "decode", counting)
     audit(probes=None, size=12)
@@ -171,15 +171,15 @@ def rules_that_just_hold(node, path=()):
         for key, child in node.items() if isinstance(node, dict) else enumerate(node):
             yield from rules_that_just_hold(child, (*path, str(key)))
     elif isinstance(node, int | float):
-        yield f"{'.'.join(path)}>={float(node)}"
+        yield f"{'.'.join(path)}{'>=' if node > 0 else '<='}{float(node)}"
 
 
 def test_a_rule_can_name_every_figure(default):
     result = default.to_dict()
     figures = {key: result[key] for key in ("clean", "probes", "gap", "reliance", "shifts", "per_class")}
     rules = ["data.images>=90", "data.classes>=3", *rules_that_just_hold(figures)]
-    shifts = {"other": result["shifts"]["other"]["source"]}
-    assert skindeep.audit(known.linear(), result["data"]["source"], shifts=shifts, require=rules).passed
+    shifts = {"other": default.out.parent / "b.npz"}
+    assert skindeep.audit(known.linear(), default.out.parent / "a.npz", shifts=shifts, require=rules).passed
 
 
 @pytest.mark.parametrize(

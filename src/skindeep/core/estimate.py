@@ -5,6 +5,17 @@ from typing import NamedTuple
 
 from skindeep.core.folders import Json
 
+# The first audits stored these figures as plain numbers, with [low, high] under a key beside them or not at all.
+# Users' programs read them so. Every other figure is {value, low, high}.
+PLAIN_FIGURES = {
+    "accuracy": "interval",
+    "pull": "interval",
+    "shape_bias": "interval",
+    "drop": "drop_interval",
+} | dict.fromkeys(
+    ("gap", "mean_error", "shape_share", "texture_share", "same_class_accuracy", "other_class_accuracy"), ""
+)
+
 
 class Estimate(NamedTuple):
     value: float | None = None
@@ -30,9 +41,16 @@ class Estimate(NamedTuple):
     def from_json(cls, stored: Json | None) -> "Estimate":
         return cls(stored["value"], stored["low"], stored["high"]) if stored else cls()
 
+    @classmethod
+    def at(cls, parent: Json, name: str) -> "Estimate":
+        """The figure of that name, in either form. It is null if `parent` has none."""
+        if isinstance(stored := parent.get(name), dict):
+            return cls.from_json(stored)
+        return cls(stored, *(parent.get(PLAIN_FIGURES.get(name, "")) or ()))
+
 
 def estimates_in(tree: object, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Estimate]]:
-    """Each figure of a stored result that has an interval, with its path."""
+    """Each figure of a stored result, with its path."""
     if isinstance(tree, list):
         tree = {str(index): item for index, item in enumerate(tree)}
     if not isinstance(tree, dict):
@@ -40,4 +58,6 @@ def estimates_in(tree: object, path: tuple[str, ...] = ()) -> Iterator[tuple[tup
     if all(isinstance(tree.get(key, ""), int | float | None) for key in Estimate._fields):
         yield path, Estimate.from_json(tree)
     for key, item in tree.items():
+        if key in PLAIN_FIGURES and PLAIN_FIGURES[key] in ("", *tree) and isinstance(item, int | float | None):
+            yield (*path, key), Estimate.at(tree, key)
         yield from estimates_in(item, (*path, key))

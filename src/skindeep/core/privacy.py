@@ -8,11 +8,12 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, TypeVar
 
 from skindeep.core.folders import write_json
+from skindeep.core.names import name_key
 
 T = TypeVar("T")
 SUBJECTS_FILE = "subjects.json"
 # Where an absolute path may begin: not within a word, a relative path or a URL.
-_ROOT = re.compile(r"(?<![\w./\\~*)\]-])(?:(?:file://)?/(?![/\s])|[A-Za-z]:[/\\]|\\\\(?=\w))")
+_ROOT = re.compile(r"(?:(?<![\w./\\~*)\]-])|(?<=\w\.))(?:(?:file://)?/(?![/\s])|[A-Za-z]:[/\\]|\\\\(?=\w))")
 # Folders that are known by their form, though they may be on another machine.
 _FOREIGN = re.compile(r"(?:/(?:home|Users|mnt|media|Volumes|tmp)/|[A-Za-z]:[/\\]|\\\\)(?:[^\s/\\#,;]+[/\\]+)*")
 
@@ -24,11 +25,16 @@ def short_path(path: str | os.PathLike[str]) -> str:
 
 
 def without_paths(content: T) -> T:
-    """A text, or JSON, with each absolute path counted from the working folder or, outside it, cut to its last name."""
+    """A text, or JSON, with each absolute path counted from the working folder or, outside it, cut to its last name.
+
+    Keys stay, since rules and programs name them.
+    """
     return _each_text(content, cache(_without_paths))
 
 
 def _without_paths(text: str) -> str:
+    if not _ROOT.search(text):
+        return text
     here, kept, done = f"{Path.cwd()}{os.sep}", [], 0
     for root in _ROOT.finditer(text):
         if root.start() >= done:
@@ -50,7 +56,7 @@ def _folders_length(text: str) -> int:
 
 def _each_text(content: Any, change: Callable[[str], str]) -> Any:
     if isinstance(content, dict):
-        return {change(key): _each_text(value, change) for key, value in content.items()}
+        return {key: _each_text(value, change) for key, value in content.items()}
     if isinstance(content, list | tuple):
         return [_each_text(item, change) for item in content]
     return change(content) if isinstance(content, str) else content
@@ -61,6 +67,7 @@ class Pseudonyms:
 
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
+        self._ids: dict[int, str] = {}
         self._aliases: dict[str, str] = {}
 
     def __bool__(self) -> bool:
@@ -69,15 +76,17 @@ class Pseudonyms:
     def add(self, ids: Iterable[str], files: Iterable[str] = ()) -> list[int]:
         """The number of each id. `files` are the names of the same images, in the same order."""
         ids = [str(one) for one in ids]
-        for one in sorted(set(ids)):
-            self._numbers.setdefault(one, len(self._numbers))
+        numbers = {}
+        for key, one in sorted((name_key(one), one) for one in set(ids)):
+            numbers[one] = self._numbers.setdefault(key, len(self._numbers))
+            self._ids.setdefault(numbers[one], one)
         for one, file in zip(ids, files, strict=False):
             if _holds(file, one):
-                self._aliases.setdefault(file, f"subject {self._numbers[one]}, file {len(self._aliases)}")
-        return [self._numbers[one] for one in ids]
+                self._aliases.setdefault(file, f"subject {numbers[one]}, file {len(self._aliases)}")
+        return [numbers[one] for one in ids]
 
     def alias(self, file: str) -> str:
-        return self._aliases.get(file) or _without_paths(file)
+        return self._aliases.get(file, file)
 
     def hide(self, content: T) -> T:
         """A text, or JSON, without those files' names and without absolute paths."""
@@ -95,9 +104,8 @@ class Pseudonyms:
     def write(self, folder: Path, **more: object) -> None:
         """The one file that holds ids. Without subjects there is none."""
         if self:
-            ids = {str(number): one for one, number in self._numbers.items()}
             files = {alias: file for file, alias in self._aliases.items()}
-            write_json(folder / SUBJECTS_FILE, {"subjects": ids, "files": files, **more})
+            write_json(folder / SUBJECTS_FILE, {"subjects": self._ids, "files": files, **more})
 
 
 def _holds(file: str, subject: str) -> bool:

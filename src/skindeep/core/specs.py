@@ -51,6 +51,8 @@ def parse_spec(spec: str, registry: Mapping[str, type[T]], kind: str) -> T:
     if name not in registry:
         raise unknown(kind, name, registry)
     pairs, hints = parse_pairs(options.split(",") if options else [], repr(spec)), _hints(registry[name])
+    if from_pairs := getattr(registry[name], "from_pairs", None):  # for keys that are no fields
+        return from_pairs(pairs)
     # Commas part a SPEC's keys, so its lists are written 1-3-5.
     values = {key: text.split("-") if _lists_numbers(hints.get(key)) else text for key, text in pairs.items()}
     return build(registry[name], values, f"{kind} {name}")

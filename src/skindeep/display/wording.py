@@ -7,7 +7,7 @@ from skindeep.core.estimate import Estimate
 from skindeep.core.messages import printable
 
 MISSING = "–"
-NO_EVIDENCE = "A probe marked “trained on” resembles the model's training, so a good figure there is no evidence."
+NO_EVIDENCE = "“trained on” marks images or changes that the model met in training. A good figure there is no evidence."
 SENSITIVITY = "A drop shows sensitivity, not guilt: a filter also removes real evidence."
 
 

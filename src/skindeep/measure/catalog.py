@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
-from skindeep.core.folders import Json
-from skindeep.core.rules import COUNT, Range
+from skindeep.core.rules import COUNT, SHARE
 from skindeep.measure import errors
 from skindeep.measure.conditions import class_figures, condition_figures
 from skindeep.measure.groups import cells_of, group_figures
@@ -14,7 +13,9 @@ from skindeep.measure.metrics import Contents, Fact, Figure, Metric, Scope, cons
 from skindeep.measure.observations import CLEAN, MAIN, Observations
 from skindeep.measure.probes import PROBES, kind_of
 from skindeep.measure.probes.base import Probe
-from skindeep.models.classifier import History
+from skindeep.measure.scores import CALIBRATION_BINS
+
+_BIN = {"images": COUNT, "confidence": SHARE, "accuracy": SHARE}
 
 
 def catalog(scope: Scope, probes: Mapping[str, Probe]) -> Iterator[Figure]:
@@ -36,7 +37,7 @@ def _of_set(shift: str, contents: Contents) -> Iterator[Figure]:
     for metric in condition_figures(own, CLEAN, shift or CLEAN):
         yield replace(metric, origin="shift" if shift else "clean")
     yield Fact((*own, "confusion"), errors.confusion, {label: replace(COUNT, nested=True) for label in contents.labels})
-    yield Fact((*own, "reliability"), errors.reliability, Range(0, nested=True))
+    yield Fact((*own, "reliability"), errors.reliability, [_BIN] * CALIBRATION_BINS)
     for label in contents.labels:
         yield from class_figures((*root, "per_class", label), label)
     for column, values in contents.groups.items():
@@ -67,20 +68,3 @@ def _of_probe(spec: str, probe: Probe, scope: Scope) -> Iterator[Figure]:
 def contents_of(seen: Observations) -> Contents:
     cells = partial(cells_of, seen)
     return Contents(list(seen.classes), {c: {v: list(row) for v, row in cells(c).items()} for c in seen.groups})
-
-
-def stored_scope(audit: Json, sets: Mapping[str, Observations] | None = None) -> Scope:
-    """Without `sets`, it leaves out the figures of each class and of each group's values."""
-    preprocessing, history = audit["model"]["preprocessing"], audit["model"]["history"]
-    entries = {MAIN: audit} | audit["shifts"]
-    contents = {
-        name: contents_of(sets[name]) if sets else Contents((), {column: {} for column in entry.get("groups", ())})
-        for name, entry in entries.items()
-        if not sets or name in sets
-    }
-    return Scope(
-        (preprocessing["channels"], preprocessing["size"][0], preprocessing["size"][1]),
-        History(tuple(history["perturbs"]), history["complete"]),
-        contents,
-        audit["data"].get("masks", False),
-    )

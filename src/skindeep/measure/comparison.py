@@ -11,10 +11,10 @@ from skindeep.core.errors import require, some
 from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json
 from skindeep.core.rules import Range
-from skindeep.measure.catalog import catalog, signature, stored_scope
+from skindeep.measure.audit_record import AuditRecord
+from skindeep.measure.catalog import catalog, signature
 from skindeep.measure.metrics import Figure, Metric, merge_at
 from skindeep.measure.observations import MAIN, Observations
-from skindeep.measure.probes import stored_probes
 from skindeep.measure.probes.base import Probe
 from skindeep.measure.statistics import Statistic, difference
 from skindeep.measure.summary import outline
@@ -27,16 +27,12 @@ class NamedAudit:
     sets: Mapping[str, Observations]
 
     @cached_property
-    def probes(self) -> dict[str, Probe]:
-        return stored_probes(self.summary)
-
-    @cached_property
-    def signatures(self) -> dict[str, str]:
-        return {spec: signature(probe, stored_scope(self.summary)) for spec, probe in self.probes.items()}
+    def record(self) -> AuditRecord:
+        return AuditRecord.from_json(self.summary)
 
     def outline(self) -> Json:
         """For rules, the ranges of its figures. The rest of its summary stands as it is."""
-        return _overlaid(self.summary, outline(stored_scope(self.summary, self.sets), self.probes))
+        return _overlaid(self.summary, outline(self.record.scope(self.sets), self.record.probes))
 
 
 def _overlaid(content: Json, ranges: Json) -> Json:
@@ -57,46 +53,64 @@ class Change(NamedTuple):
         return self.statistic.estimate(self.subjects)
 
 
-def _lined_up(first: NamedAudit, last: NamedAudit, shift: str) -> Observations:
-    (first_order, first_keys), (last_order, last_keys) = (audit.sets[shift].pairing_order() for audit in (first, last))
-    advice = "Audit both on the same DATA, with the same --limit and --seed."
-    if (first.summary["format"] == 1) != (last.summary["format"] == 1) and len(first_keys) == len(last_keys):
-        advice += " An audit of format 1 drew another sample for --limit: if it was made with that flag, run it again."
+def _paired(first: NamedAudit, last: NamedAudit, shift: str) -> tuple[Observations, Observations]:
+    """Both audits' answers on the same rows. What one left out as a training image counts for neither."""
+    old, new = first.sets[shift], last.sets[shift]
+    old_out, new_out = (audit.record.sets[shift].left_out for audit in (first, last))
+    if (old_out or new_out) and len(old) + old_out == len(new) + new_out:
+        in_new, in_old = np.isin(old.digests, new.digests), np.isin(new.digests, old.digests)
+        if in_new.any() and np.count_nonzero(~in_new) <= new_out:
+            old, new = old.only(in_new), new.only(in_old)
+    (old_order, old_keys), (new_order, new_keys) = old.pairing_order(), new.pairing_order()
+    advice = "Audit both on the same DATA, with the same --limit and --seed, and on images that neither was trained on."
+    if first.record.format != last.record.format:
+        advice += " Earlier releases drew another sample for --limit: if one was made with that flag, run it again."
     require(
-        first_keys == last_keys,
+        old_keys == new_keys,
         f"{first.name} and {last.name} are audits of different images or labels"
         + (f" in the shift {shift!r}" if shift else "")
-        + f" ({len(first_keys):,} and {len(last_keys):,} images, {len(set(first_keys) & set(last_keys)):,} in common). "
+        + f" ({len(old_keys):,} and {len(new_keys):,} images, {len(set(old_keys) & set(new_keys)):,} in common). "
         + advice,
     )
-    rows = np.empty_like(first_order)
-    rows[last_order] = first_order
-    return first.sets[shift].lined_up_with(last.sets[shift], rows)
+    rows = np.empty_like(old_order)
+    rows[new_order] = old_order
+    return old.lined_up_with(new, rows), new
 
 
-def _metrics(audit: NamedAudit, sets: Mapping[str, Observations]) -> Iterator[Metric]:
-    return (f for f in catalog(stored_scope(audit.summary, sets), audit.probes) if isinstance(f, Metric))
+def _comparable_probes(audit: AuditRecord, other: AuditRecord) -> dict[str, Probe]:
+    """In format 1, some probes gave gray images color, and so were other probes than today's."""
+    differs = audit.format == 1 and other.has_gray
+    return {spec: probe for spec, probe in audit.probes.items() if not (differs and probe.keeps_gray)}
+
+
+def _metrics(audit: AuditRecord, other: AuditRecord, sets: Mapping[str, Observations]) -> Iterator[Metric]:
+    return (f for f in catalog(audit.scope(sets), _comparable_probes(audit, other)) if isinstance(f, Metric))
 
 
 def changes(first: NamedAudit, last: NamedAudit) -> Iterator[Change]:
     """For the figures that both have. Intervals resample subjects if either audit knows them."""
-    earlier = {shift: _lined_up(first, last, shift) for shift in last.sets if shift in first.sets}
-    before = {metric.identity: metric for metric in _metrics(first, earlier)}
-    for metric in _metrics(last, {shift: last.sets[shift] for shift in earlier}):
+    pairs = {shift: _paired(first, last, shift) for shift in last.sets if shift in first.sets}
+    earlier, later = ({shift: pair[side] for shift, pair in pairs.items()} for side in (0, 1))
+    before = {metric.identity: metric for metric in _metrics(first.record, last.record, earlier)}
+    for metric in _metrics(last.record, first.record, later):
         if other := before.get(metric.identity):
-            old, new = earlier[metric.shift], last.sets[metric.shift]
+            old, new = pairs[metric.shift]
             statistic = difference(metric.measure(new), other.measure(old))
             yield Change(metric, statistic, (old if new.subject_names is None else new).subjects)
 
 
 def differences(first: NamedAudit, last: NamedAudit) -> tuple[Json, Json]:
     """The differences, and their outline for rules."""
-    roots = {figure.path[0] for figure in catalog(stored_scope(last.summary), last.probes)}
+    roots = {figure.path[0] for figure in catalog(last.record.scope(), last.record.probes)}
     tree: Json = dict.fromkeys(sorted(roots)) | {"probes": {}, "shifts": {}, "groups": {}, "per_class": {}}
     metrics = []
     for change in changes(first, last):
-        merge_at(tree, change.metric.path[:-1], {change.metric.name: change.estimate().to_json()})
+        merge_at(
+            tree, change.metric.path[:-1], {change.metric.name: change.estimate().to_json()} | change.statistic.lacking
+        )
         metrics.append(change.metric)
+    for shift, entry in ({MAIN: tree} | tree["shifts"]).items():
+        entry["seen_in_training"] = any(audit.record.sets[shift].seen_in_training for audit in (first, last))
     return tree, tree | difference_outline(metrics)
 
 
@@ -111,17 +125,16 @@ def difference_outline(figures: Iterable[Figure]) -> Json:
 def mismatches(first: NamedAudit, last: NamedAudit) -> Iterator[str]:
     """Warnings of what the two audits did not do alike."""
     for audit, other in ((first, last), (last, first)):
-        lone = [spec for spec, own in audit.signatures.items() if own not in other.signatures.values()]
-        lone += [name for name in audit.summary["shifts"] if name not in other.summary["shifts"]]
-        lone += [f"the group {name}" for name in audit.sets[MAIN].groups if name not in other.sets[MAIN].groups]
+        own, theirs = audit.record, other.record
+        shared = {signature(probe, theirs.scope()) for probe in _comparable_probes(theirs, own).values()}
+        lone = [spec for spec, probe in own.probes.items() if signature(probe, own.scope()) not in shared]
+        lone += [name for name in own.shifts if name not in theirs.shifts]
+        lone += [f"the group {name}" for name in own.main.groups if name not in theirs.main.groups]
         if lone:
             yield f"Only {audit.name} has {some(lone)}, so there is no difference for that."
-        if other.summary["format"] == 1 and audit.summary["data"].get("gray"):
-            shared = (spec for spec, own in audit.signatures.items() if own in other.signatures.values())
-            if changed := [spec for spec in shared if audit.probes[spec].keeps_gray]:
-                yield (
-                    f"{other.name} is of format 1, in which {some(changed)} painted gray images in colors. "
-                    "Audit that model again before you read the difference there."
-                )
-    if len(thresholds := {audit.summary.get("threshold") or 0.5 for audit in (first, last)}) > 1:
+    for shift in (name for name in last.sets if name in first.sets):
+        if (common := len(_paired(first, last, shift)[0])) < max(len(first.sets[shift]), len(last.sets[shift])):
+            where = f" on the shift {shift}" if shift else ""
+            yield f"The differences{where} count only the {common:,} images that neither audit left out."
+    if len(thresholds := {audit.record.threshold or 0.5 for audit in (first, last)}) > 1:
         yield f"The audits have different thresholds ({some(sorted(thresholds))}), which alone moves their accuracies."

@@ -15,9 +15,9 @@ SCORES = {"balanced_accuracy": "balanced accuracy", "auroc": "AUROC", "ece": "ca
 
 def accuracy_figures(path: Path, condition: str, label: str | None = None) -> Iterator[Metric]:
     accuracy, drop = (partial(score, condition=condition, label=label) for score in (scores.accuracy, scores.drop))
-    yield Metric((*path, "accuracy"), accuracy, bare=True, interval_key="interval")
+    yield Metric((*path, "accuracy"), accuracy)
     if condition != CLEAN:
-        yield Metric((*path, "drop"), drop, POINTS, -1, bare=True, interval_key="drop_interval")
+        yield Metric((*path, "drop"), drop, POINTS, -1)
 
 
 def condition_figures(path: Path, condition: str, title: str = "", meaning: str = "") -> Iterator[Metric]:

@@ -75,8 +75,8 @@ def attracting_class(seen: Observations, condition: str, clean: Observations) ->
     }
 
 
-def attraction_sentences(where: str, entry: Json) -> Iterator[str]:
-    if found := entry.get("errors_go_to"):
+def attraction_sentences(where: str, found: Json | None) -> Iterator[str]:
+    if found:
         taken, name = found["all_labels"], found["prediction"]
         sentence = f"{where}, {found['images']:,} of {found['of']:,} {found['label']} images become {name}"
         if taken["of"] > found["of"]:
@@ -102,7 +102,7 @@ def chance_warning(seen: Observations) -> Iterator[str]:
     label, rows = max(seen.classes.items(), key=lambda item: len(item[1]))
     plain, balanced = percent(accuracy(seen).value), percent(balanced_accuracy(seen).value)
     found = f"Clean accuracy is {plain}, near chance, so the other figures mean little. Check"
-    if len(rows) / len(seen) >= 1.5 / len(seen.classes):
+    if len(rows) / len(seen) >= 1.5 / len(seen.classes) and not seen.absent_in():
         found = (
             f"Clean accuracy is {plain}, but the classes are imbalanced: {percent(len(rows) / len(seen))} of the "
             f"images are {label}. Balanced accuracy is {balanced}, near chance. The model may ignore the rare classes"

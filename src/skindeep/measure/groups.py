@@ -9,10 +9,10 @@ import numpy as np
 from skindeep.core.errors import require
 from skindeep.core.rules import COUNT, SHARE
 from skindeep.measure.metrics import Fact, Figure, Metric, Path
-from skindeep.measure.observations import CLEAN, Observations, rows_by_value
-from skindeep.measure.statistics import Average, Interval, Resampled, Share
+from skindeep.measure.observations import CLEAN, Observations, needs_images, rows_by_value
+from skindeep.measure.statistics import Average, Interval, Resampled, Share, Statistic, Unmeasured
 
-LEAST_IMAGES = 10
+LEAST_IMAGES = 10  # a smaller cell is marked, and counts all the same
 MOST_VALUES = 1000
 Cells = dict[str, dict[str, np.ndarray]]  # value, label, rows
 _CELLS: WeakKeyDictionary[Observations, dict[str, Cells]] = WeakKeyDictionary()
@@ -43,11 +43,10 @@ def _natural(value: str) -> tuple[int, str]:
 
 
 class _Worst(Resampled):
-    """The lowest accuracy among the cells that are large enough, or among all if none is."""
+    """The lowest accuracy of any cell, however small."""
 
     def __init__(self, seen: Observations, column: str) -> None:
         cells = {(value, label): rows for value, row in cells_of(seen, column).items() for label, rows in row.items()}
-        cells = {key: rows for key, rows in cells.items() if len(rows) >= LEAST_IMAGES} or cells
         self._shares = {key: _accuracy(seen, rows) for key, rows in cells.items()}
         self.cell = min(cells, key=lambda key: (self._shares[key].value, -len(cells[key])))
         self.size = len(cells[self.cell])
@@ -80,8 +79,15 @@ def _accuracy_in(path: Path, column: str, value: str, labels: Iterable[str], pop
     yield Metric((*path, "accuracy"), lambda seen: _accuracy(seen, rows(seen)), population=population)
 
 
-def _balanced(column: str, value: str, seen: Observations) -> Average:
+def _balanced(column: str, value: str, seen: Observations) -> Statistic:
+    if needs := needs_images(seen.absent_in(column, value)):
+        return Unmeasured(needs)
     return Average({label: _accuracy(seen, rows) for label, rows in cells_of(seen, column)[value].items()})
+
+
+def _worst(column: str, seen: Observations) -> Statistic:
+    needs = needs_images(stratum for stratum in seen.absent if stratum.column in (column, ""))
+    return Unmeasured(needs) if needs else _Worst(seen, column)
 
 
 def group_figures(path: Path, column: str, values: Mapping[str, Sequence[str]], where: str) -> Iterator[Figure]:
@@ -93,7 +99,9 @@ def group_figures(path: Path, column: str, values: Mapping[str, Sequence[str]], 
             yield from _accuracy_in((*place, "per_class", label), column, value, [label])
     worst = partial(_Worst, column=column)
     meaning = f"the weakest pair of {column} and class"
-    yield Metric((*path, "worst"), worst, title=f"worst {column}{where}", meaning=meaning, population=meaning)
+    yield Metric(
+        (*path, "worst"), partial(_worst, column), title=f"worst {column}{where}", meaning=meaning, population=meaning
+    )
     yield Fact((*path, "worst", "value_name"), lambda seen: worst(seen).cell[0], "")
     yield Fact((*path, "worst", "label"), lambda seen: worst(seen).cell[1], "")
     yield Fact((*path, "worst", "images"), lambda seen: worst(seen).size, COUNT)

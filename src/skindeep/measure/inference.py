@@ -117,4 +117,4 @@ class Recorder:
         kept = scores[:, 2:]
         label_score = expit(kept[np.arange(len(rows)), np.searchsorted(self._kept, truth)])
         log_odds = kept if len(classes) == len(self._kept) else kept[:, np.searchsorted(self._kept, classes)]
-        return Answers(rows, self.outputs(), scores[:, 0].copy(), label_score, expit(log_odds))
+        return Answers(rows, self.outputs(), scores[:, 0].copy(), label_score, log_odds)

@@ -49,7 +49,6 @@ class Metric:
     title: str = ""  # with one, it is a row in the reports' tables
     meaning: str = ""
     population: str = ""  # for the accuracy on a class or a group, its name; a cure must not cost those unnoticed
-    # The figures of format 1 are bare numbers, some with [low, high] under a key beside them.
     bare: bool = False
     interval_key: str | None = None
     trained_on: bool | None = False
@@ -62,25 +61,10 @@ class Metric:
     def name(self) -> str:
         return self.path[-1]
 
-    def stored(self, estimate: Estimate) -> Json:
-        if not self.bare:
-            return {self.name: estimate.to_json()}
-        return {self.name: estimate.value} | ({self.interval_key: estimate.interval} if self.interval_key else {})
-
-    def outlined(self) -> Json:
-        span = self.unit.span
-        if not self.bare:
-            return {self.name: span.with_interval()}
-        return {self.name: span} | ({self.interval_key: [span, span]} if self.interval_key else {})
-
     def read(self, audit: Json) -> Estimate | None:
         """None if the audit is older than this figure."""
         parent = look_up(audit, self.path[:-1])
-        if parent is None or self.name not in parent:
-            return None
-        if not self.bare:
-            return Estimate.from_json(parent[self.name])
-        return Estimate(parent[self.name], *(parent.get(self.interval_key or "") or ()))
+        return Estimate.at(parent, self.name) if parent and self.name in parent else None
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,16 @@
 """What a model answered, for each image of a set under each condition. Every figure is computed from this."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from skindeep.core.folders import Json
-from skindeep.data.matching import name_key
+from skindeep.core.names import name_key
+from skindeep.display.wording import listing
 
 CLEAN = "clean"
 MAIN = ""  # the name of the audited set, among the shifts' names
@@ -22,7 +25,41 @@ class Answers:
     outputs: np.ndarray
     score: np.ndarray | None = None  # the probability of the chosen output
     label_score: np.ndarray | None = None
-    probabilities: np.ndarray | None = None  # a column for each class of the set, in the order of the outputs
+    # A column for each class of the set, in the order of the outputs. Probabilities would tie at 1 for large logits.
+    log_odds: np.ndarray | None = None
+
+    @property
+    def probabilities(self) -> np.ndarray | None:
+        return None if self.log_odds is None else expit(self.log_odds)
+
+
+class Stratum(NamedTuple):
+    """A class, or that part of it which has one value in a group's column."""
+
+    label: str
+    column: str = ""
+    value: str = ""
+
+    def key(self) -> tuple[str, str, str]:
+        return name_key(self.label), self.column, name_key(self.value)
+
+    def __str__(self) -> str:
+        return f"the class {self.label}" + (f" where {self.column} is {self.value}" if self.column else "")
+
+
+def strata_of(labels: Sequence[object], groups: Mapping[str, np.ndarray]) -> set[Stratum]:
+    pairs = ((column, set(zip(labels, values.tolist(), strict=True))) for column, values in groups.items())
+    cells = {Stratum(str(label), column, value) for column, own in pairs for label, value in own}
+    return cells | {Stratum(str(label)) for label in set(labels)}
+
+
+def needs_images(absent: Iterable[Stratum]) -> str:
+    """Empty if nothing is absent."""
+    names = listing([str(stratum) for stratum in absent], 3, "or")
+    return names and (
+        f"No image of {names} was measured. Give some that can be read and that the model was not trained on, "
+        "and a --limit that reaches them."
+    )
 
 
 _NO_ANSWERS = Answers(np.empty(0, np.int64), np.empty(0, np.int64))
@@ -39,6 +76,7 @@ class Observations:
     subject_names: np.ndarray | None = None
     threshold: float | None = None
     stopped: set[tuple[str, int | None]] = field(default_factory=set)  # pulls that ended early, overall or by output
+    absent: Sequence[Stratum] = ()  # in the data, but unsampled, unreadable or left out; no figure may pass them over
     # These serve the audit's own summary, and are not stored.
     output_names: Sequence[str] = ()
     notes: Json = field(default_factory=dict)  # what a probe found in its search, under its SPEC
@@ -91,6 +129,45 @@ class Observations:
             return np.argsort(np.lexsort((self.truth, self.digests)))
         return np.unique(self.subject_names, return_inverse=True)[1]
 
+    def absent_in(self, column: str = "", value: str = "") -> list[Stratum]:
+        """The classes that have no image with that value or, by default, none at all."""
+        return self._absent_by_value.get((column, name_key(value)), [])
+
+    @cached_property
+    def _absent_by_value(self) -> dict[tuple[str, str], list[Stratum]]:
+        found: dict[tuple[str, str], list[Stratum]] = {}
+        for stratum in self.absent:
+            found.setdefault(stratum.key()[1:], []).append(stratum)
+        return found
+
+    def expecting(self, strata: Iterable[Stratum]) -> "Observations":
+        """Those of `strata` that have no image here count as absent."""
+        present = {stratum.key() for stratum in strata_of(self.labels, self.groups)}
+        absent = {stratum.key(): stratum for stratum in sorted([*self.absent, *strata]) if stratum.key() not in present}
+        return replace(self, absent=sorted(absent.values(), key=lambda stratum: stratum.column))
+
+    def only(self, kept: np.ndarray) -> "Observations":
+        """The images at which the mask `kept` is true."""
+        rows, places = np.flatnonzero(kept), np.cumsum(kept) - 1
+        columns = np.isin(np.unique(self.truth), self.truth[rows])
+
+        def remaining(answers: Answers) -> Answers:
+            left = {key: held[kept[answers.rows]] for key, held in vars(answers).items() if held is not None}
+            if "log_odds" in left:
+                left["log_odds"] = left["log_odds"][:, columns]
+            return Answers(**left | {"rows": places[left["rows"]]})
+
+        return replace(
+            self,
+            names=[self.names[row] for row in rows],
+            digests=self.digests[rows],
+            labels=[self.labels[row] for row in rows],
+            truth=self.truth[rows],
+            conditions={name: remaining(answers) for name, answers in self.conditions.items()},
+            groups={column: values[rows] for column, values in self.groups.items()},
+            subject_names=None if self.subject_names is None else self.subject_names[rows],
+        ).expecting(strata_of(self.labels, self.groups))
+
     def pairing_order(self) -> tuple[np.ndarray, list[tuple[int, str]]]:
         """The rows sorted by content and label, so that two audits of the same images line up."""
         spellings = {label: name_key(label) for label in set(self.labels)}
@@ -109,6 +186,7 @@ class Observations:
             subject_names=None if self.subject_names is None else self.subject_names[rows],
             threshold=self.threshold,
             stopped=self.stopped,
+            absent=self.absent,
         )
 
 

@@ -7,15 +7,16 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from scipy.special import expit, logit
 
 from skindeep.core.errors import blame_input
 from skindeep.core.folders import atomic
-from skindeep.measure.observations import CLEAN, MAIN, Answers, Observations
+from skindeep.measure.observations import CLEAN, MAIN, Answers, Observations, Stratum
 
 PREDICTIONS = "predictions.parquet"
-_GROUP, _STOPPED = "group:", b"stopped"
+_GROUP, _STOPPED, _ABSENT = "group:", b"stopped", b"absent"
 _ROWS_AT_A_TIME = 4096
-_PROBABILITIES = pa.list_(pa.float64())
+_BY_CLASS = pa.list_(pa.float64())
 
 
 def _texts(texts: Iterable[str]) -> pa.Array:
@@ -24,23 +25,23 @@ def _texts(texts: Iterable[str]) -> pa.Array:
 
 
 def _lists(matrix: np.ndarray) -> pa.Array:
-    return pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1]).cast(_PROBABILITIES)
+    return pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1]).cast(_BY_CLASS)
 
 
-def _columns(seen: Observations) -> dict[str, np.ndarray]:
-    subjects = {} if seen.subject_names is None else {"subject": seen.subject_names}
-    return subjects | {_GROUP + column: values for column, values in seen.groups.items()}
+def _columns(seen: Observations) -> dict[str, pa.Array]:
+    subjects = {} if seen.subject_names is None else {"subject": pa.array(seen.subject_names, pa.int64())}
+    return subjects | {_GROUP + column: _texts(values.tolist()) for column, values in seen.groups.items()}
 
 
-def _tables(shift: str, seen: Observations, columns: Iterable[str]) -> Iterator[pa.Table]:
+def _tables(shift: str, seen: Observations, types: Mapping[str, pa.DataType]) -> Iterator[pa.Table]:
     names, labels, classes = _texts(seen.names), _texts(seen.labels), _texts(seen.output_names)
-    own = {column: _texts(values.tolist()) for column, values in _columns(seen).items()}
-    absent = pa.nulls(len(seen), pa.string())
+    own = {column: pa.nulls(len(seen), kind) for column, kind in types.items()} | _columns(seen)
     for condition, answers in seen.conditions.items():
         assert answers.score is not None and answers.label_score is not None
         for start in range(0, len(answers.rows), _ROWS_AT_A_TIME):
             part = slice(start, start + _ROWS_AT_A_TIME)
-            rows, outputs, probabilities = answers.rows[part], answers.outputs[part], answers.probabilities
+            rows, outputs, log_odds = answers.rows[part], answers.outputs[part], answers.log_odds
+            unscored = pa.nulls(len(rows), _BY_CLASS)
             yield pa.table(
                 {
                     "shift": pa.repeat(shift, len(rows)),
@@ -55,19 +56,20 @@ def _tables(shift: str, seen: Observations, columns: Iterable[str]) -> Iterator[
                     "prediction_index": outputs.astype(np.int64),
                     "score": answers.score[part],
                     "label_score": answers.label_score[part],
-                    "probabilities": (
-                        pa.nulls(len(rows), _PROBABILITIES) if probabilities is None else _lists(probabilities[part])
-                    ),
-                    **{column: own.get(column, absent).take(rows) for column in columns},
+                    "probabilities": unscored if log_odds is None else _lists(expit(log_odds[part])),
+                    "log_odds": unscored if log_odds is None else _lists(log_odds[part]),
+                    **{column: values.take(rows) for column, values in own.items()},
                 }
             )
 
 
 def write_predictions(path: Path, sets: Mapping[str, Observations]) -> None:
-    columns = list(_columns(sets[MAIN]))
-    tables = (table for shift, seen in sets.items() for table in _tables(shift, seen, columns))
+    """Subjects must be numbers by now."""
+    types = {column: values.type for column, values in _columns(sets[MAIN]).items()}
+    tables = (table for shift, seen in sets.items() for table in _tables(shift, seen, types))
     first = next(tables)
-    schema = first.schema.with_metadata({_STOPPED: json.dumps(sorted(sets[MAIN].stopped, key=str))})
+    about = {_STOPPED: sorted(sets[MAIN].stopped, key=str), _ABSENT: {name: seen.absent for name, seen in sets.items()}}
+    schema = first.schema.with_metadata({key: json.dumps(value) for key, value in about.items()})
     with atomic(path) as scratch, pq.ParquetWriter(scratch, schema, compression="zstd") as writer:
         writer.write_table(first)
         for table in tables:
@@ -78,18 +80,22 @@ def read_predictions(path: Path, threshold: float | None) -> dict[str, Observati
     sets: dict[str, Observations] = {}
     with blame_input(f"Cannot read {path}"):
         table = pq.read_table(path)
+        about = {
+            key: json.loads(text) for key, text in (table.schema.metadata or {}).items() if key in (_STOPPED, _ABSENT)
+        }
         groups = table.select(["shift", "condition"]).append_column("at", [np.arange(len(table))])
         for group in groups.group_by(["shift", "condition"], use_threads=False).aggregate([("at", "list")]).to_pylist():
             part = table.take(group["at_list"])
             filled = {name: part[name] for name in part.column_names if not part[name].null_count}
             if group["condition"] == CLEAN:
-                sets[group["shift"]] = _images(filled, threshold)
+                absent = [Stratum(*stratum) for stratum in about.get(_ABSENT, {}).get(group["shift"], ())]
+                sets[group["shift"]] = _images(filled, threshold, absent)
             sets[group["shift"]].conditions[group["condition"]] = _answers(filled)
-        sets[MAIN].stopped.update(map(tuple, json.loads((table.schema.metadata or {}).get(_STOPPED, "[]"))))
+        sets[MAIN].stopped.update(map(tuple, about.get(_STOPPED, ())))
     return sets
 
 
-def _images(columns: Mapping[str, pa.ChunkedArray], threshold: float | None) -> Observations:
+def _images(columns: Mapping[str, pa.ChunkedArray], threshold: float | None, absent: list[Stratum]) -> Observations:
     texts = {name: np.array(columns[name].to_pylist()) for name in columns if name.startswith((_GROUP, "subject"))}
     subjects = texts.pop("subject", None)
     return Observations(
@@ -100,12 +106,17 @@ def _images(columns: Mapping[str, pa.ChunkedArray], threshold: float | None) -> 
         groups={name.removeprefix(_GROUP): values for name, values in texts.items()},
         subject_names=subjects,
         threshold=threshold,
+        absent=absent,
     )
 
 
 def _answers(columns: Mapping[str, pa.ChunkedArray]) -> Answers:
-    rows, probabilities = columns["row"].to_numpy(), columns.get("probabilities")
+    def matrix(name: str) -> np.ndarray:
+        return columns[name].combine_chunks().flatten().to_numpy().reshape(len(columns[name]), -1)
+
     score, label_score = (columns[name].to_numpy() if name in columns else None for name in ("score", "label_score"))
-    if probabilities is not None:
-        probabilities = probabilities.combine_chunks().flatten().to_numpy().reshape(len(rows), -1)
-    return Answers(rows, columns["prediction_index"].to_numpy(), score, label_score, probabilities)
+    # Format 2 has only probabilities, and format 1 has neither.
+    log_odds = matrix("log_odds") if "log_odds" in columns else None
+    if log_odds is None and "probabilities" in columns:
+        log_odds = logit(matrix("probabilities"))
+    return Answers(columns["row"].to_numpy(), columns["prediction_index"].to_numpy(), score, label_score, log_odds)

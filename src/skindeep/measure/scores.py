@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skindeep.measure.observations import CLEAN, Observations
+from skindeep.display.wording import listing
+from skindeep.measure.observations import CLEAN, MOST_SCORED_CLASSES, Observations, needs_images
 from skindeep.measure.statistics import (
-    UNMEASURED,
     Average,
     Interval,
     Linear,
@@ -15,11 +15,13 @@ from skindeep.measure.statistics import (
     Share,
     ShareOfChosen,
     Statistic,
+    Unmeasured,
     Z,
     wilson,
 )
 
 CALIBRATION_BINS = 15
+_NO_SCORES = Unmeasured("This audit kept no probabilities here. Audit the model again.")
 
 
 def accuracy(seen: Observations, condition: str = CLEAN, label: str | None = None) -> Share:
@@ -33,19 +35,35 @@ def drop(seen: Observations, condition: str, label: str | None = None) -> Paired
     return Paired.of(seen.correct(CLEAN, rows) - seen.correct(condition, rows), rows)
 
 
-def balanced_accuracy(seen: Observations, condition: str = CLEAN) -> Average:
-    return Average({label: accuracy(seen, condition, label) for label in seen.classes})
+def _lacks_a_class(seen: Observations, condition: str = CLEAN) -> Unmeasured | None:
+    """A figure over the classes would flatter a model that fails on the one that is left out."""
+    if needs := needs_images(seen.absent_in()):
+        return Unmeasured(needs)
+    if len(seen.classes) < 2:
+        return Unmeasured("These images are all of one class, which a constant answer gets right. Add other classes.")
+    sampled = set(np.unique(seen.truth[seen.under(condition).rows]).tolist())
+    if missed := [label for label, rows in seen.classes.items() if seen.truth[rows[0]] not in sampled]:
+        return Unmeasured(f"The probe's sample has no image of {listing(missed, 3, 'or')}. Raise its key images=.")
+    return None
 
 
-def precision(seen: Observations, label: str) -> Share:
+def balanced_accuracy(seen: Observations, condition: str = CLEAN) -> Statistic:
+    return _lacks_a_class(seen, condition) or Average({name: accuracy(seen, condition, name) for name in seen.classes})
+
+
+def precision(seen: Observations, label: str) -> Statistic:
     answers, output = seen.under(CLEAN), seen.truth[seen.classes[label][0]]
     rows = answers.rows[answers.outputs == output]
+    if seen.absent_in() or not len(rows):
+        return Unmeasured(needs_images(seen.absent_in()) or f"The model never answers {label}. See its recall.")
     return ShareOfChosen.of(seen.truth[rows] == output, rows)
 
 
-def specificity(seen: Observations, label: str) -> Share:
+def specificity(seen: Observations, label: str) -> Statistic:
     answers, output = seen.under(CLEAN), seen.truth[seen.classes[label][0]]
     others = seen.truth[answers.rows] != output
+    if seen.absent_in() or not others.any():
+        return Unmeasured(needs_images(seen.absent_in()) or f"All images are of {label}. Add other classes.")
     return Share.of(answers.outputs[others] != output, answers.rows[others])
 
 
@@ -84,15 +102,18 @@ def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def auroc(seen: Observations, condition: str = CLEAN) -> Statistic:
-    """One class against the rest, averaged over the classes that have images."""
+    """One class against the rest, averaged over the classes."""
     answers = seen.under(condition)
-    truth = seen.truth[answers.rows]
-    present = np.unique(truth)
-    if answers.probabilities is None or len(present) < 2:
-        return UNMEASURED
+    if lacking := _lacks_a_class(seen, condition):
+        return lacking
+    if len(seen.classes) > MOST_SCORED_CLASSES:
+        return Unmeasured(f"AUROC is given for up to {MOST_SCORED_CLASSES} classes. Use balanced accuracy.")
+    if answers.log_odds is None:
+        return _NO_SCORES
+    truth, present = seen.truth[answers.rows], np.unique(seen.truth)
     areas, moves = [], np.zeros(len(truth))
-    for output, column in zip(present, np.searchsorted(np.unique(seen.truth), present), strict=True):
-        own, scores = truth == output, answers.probabilities[:, column]
+    for output, scores in zip(present, answers.log_odds.T, strict=True):
+        own = truth == output
         beaten, beating = _share_below(scores[own], scores[~own]), 1 - _share_below(scores[~own], scores[own])
         areas.append(area := math.fsum(beaten) / len(beaten))
         moves[own] += (beaten - area) / len(beaten)
@@ -129,7 +150,7 @@ class _CalibrationError(_Linearized):
 def calibration_error(seen: Observations, condition: str = CLEAN) -> Statistic:
     answers = seen.under(condition)
     if answers.score is None or not len(answers.rows):
-        return UNMEASURED
+        return _NO_SCORES
     top, right, bins = top_probabilities(seen, condition)
     errors = (right - top) / len(top)
     gaps = np.bincount(bins, errors)

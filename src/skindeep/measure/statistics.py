@@ -21,7 +21,10 @@ _ROUNDS = 1000
 
 
 class Statistic:
-    """As it stands, a figure that could not be measured."""
+    @property
+    def lacking(self) -> dict[str, str]:
+        """For the entry that holds a figure without a value: under `needs`, why, and what would settle it."""
+        return {}
 
     @property
     def value(self) -> float | None:
@@ -41,7 +44,13 @@ class Statistic:
         return Estimate(value, min(value, float(low)), max(value, float(high)))
 
 
-UNMEASURED = Statistic()
+@dataclass(frozen=True)
+class Unmeasured(Statistic):
+    needs: str
+
+    @property
+    def lacking(self) -> dict[str, str]:
+        return {"needs": self.needs}
 
 
 @dataclass(frozen=True, eq=False)
@@ -238,4 +247,4 @@ class Average(Statistic):
 
 
 def difference(last: Statistic, first: Statistic) -> Statistic:
-    return UNMEASURED if last.value is None or first.value is None else last.minus(first)
+    return last if last.value is None else first if first.value is None else last.minus(first)

@@ -1,11 +1,9 @@
 """What to run after an audit. It names only what works for that model."""
 
 import shlex
-from pathlib import PurePath
 from typing import NamedTuple
 
-from skindeep.core.folders import Json
-from skindeep.measure.probes import stored_probes
+from skindeep.measure.audit_record import AuditRecord
 
 _PURPOSE = "To train its shortcuts out, and test the cure against a control, run:"
 
@@ -16,29 +14,22 @@ class Advice(NamedTuple):
     notes: list[str]
 
 
-def advice(audit: Json) -> Advice | None:
-    asked = audit.get("request") or _request_of_format_1(audit)
-    if not asked["advice"] or not all(probe.takes_ordinary_data for probe in stored_probes(audit).values()):
+def advice(audit: AuditRecord) -> Advice | None:
+    asked = audit.request
+    if not asked.advice or not all(probe.takes_ordinary_data for probe in audit.probes.values()):
         return None
-    if not asked["trainable"]:
+    if not asked.trainable:
         return Advice(
             "This form of the model cannot be trained. To cure it, start from the network's own code.", "", []
         )
-    notes = ["If a cue is real evidence in your task, leave it alone, as with --keep color."]
-    if not audit["shifts"]:
+    notes = ["If a cue is real evidence in your task, leave it alone with --keep CUE."]
+    if not audit.shifts:
         notes.append("The best proof is --shift NAME=DATA, with images from another camera, site or season.")
-    if asked["flags"] is None:
-        keywords = ["val=data", *(["shifts=shifts"] if audit["shifts"] else [])]
+    if asked.flags is None:
+        keywords = ["val=data", *(["shifts=shifts"] if audit.shifts else [])]
         notes.insert(0, "Add the keywords that described the model to this audit. Flags are keywords in Python.")
         return Advice(_PURPOSE, f"skindeep.harden(model, training_data, {', '.join(keywords)})", notes)
-    words = ["skindeep", "harden", audit["model"]["name"], "TRAINING_DATA", "--val", audit["data"]["source"]]
-    for name, shift in audit["shifts"].items():
-        words += ["--shift", f"{name}={shift['source']}"]
-    if "request" not in audit:
-        notes.insert(0, "Add any --weights, --size, --mean, --std and --classes that you gave this audit.")
-    return Advice(_PURPOSE, shlex.join([*words, *asked["flags"], "--out", "hardened"]), notes)
-
-
-def _request_of_format_1(audit: Json) -> Json:
-    is_export = PurePath(audit["model"]["name"]).suffix.lower() in (".onnx", ".pt2")
-    return {"advice": True, "trainable": not is_export, "flags": []}
+    words = ["skindeep", "harden", audit.model, "TRAINING_DATA", "--val", audit.main.source]
+    for name, shift in audit.shifts.items():
+        words += ["--shift", f"{name}={shift.source}"]
+    return Advice(_PURPOSE, shlex.join([*words, *asked.flags, "--out", "hardened"]), notes)

@@ -3,27 +3,28 @@
 from pathlib import Path
 
 from skindeep.core.folders import Json, read_result
+from skindeep.core.privacy import SUBJECTS_FILE
 from skindeep.display.wording import points, text_table
+from skindeep.measure.audit_record import AuditRecord
 from skindeep.measure.conditions import SCORES
-from skindeep.measure.probes import stored_probes
 from skindeep.report import score_sections
 from skindeep.report.advice import advice
-from skindeep.report.findings import audit_finding
+from skindeep.report.findings import audit_headline
 from skindeep.report.page import joined, write_page
-from skindeep.report.readings import Readings, history_notes, reading_notes, set_entries
+from skindeep.report.readings import Readings, history_notes, reading_notes
 from skindeep.report.shortcuts import scan_sections
 
 
 def write_audit_report(folder: Path) -> None:
-    audit = read_result(folder, "audit")
+    audit = AuditRecord.from_json(read_result(folder, "audit"))
     readings = Readings.of(audit)
     # What the model leans on comes before what merely harms it.
-    probes = sorted(stored_probes(audit).items(), key=lambda item: not item[1].tests_cues)
+    probes = sorted(audit.probes.items(), key=lambda item: not item[1].tests_cues)
     sections = [
         score_sections.accuracy_section(readings, _notes(audit, readings)),
         *score_sections.group_sections(audit),
-        *scan_sections(audit),
-        *(section for spec, probe in probes for section in probe.sections(spec, audit)),
+        *scan_sections(audit.tree),
+        *(section for spec, probe in probes for section in probe.sections(spec, audit.tree)),
         score_sections.class_section(audit),
         *score_sections.confusion_sections(audit),
         *score_sections.calibration_sections(audit),
@@ -31,17 +32,19 @@ def write_audit_report(folder: Path) -> None:
     write_page(
         folder,
         "audit.html",
-        audit=audit,
-        title=short_name(audit["model"]["name"]),
-        source=short_name(audit["data"]["source"]),
-        finding=audit_finding(audit),
+        audit=audit.tree,
+        title=short_name(audit.model),
+        source=short_name(audit.main.source),
+        finding=audit_headline(audit),
         advice=advice(audit),
         sections=joined(sections),
-        skipped=[entry | {"shift": name} for name, part in set_entries(audit).items() for entry in part["skipped"]],
+        skipped=[(name, *file) for name, scores in audit.sets.items() for file in scores.skipped],
+        has_subjects_file=(folder / SUBJECTS_FILE).exists(),
     )
 
 
-def audit_text(audit: Json) -> str:
+def audit_text(content: Json) -> str:
+    audit = AuditRecord.from_json(content)
     readings, step = Readings.of(audit), advice(audit)
     drops = {row["accuracy"].metric.path: row["drop"] for row in readings.conditions if "drop" in row}
     rows = [["", "result", "95% interval", "drop", "95% interval", ""]]
@@ -56,7 +59,7 @@ def audit_text(audit: Json) -> str:
         if SCORES.keys() <= row.keys()
     ]
     parts = [
-        audit_finding(audit).text,
+        audit_headline(audit).text,
         step and "\n".join(filter(None, [step.purpose, step.command and f"  {step.command}", *step.notes])),
         text_table(rows),
         scores and text_table([["", *SCORES.values()], *scores]),
@@ -65,9 +68,11 @@ def audit_text(audit: Json) -> str:
     return "\n\n".join(str(part) for part in parts if part)
 
 
-def _notes(audit: Json, readings: Readings) -> list[str]:
+def _notes(audit: AuditRecord, readings: Readings) -> list[str]:
     marks = [reading.metric.trained_on for reading in readings.main]
-    return history_notes([*marks, *(entry["trained_on"] for entry in audit["probes"].values())]) + reading_notes(audit)
+    return history_notes([*marks, *(entry["trained_on"] for entry in audit.tree["probes"].values())]) + reading_notes(
+        audit
+    )
 
 
 def short_name(name: str) -> str:

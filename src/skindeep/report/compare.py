@@ -5,7 +5,7 @@ from pathlib import Path
 
 from skindeep.core.folders import Json, read_result
 from skindeep.display.wording import listing
-from skindeep.report.findings import Finding
+from skindeep.report.findings import Headline
 from skindeep.report.page import write_page
 from skindeep.report.side_by_side import Contrast, Pair, SideBySide, merged_warnings
 
@@ -29,7 +29,7 @@ def _table(content: Json) -> SideBySide:
     return SideBySide([audit["name"] for audit in audits], audits, contrasts)
 
 
-def _finding(table: SideBySide) -> Finding:
+def _finding(table: SideBySide) -> Headline:
     first, last = table.names[0], table.names[-1]
     judged = [pair for origin in ("shift", "clean", "probe") for pair in table.pairs(-1, origin)]
     gains, losses = ([pair for pair in judged if pair.verdict == sign] for sign in (1, -1))
@@ -40,7 +40,7 @@ def _finding(table: SideBySide) -> Finding:
         lead = f"{last} is less accurate than {first} {_where(losses)}."
     else:
         lead = f"There is no clear evidence that {last} is more or less accurate than {first}."
-    return Finding(lead, list(table.describe(-1)))
+    return Headline(lead, list(table.describe(-1)))
 
 
 def _where(pairs: list[Pair]) -> str:

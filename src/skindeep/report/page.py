@@ -1,4 +1,4 @@
-"""One HTML file from a template. Whatever a template prints is escaped."""
+"""One HTML file from a template. Whatever a template prints is escaped, and holds no absolute path."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from skindeep.core.errors import require
 from skindeep.core.folders import write_file
 from skindeep.core.messages import printable
+from skindeep.core.privacy import without_paths
 from skindeep.display import wording
 from skindeep.display.blocks import Paragraph, Section
 from skindeep.display.figures import color_of, data_uri
@@ -16,6 +17,8 @@ from skindeep.display.figures import color_of, data_uri
 _TEMPLATES = Environment(
     loader=PackageLoader("skindeep.report"),
     autoescape=True,
+    # A macro's output is Markup, and has been through here already.
+    finalize=lambda value: without_paths(value) if type(value) is str and not value.startswith("data:") else value,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,

@@ -1,4 +1,4 @@
-"""The headline figures of a stored audit, each with the metric that describes it: the rows of every table."""
+"""The headline figures of an audit, each with the metric that describes it: the rows of every table."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,13 +7,14 @@ from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json
 from skindeep.display.blocks import Cell, figure_cell
 from skindeep.display.wording import NO_EVIDENCE, counted
-from skindeep.measure.catalog import catalog, stored_scope
+from skindeep.measure.audit_record import AuditRecord
+from skindeep.measure.catalog import catalog
 from skindeep.measure.conditions import SCORES
 from skindeep.measure.metrics import Metric, Path, look_up
-from skindeep.measure.observations import MAIN
-from skindeep.measure.probes import stored_probes
 
-_UNEVEN = 1.5  # the largest class over the smallest
+
+def _record(audit: AuditRecord | Json) -> AuditRecord:
+    return audit if isinstance(audit, AuditRecord) else AuditRecord.from_json(audit)
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,8 @@ class Readings:
     others: list[Reading]
 
     @classmethod
-    def of(cls, audit: Json) -> "Readings":
-        found = list(_titled(audit))
+    def of(cls, audit: AuditRecord | Json) -> "Readings":
+        found = list(_titled(_record(audit)))
         conditions: dict[Path, dict[str, Reading]] = {
             reading.metric.path[:-1]: {} for reading in found if reading.metric.name == "accuracy"
         }
@@ -69,31 +70,20 @@ class Readings:
         return [*self.named("accuracy"), *self.others]
 
 
-def _titled(audit: Json) -> Iterator[Reading]:
-    for metric in catalog(stored_scope(audit), stored_probes(audit)):
-        if isinstance(metric, Metric) and metric.title and (estimate := metric.read(audit)) is not None:
+def _titled(audit: AuditRecord) -> Iterator[Reading]:
+    for metric in catalog(audit.scope(), audit.probes):
+        if isinstance(metric, Metric) and metric.title and (estimate := metric.read(audit.tree)) is not None:
+            scores = audit.sets[metric.shift]
             if metric.origin in ("clean", "shift"):
-                metric = replace(metric, meaning=counted(set_entries(audit)[metric.shift]["images"], "image"))
-            mark = (look_up(audit, metric.path[:-1]) or {}).get("trained_on", metric.trained_on)
-            yield Reading(replace(metric, trained_on=mark), estimate)
+                metric = replace(metric, meaning=counted(scores.images, "image"))
+            mark = (look_up(audit.tree, metric.path[:-1]) or {}).get("trained_on", metric.trained_on)
+            yield Reading(replace(metric, trained_on=scores.seen_in_training or mark), estimate)
 
 
-def set_entries(audit: Json) -> dict[str, Json]:
-    """The audited set in the form that its shifts have, and the shifts."""
-    main = audit["data"] | audit["clean"] | {"per_class": audit["per_class"], "groups": audit.get("groups", {})}
-    return {MAIN: main} | audit["shifts"]
-
-
-def is_uneven(entry: Json) -> bool:
-    """Then plain accuracy flatters a model that ignores the rare classes."""
-    counts = [own["images"] for own in entry["per_class"].values()]
-    return max(counts) >= _UNEVEN * min(counts) and max(counts) - min(counts) > 2
-
-
-def leading_score(audits: Sequence[Json]) -> str:
-    sets = [entry for audit in audits for entry in set_entries(audit).values()]
-    is_stored = all("balanced_accuracy" in entry for entry in sets)
-    return "balanced_accuracy" if is_stored and any(map(is_uneven, sets)) else "accuracy"
+def leading_score(audits: Sequence[AuditRecord | Json]) -> str:
+    sets = [scores for audit in audits for scores in _record(audit).sets.values()]
+    is_measured = all(scores.balanced_accuracy.value is not None for scores in sets)
+    return "balanced_accuracy" if is_measured and any(scores.is_uneven for scores in sets) else "accuracy"
 
 
 def history_notes(marks: Sequence[bool | None], whose: str = "The model's") -> list[str]:
@@ -101,22 +91,26 @@ def history_notes(marks: Sequence[bool | None], whose: str = "The model's") -> l
     return [note for mark, note in ((True, NO_EVIDENCE), (None, unknown)) if mark in marks]
 
 
-def reading_notes(audit: Json) -> list[str]:
-    """What a reader must know of the labels and the intervals in order to trust a figure."""
-    outputs = audit["model"]["classes"]
-    sets = {f"the shift {name}" if name else "the data": entry for name, entry in set_entries(audit).items()}
+def reading_notes(audit: AuditRecord | Json) -> list[str]:
+    """What a reader must know of the images, the labels and the intervals in order to trust a figure."""
+    audit = _record(audit)
+    sets = {f"the shift {name}" if name else "the data": scores for name, scores in audit.sets.items()}
     ways = {"name": "by name", "index": "by index, which assumes that both number the classes alike"}
-    if len({entry["matched_by"] for entry in sets.values()}) == 1:
-        notes = [f"Labels were matched to the model's outputs {ways[audit['data']['matched_by']]}."]
+    if len({scores.matched_by for scores in sets.values()}) == 1:
+        notes = [f"Labels were matched to the model's outputs {ways[audit.main.matched_by]}."]
     else:
-        notes = [f"The labels of {name} were matched {ways[entry['matched_by']]}." for name, entry in sets.items()]
-    for name, entry in sets.items():
-        if entry["classes"] < outputs:
-            notes.append(
-                f"The model chose among all its {outputs:,} classes, though {name} holds only {entry['classes']:,}."
-            )
-        if entry.get("subjects"):
-            notes.append(f"Intervals for {name} resample its {counted(entry['subjects'], 'subject')}.")
-    if audit.get("threshold"):
-        notes.append(f"The second class is chosen from a probability of {audit['threshold']:g} on.")
+        notes = [f"The labels of {name} were matched {ways[scores.matched_by]}." for name, scores in sets.items()]
+    for name, scores in sets.items():
+        if scores.left_out:
+            notes.append(f"Left out of {name}: {counted(scores.left_out, 'image')} that the model was trained on.")
+        if scores.seen_in_training:
+            notes.append(f"All images of {name} were seen in training.")
+        if scores.needs:
+            notes.append(f"Some figures of {name} are missing. {scores.needs}")
+        if (held := len(scores.per_class)) < audit.outputs:
+            notes.append(f"The model chose among all its {audit.outputs:,} classes, though {name} holds only {held:,}.")
+        if scores.subjects:
+            notes.append(f"Intervals for {name} resample its {counted(scores.subjects, 'subject')}.")
+    if audit.threshold:
+        notes.append(f"The second class is chosen from a probability of {audit.threshold:g} on.")
     return notes

@@ -1,23 +1,22 @@
 """The parts of an audit's page that every audit has: scores, groups, classes, confusions and calibration."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
-from skindeep.core.estimate import Estimate
-from skindeep.core.folders import Json
 from skindeep.display.blocks import Bar, Block, Cell, Chart, Heading, Paragraph, Section, Table, figure_cell
 from skindeep.display.figures import color_of, figure, png_bytes
 from skindeep.display.wording import MISSING, counted, percent, points
+from skindeep.measure.audit_record import AuditRecord, GroupScores
 from skindeep.measure.conditions import SCORES
 from skindeep.measure.groups import LEAST_IMAGES
 from skindeep.measure.observations import CLEAN, MOST_SCORED_CLASSES
 from skindeep.report.findings import group_sentence
-from skindeep.report.readings import Readings, set_entries
+from skindeep.report.readings import Readings
 
 _LARGEST_MATRIX, _LONGEST_HEADING = 24, 10
-_BY_CLASS = ("recall", "precision", "specificity")
+Confusion = Mapping[str, Mapping[str, int]]
 
 
 def accuracy_section(readings: Readings, notes: list[str]) -> Section:
@@ -43,80 +42,61 @@ def accuracy_section(readings: Readings, notes: list[str]) -> Section:
     return Section("Accuracy", blocks)
 
 
-def _cell(stored: Json | None, is_strong: bool = False) -> Cell:
-    return figure_cell(None if stored is None else Estimate.from_json(stored), is_strong=is_strong)
+def group_sections(audit: AuditRecord) -> Iterator[Section]:
+    def row(group: GroupScores) -> list[Cell | Bar]:
+        images = Cell(f"{group.images:,}", "few" * group.too_small)
+        accuracy = figure_cell(group.accuracy, is_strong=True)
+        return [Cell(group.value, group.label), images, Bar(group.accuracy, hatched=group.too_small), accuracy]
 
-
-def _accuracy_cell(entry: Json) -> Cell:
-    return figure_cell(Estimate(entry["accuracy"], *(entry["interval"] or ())))
-
-
-def group_sections(audit: Json) -> Iterator[Section]:
-    def row(title: str, small: str, entry: Json) -> list[Cell | Bar]:
-        accuracy, is_small = Estimate.from_json(entry["accuracy"]), entry["too_small"]
-        images = Cell(f"{entry['images']:,}", "too small" * is_small, "faint" if is_small else "")
-        return [
-            Cell(title, small),
-            images,
-            Bar(accuracy, hatched=is_small),
-            figure_cell(accuracy, is_strong=not is_small),
-        ]
-
-    def weakest_first(item: tuple[str, str, Json]) -> tuple[bool, float, int]:
-        return item[2]["too_small"], item[2]["accuracy"]["value"], -item[2]["images"]
-
-    for shift, entry in set_entries(audit).items():
-        for column, group in entry.get("groups", {}).items():
-            values = sorted(((value, "", own) for value, own in group["values"].items()), key=weakest_first)
-            pairs = [(value, label, cell) for value, _, own in values for label, cell in own["per_class"].items()]
-            note = (
-                f"The weakest come first. Those with fewer than {LEAST_IMAGES} images are too small to judge, and come "
-                "last. With many pairs, expect the weakest to look worse than it is."
-            )
-            by_value = [[*row(*value), _cell(value[2]["balanced_accuracy"])] for value in values]
-            by_pair = [row(*pair) for pair in sorted(pairs, key=weakest_first)]
+    note = (
+        f"The weakest come first. Those with fewer than {LEAST_IMAGES} images are hatched, and count like any other. "
+        "With many pairs, expect the weakest to look worse than it is."
+    )
+    for shift, scores in audit.sets.items():
+        for column, grouping in scores.groups.items():
+            by_value = [[*row(group), figure_cell(group.balanced_accuracy)] for group in grouping.values]
             blocks = (
-                Paragraph(group_sentence(column, group)),
+                Paragraph(group_sentence(column, grouping)),
                 Table("groups", [column, "Images", None, "Accuracy", "Balanced"], by_value),
                 Heading(f"Pairs of {column} and class"),
-                Table("pairs", [f"{column} and class", "Images", None, "Accuracy"], by_pair, shown=8),
+                Table(
+                    "pairs", [f"{column} and class", "Images", None, "Accuracy"], [*map(row, grouping.cells)], shown=8
+                ),
                 Paragraph(note, is_note=True),
             )
             yield Section(f"By {column}" + (f", on the shift {shift}" if shift else ""), blocks)
 
 
-def class_section(audit: Json) -> Section:
+def class_section(audit: AuditRecord) -> Section:
     note = (
         "The least accurate classes come first; with many, expect a few extremes by chance. Recall is the accuracy on "
         "the class, precision the share of answers of that class that are right, and specificity the share of other "
         "images that do not get it. Under a probe stands the recall."
     )
     blocks: list[Block] = [Paragraph(note, is_note=True)]
-    for shift, entry in set_entries(audit).items():
-        classes = sorted(entry["per_class"].items(), key=lambda item: item[1]["accuracy"])
-        specs = list(classes[0][1].get("probes", ()))
+    for shift, scores in audit.sets.items():
+        classes = sorted(scores.per_class.items(), key=lambda item: item[1].recall.value or 0)
         rows = [
             [
-                *(Cell(name), Cell(f"{own['images']:,}"), _accuracy_cell(own)),
-                *(_cell(own.get(score)) for score in _BY_CLASS[1:]),
-                *(_accuracy_cell(own["probes"][spec]) for spec in specs),
+                *(Cell(name), Cell(f"{own.images:,}")),
+                *map(figure_cell, (own.recall, own.precision, own.specificity, *own.recall_under.values())),
             ]
             for name, own in classes
         ]
-        headings = ["Class", "Images", *map(str.capitalize, _BY_CLASS), *specs]
+        headings = ["Class", "Images", "Recall", "Precision", "Specificity", *classes[0][1].recall_under]
         blocks += [Heading(f"shift {shift}")] if shift else []
         blocks.append(Table("shifted-classes" if shift else "classes", headings, rows))
     return Section("By class", blocks)
 
 
-def confusion_sections(audit: Json) -> Iterator[Section]:
-    for shift, entry in set_entries(audit).items():
-        if confusion := entry.get("confusion"):
+def confusion_sections(audit: AuditRecord) -> Iterator[Section]:
+    for shift, scores in audit.sets.items():
+        if confusion := scores.confusion:
             table = _matrix(confusion) if len(confusion) <= _LARGEST_MATRIX else _commonest_errors(confusion)
             yield Section("Confusion matrix", [Heading(f"shift {shift}" if shift else CLEAN), table])
 
 
-def _matrix(confusion: Json) -> Table:
+def _matrix(confusion: Confusion) -> Table:
     labels = list(confusion)
     are_long = max(map(len, labels)) > _LONGEST_HEADING
     counts = np.array([[row[label] for label in labels] for row in confusion.values()])
@@ -134,7 +114,7 @@ def _matrix(confusion: Json) -> Table:
     return Table("confusion", ["Label ↓, answer →", *headings], rows, shown=_LARGEST_MATRIX)
 
 
-def _commonest_errors(confusion: Json) -> Table:
+def _commonest_errors(confusion: Confusion) -> Table:
     errors = [
         (n, label, answer) for label, row in confusion.items() for answer, n in row.items() if n and answer != label
     ]
@@ -145,16 +125,15 @@ def _commonest_errors(confusion: Json) -> Table:
     return Table("confusion", ["The commonest errors; audit.json has all", "Images"], rows or [[Cell(MISSING), Cell()]])
 
 
-def calibration_sections(audit: Json) -> Iterator[Section]:
-    sets = {f"shift {name}" if name else CLEAN: e for name, e in set_entries(audit).items() if "reliability" in e}
+def calibration_sections(audit: AuditRecord) -> Iterator[Section]:
+    sets = {f"shift {name}" if name else CLEAN: scores for name, scores in audit.sets.items() if scores.reliability}
     if not sets:
         return
     with figure(4.6, 3.6, dpi=150) as drawing:
         axes = drawing.subplots()
         axes.plot([0, 1], [0, 1], color="gray", linestyle="--", linewidth=1)
-        for number, entry in enumerate(sets.values()):
-            bins = [(b["confidence"], b["accuracy"], b["images"]) for b in entry["reliability"] if b["images"]]
-            confidence, accuracy, images = np.array(bins).T
+        for number, scores in enumerate(sets.values()):
+            images, confidence, accuracy = np.array(scores.reliability).T
             axes.plot(confidence, accuracy, color=color_of(number), linewidth=1, alpha=0.5)
             axes.scatter(confidence, accuracy, 6 + 200 * images / images.sum(), color_of(number), clip_on=False)
         axes.set(xlabel="Top probability", ylabel="Share that is right", xlim=(0, 1.03), ylim=(0, 1.04))
@@ -163,8 +142,8 @@ def calibration_sections(audit: Json) -> Iterator[Section]:
         axes.grid()
         png = png_bytes(drawing)
     legend = [
-        (color_of(number), Cell(f"{name}: error {percent(entry['ece']['value'])}, {counted(entry['images'], 'image')}"))
-        for number, (name, entry) in enumerate(sets.items())
+        (color_of(number), Cell(f"{name}: error {percent(scores.ece.value)}, {counted(scores.images, 'image')}"))
+        for number, (name, scores) in enumerate(sets.items())
     ]
     caption = (
         "Below the diagonal, the model is surer than it should be. A dot's area grows with its share of the images."

@@ -3,30 +3,36 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from skindeep.core import errors
 from skindeep.core.folders import FORMATS, Json, PathLike, as_json, claim, write_json
 from skindeep.core.hardware import check_seed, pick_device, pick_precision, seeded, true_float32
-from skindeep.core.messages import warn
-from skindeep.core.options import Columns, Computing, ModelOptions, as_keywords
+from skindeep.core.messages import each_warning_once, warn
+from skindeep.core.names import name_key
+from skindeep.core.options import Classes, Columns, ModelOptions, Numbers, Size, bundle
+from skindeep.core.privacy import Pseudonyms
 from skindeep.core.results import Result
-from skindeep.core.rules import COUNT, Rule, check_rules, parse_rules
+from skindeep.core.rules import COUNT, SHARE, Range, Rule, check_rules, parse_rules
 from skindeep.core.specs import convert
 from skindeep.core.version import __version__
 from skindeep.data.imageset import Data, ImageSet, open_data
-from skindeep.data.reader import fingerprint
+from skindeep.data.matching import classes_of
+from skindeep.data.reader import Reader, fingerprint
 from skindeep.measure.catalog import contents_of
 from skindeep.measure.errors import chance_warning
 from skindeep.measure.inference import Predictor
 from skindeep.measure.metrics import Scope
-from skindeep.measure.observations import MAIN, Observations
+from skindeep.measure.observations import MAIN, Observations, Stratum, needs_images
 from skindeep.measure.planning import columns_in, planned
 from skindeep.measure.predictions_file import PREDICTIONS, write_predictions
 from skindeep.measure.probes import Probes, open_probes
 from skindeep.measure.probes.base import Probe
+from skindeep.measure.selection import HeldOut, Selection
 from skindeep.measure.summary import outline, summarize
 from skindeep.measure.survey import Survey, adopt_names, survey
 from skindeep.models.classifier import Classifier, borrowed
@@ -36,6 +42,7 @@ from skindeep.scanning.results import without_untested
 from skindeep.scanning.survey import cue_outline, scan_cues
 
 _LEAST_SIDE = 8
+_OF_THE_DATA = {"seen_in_training": False}  # the scan runs no model, so any image is evidence there
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +54,7 @@ class AuditResult(Result):
 class AuditPlan:
     """All that is asked of a model."""
 
-    sets: Mapping[str, ImageSet]
+    sets: Mapping[str, ImageSet]  # whole, so that what the limit leaves out is known
     probes: Mapping[str, Probe]
     device: torch.device
     seed: int = 0
@@ -55,18 +62,25 @@ class AuditPlan:
     rules: Sequence[Rule] = ()
     precision: str = "fp32"
     batch_size: int | None = None
-    limit: int | None = None  # already applied to `sets`
+    limit: int | None = None
     threshold: float | None = None
     finding: str | None = None
     gives_advice: bool = False
     flags: Sequence[str] | None = None  # that describe the model and the data; None if a shell could not give them
+    trained_on: np.ndarray | None = None  # hashes of the images to leave out, in place of the classifier's own
 
     @property
     def scans(self) -> bool:
         return any(probe.tests_cues for probe in self.probes.values())
 
+    @cached_property
+    def selections(self) -> dict[str, Selection]:
+        return {
+            name: Selection(images, columns_in(images, self.columns) if name else self.columns, self.limit, self.seed)
+            for name, images in self.sets.items()
+        }
 
-@as_keywords(without={"from_scratch"})
+
 def audit(
     model: Model,
     data: Data,
@@ -74,29 +88,65 @@ def audit(
     out: PathLike | None = None,
     probes: Probes | None = None,
     shifts: Mapping[str, Data] | None = None,
+    groups: Sequence[str] = (),
+    subject: str | None = None,
     limit: int | None = None,
     require: Iterable[str] = (),
     threshold: float | None = None,
     finding: str | None = None,
-    columns: Columns,
-    computing: Computing,
-    options: ModelOptions,
+    seed: int | None = None,
+    device: str | torch.device | None = None,
+    batch_size: int | None = None,
+    precision: str | None = None,
+    weights: PathLike | None = None,
+    size: Size | None = None,
+    resize: int | None = None,
+    mean: Numbers | None = None,
+    std: Numbers | None = None,
+    bgr: bool | None = None,
+    output: str | None = None,
+    classes: Classes | None = None,
 ) -> AuditResult:
-    """Measure `model` on `data` under each of `probes`, and on `shifts`. Keywords mirror the command's flags."""
-    device, finding = pick_device(computing.device), convert(finding, str | None, "--finding")
-    seed, limit = check_seed(convert(computing.seed, int | None, "--seed") or 0), convert(limit, int | None, "--limit")
+    """Measure a model on its data, under probes and on shifts. Images that a run was trained on are left out.
+
+    Args:
+        model: An `nn.Module`, a run folder, or a MODEL string such as "timm:resnet18" or "model.onnx".
+        data: Labelled images: a folder, a manifest, Parquet files, arrays, a DataFrame, a Dataset or a DataLoader.
+        out: The folder for the results. Without it, nothing is written.
+        probes: SPECs such as "radial:r=11", and your own functions by name. By default radial, random, sweep, reliance.
+        shifts: Labelled images from other cameras, sites or seasons, by name.
+        groups: Columns, such as the site, for which each value gets its own figures.
+        subject: The column that names the patient, plant or part. Intervals then resample subjects.
+        limit: Measure a seeded sample of so many images of each set.
+        require: Rules such as "clean.balanced_accuracy.low>=0.9". `result.passed` says whether all held.
+        threshold: With two classes, choose the second from this probability on.
+        finding: The one output of a multi-label model to audit.
+        seed: 0 by default.
+        device: "cpu", "cuda", "cuda:1" or "mps". By default the best present.
+        batch_size: Images at a time.
+        precision: "auto", "fp32", "bf16" or "fp16".
+        weights: A state dict or safetensors file. This and the rest are for a model that does not carry them.
+        size: Resize the whole image to this: N, or (height, width).
+        resize: Resize the shorter side to this, then crop the center.
+        mean: Subtracted from pixels in 0 to 1; red first.
+        std: Divides them next.
+        bgr: Whether the model takes blue first.
+        output: Which of the model's outputs holds the scores.
+        classes: The class names in output order, or a file of them.
+    """
+    options, columns = bundle(ModelOptions, locals()), bundle(Columns, locals())
+    target, finding = pick_device(device), convert(finding, str | None, "--finding")
     chosen, rules = open_probes(probes), parse_rules(require)
-    sets = {MAIN: open_data(data, finding)} | open_shifts(shifts, finding)
     plan = AuditPlan(
-        {name: images.limited(limit, seed) for name, images in sets.items()},
+        {MAIN: open_data(data, finding, options=options)} | open_shifts(shifts, finding, options),
         chosen,
-        device,
-        seed,
+        target,
+        check_seed(convert(seed, int | None, "--seed") or 0),
         columns,
         rules,
-        pick_precision(computing.precision or "auto", device, training=False),
-        convert(computing.batch_size, int | None, "--batch-size"),
-        limit,
+        pick_precision(precision or "auto", target, training=False),
+        convert(batch_size, int | None, "--batch-size"),
+        convert(limit, int | None, "--limit"),
         convert(threshold, float | None, "--threshold"),
         finding,
         gives_advice=finding is None,  # a multi-label model cannot be trained here
@@ -105,10 +155,12 @@ def audit(
     return run_audit(model, options, plan, out)
 
 
-def open_shifts(shifts: Mapping[str, Data] | None, finding: str | None = None) -> dict[str, ImageSet]:
+def open_shifts(
+    shifts: Mapping[str, Data] | None, finding: str | None = None, options: ModelOptions | None = None
+) -> dict[str, ImageSet]:
     errors.require(isinstance(shifts, Mapping | None), "shifts must map a name to its data, as in {'night': DATA}.")
     errors.require(all(isinstance(name, str) and name for name in shifts or {}), "Each shift needs a name.")
-    return {name: open_data(data, finding) for name, data in (shifts or {}).items()}
+    return {name: open_data(data, finding, options=options) for name, data in (shifts or {}).items()}
 
 
 def _flags(arguments: Sequence[object], options: ModelOptions, columns: Columns) -> list[str] | None:
@@ -120,8 +172,20 @@ def _flags(arguments: Sequence[object], options: ModelOptions, columns: Columns)
 
 
 def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLike | None) -> AuditResult:
-    with claim(out, "audit") as output, borrowed(model), seeded(plan.seed, plan.device), true_float32():
-        classifier = load_model(model, options, plan.device, plan.sets[MAIN].first_shape, plan.seed)
+    with (
+        claim(out, "audit") as output,
+        borrowed(model),
+        seeded(plan.seed, plan.device),
+        true_float32(),
+        each_warning_once(),
+    ):
+        data = plan.sets[MAIN]
+
+        def data_classes() -> list[str]:
+            return classes_of(data.labels or [item.label for item in data], data.source.order)
+
+        first_shape = plan.selections[MAIN].sampled.first_shape
+        classifier = load_model(model, options, plan.device, first_shape, plan.seed, data_classes=data_classes)
         require_head(classifier)
         classifier.require_precision(plan.precision)
         if output:
@@ -133,21 +197,49 @@ def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLik
         if plan.rules:
             check_rules(plan.rules, audit_outline(scope, plan))
 
-        surveys: dict[str, Survey] = {}
-        for name, images in plan.sets.items():
-            probes, columns = (plan.probes, plan.columns) if name == MAIN else ({}, columns_in(images, plan.columns))
-            surveys[name] = survey(predictor, images, probes, columns, plan.seed, name or "Auditing")
-            predictor = replace(predictor, classifier=adopt_names(predictor.classifier, surveys[name].match))
-        sets = {name: part.seen for name, part in surveys.items()}
-        content = _content(adapted, surveys, plan)
+        hashes = classifier.training_hashes if plan.trained_on is None else plan.trained_on
+        held_out = {name: selection.held_out(hashes) for name, selection in plan.selections.items()}
+        surveys, pseudonyms = {}, Pseudonyms()
+        for name, selection in plan.selections.items():
+            images, probes = held_out[name].images, {} if name else plan.probes
+            part = survey(predictor, images, probes, selection.columns, plan.seed, name or "Auditing")
+            seen = part.seen.expecting([*held_out[name].strata, *map(Stratum, part.reader.missing_classes)])
+            surveys[name] = replace(part, seen=_without_ids(seen, part.reader, selection.columns, pseudonyms))
+            predictor = replace(predictor, classifier=adopt_names(predictor.classifier, part.match))
+        sets, gallery = {name: part.seen for name, part in surveys.items()}, surveys[MAIN].gallery
+        content = _content(adapted, surveys, held_out, plan)
         content["model"]["preprocessing"] = classifier.preprocess.describe()  # that of a wrapper has no mean or std
         content["request"] = {"advice": plan.gives_advice, "trainable": is_trainable, "flags": plan.flags}
         judged = content | {"scan": content["scan"] and without_untested(content["scan"])}
-        content = as_json(content | {"rules": [rule.check(judged) for rule in plan.rules]})
+        content = pseudonyms.hide(as_json(content | {"rules": [rule.check(judged) for rule in plan.rules]}))
+
+        def write_report(folder: Path) -> None:
+            gallery.write(folder)
+            pseudonyms.write(folder)
+            write_json(folder / "audit.json", content)
+            write_audit_report(folder)
+
         if output:
             output.expect(images=[fingerprint(seen.digests, seen.labels) for seen in sets.values()])
-            _write(output.path, content, surveys)
-        return AuditResult(content, output.path if output else None, sets, _text=audit_text)
+            write_predictions(output.path / PREDICTIONS, sets)
+            write_report(output.path)
+        return AuditResult(content, output.path if output else None, sets, _text=audit_text, _report=write_report)
+
+
+def _without_ids(seen: Observations, reader: Reader, columns: Columns, pseudonyms: Pseudonyms) -> Observations:
+    if columns.subject is None:
+        return seen
+    ids, is_read = reader.images.column(columns.subject), np.isin(reader.images.rows, reader.rows)
+    numbers = np.array(pseudonyms.add(ids[is_read], seen.names))
+    pseudonyms.add(ids[~is_read], [file["path"] for file in reader.skipped])
+    same = [column for column in seen.groups if name_key(column) == name_key(columns.subject)]
+    return replace(
+        seen,
+        names=[*map(pseudonyms.alias, seen.names)],
+        subject_names=numbers,
+        groups={**seen.groups, **dict.fromkeys(same, numbers.astype(str))},
+        absent=[s._replace(value=str(*pseudonyms.add([s.value]))) if s.column in same else s for s in seen.absent],
+    )
 
 
 def _request(plan: AuditPlan) -> Json:
@@ -171,14 +263,14 @@ def _adapted(classifier: Classifier, plan: AuditPlan) -> Classifier:
 
 
 def audit_outline(scope: Scope, plan: AuditPlan) -> Json:
-    counts = {"images": COUNT, "classes": COUNT, "subjects": COUNT}
+    counts = dict.fromkeys(("images", "classes", "subjects"), Range(1)) | {"left_out": COUNT, "seen_in_training": SHARE}
     tree = outline(scope, plan.probes)
     shifts = {name: entry | counts for name, entry in tree["shifts"].items()}
     scan = cue_outline(plan.columns.groups) if plan.scans else None
-    return tree | {"format": FORMATS["audit"], "data": counts, "shifts": shifts, "scan": scan}
+    return tree | {"seen_in_training": SHARE, "data": counts, "shifts": shifts, "scan": scan}
 
 
-def _describe_data(part: Survey) -> Json:
+def _describe_data(part: Survey, held_out: HeldOut) -> Json:
     seen = part.seen
     return {
         "source": part.reader.images.name,
@@ -187,17 +279,28 @@ def _describe_data(part: Survey) -> Json:
         "classes": len(seen.classes),
         "matched_by": part.match.by,
         "subjects": None if seen.subject_names is None else int(seen.subjects.max()) + 1,
+        "left_out": held_out.left_out,
+        "seen_in_training": held_out.seen_in_training,
     }
 
 
-def _content(classifier: Classifier, surveys: Mapping[str, Survey], plan: AuditPlan) -> Json:
-    images = plan.sets[MAIN]
+def _evidence(seen: Observations, held_out: HeldOut) -> Json:
+    """What rules go by, for every figure of the set."""
+    return {"seen_in_training": held_out.seen_in_training} | (
+        {"needs": needs_images(seen.absent)} if seen.absent else {}
+    )
+
+
+def _content(
+    classifier: Classifier, surveys: Mapping[str, Survey], held_out: Mapping[str, HeldOut], plan: AuditPlan
+) -> Json:
+    images = held_out[MAIN].images
     main, sets = surveys[MAIN], {name: part.seen for name, part in surveys.items()}
     contents = {name: contents_of(seen) for name, seen in sets.items()}
     scope = Scope(classifier.preprocess.shape, classifier.history, contents, images.has_masks)
     figures = summarize(sets, scope, plan.probes)
     for name, entry in figures["shifts"].items():
-        entry |= _describe_data(surveys[name])
+        entry |= _describe_data(surveys[name], held_out[name]) | _evidence(sets[name], held_out[name])
     content = {
         "format": FORMATS["audit"],
         "version": __version__,
@@ -206,20 +309,26 @@ def _content(classifier: Classifier, surveys: Mapping[str, Survey], plan: AuditP
             "classes": classifier.outputs,
             "history": asdict(classifier.history),
         },
-        "data": _describe_data(main) | {"sparse": main.is_sparse, "gray": main.has_gray, "masks": scope.has_masks},
+        "data": _describe_data(main, held_out[MAIN])
+        | {"sparse": main.is_sparse, "gray": main.has_gray, "masks": scope.has_masks},
         "warnings": [],
+        **_evidence(main.seen, held_out[MAIN]),
         **figures,
-        "scan": scan_cues(images, plan.columns, plan.seed, main.reader).to_json() if plan.scans else None,
+        "scan": scan_cues(images, plan.columns, plan.seed, main.reader).to_json() | _OF_THE_DATA
+        if plan.scans
+        else None,
         "samples": main.gallery.entries,
         **{key: getattr(plan, key) for key in ("threshold", "finding", "seed", "precision")},
-        "device": plan.device.type,
+        "device": classifier.device.type,
     }
-    doubts = dict.fromkeys(_doubts(classifier, sets, plan, content))
+    found = dict.fromkeys(_warnings(classifier, sets, plan, content))
     given = [*classifier.warnings, *(warning for part in surveys.values() for warning in part.reader.warnings)]
-    return content | {"warnings": [*map(warn, doubts), *given]}
+    return content | {"warnings": [*map(warn, found), *given]}
 
 
-def _doubts(classifier: Classifier, sets: Mapping[str, Observations], plan: AuditPlan, content: Json) -> Iterator[str]:
+def _warnings(
+    classifier: Classifier, sets: Mapping[str, Observations], plan: AuditPlan, content: Json
+) -> Iterator[str]:
     if all(probe.takes_ordinary_data for probe in plan.probes.values()):
         for warning in chance_warning(sets[MAIN]):
             _, height, width = classifier.preprocess.shape
@@ -235,14 +344,7 @@ def _doubts(classifier: Classifier, sets: Mapping[str, Observations], plan: Audi
             "Was it exported in training mode?"
         )
     for spec, probe in plan.probes.items():
-        yield from probe.doubts(spec, content)
+        yield from probe.warnings(spec, content)
     for name, seen in sets.items():
         if plan.columns.subject and seen.subject_names is None:
             yield f"The shift {name} has no column {plan.columns.subject!r}, so its intervals count images."
-
-
-def _write(folder: Path, content: Json, surveys: Mapping[str, Survey]) -> None:
-    write_predictions(folder / PREDICTIONS, {name: part.seen for name, part in surveys.items()})
-    surveys[MAIN].gallery.write(folder)
-    write_json(folder / "audit.json", content)
-    write_audit_report(folder)

@@ -9,6 +9,7 @@ from skindeep.core import errors
 from skindeep.core.folders import FORMATS, Json, PathLike, as_json, claim, read_result, write_json
 from skindeep.core.hardware import derive_seed
 from skindeep.core.messages import warn
+from skindeep.core.privacy import without_paths
 from skindeep.core.results import Result
 from skindeep.core.rules import Rule, check_rules, parse_rules
 from skindeep.core.version import __version__
@@ -21,18 +22,28 @@ Audit = PathLike | AuditResult
 
 
 def compare(*audits: Audit | Iterable[Audit], out: PathLike | None = None, require: Iterable[str] = ()) -> Result:
-    """Compare audit folders, or results of `audit`, given one by one or as a list. Differences are last minus first."""
+    """Set audits of the same images side by side, with paired differences: the last minus the first.
+
+    Args:
+        audits: Two or more audit folders or results of `audit`, one by one or as a list.
+        out: The folder for `compare.json` and `report.html`. Without it, nothing is written.
+        require: Rules such as "differences.shifts.night.accuracy.low>=0". `result.passed` says whether all held.
+    """
     given = [one for item in audits for one in ([item] if isinstance(item, str | os.PathLike | AuditResult) else item)]
     errors.require(len(given) >= 2, f"compare needs at least two audits, found {len(given)}.")
     rules = parse_rules(require)
     with claim(out, "compare") as output:
         opened = [open_audit(one, name) for one, name in zip(given, _names(given), strict=True)]
-        content = as_json(_comparison(opened, rules))
+        content = without_paths(as_json(_comparison(opened, rules)))
+
+        def write(folder: Path) -> None:
+            write_json(folder / "compare.json", content)
+            write_compare_report(folder)
+
         if output:
             output.expect(audits=[derive_seed(audit.summary | {"rules": None}) for audit in opened])
-            write_json(output.path / "compare.json", content)
-            write_compare_report(output.path)
-        return Result(content, output.path if output else None, _text=compare_text)
+            write(output.path)
+        return Result(content, output.path if output else None, _text=compare_text, _report=write)
 
 
 def open_audit(audit: Audit, name: str) -> NamedAudit:
@@ -46,6 +57,7 @@ def open_audit(audit: Audit, name: str) -> NamedAudit:
 def _names(audits: list[Any]) -> list[str]:
     """The shortest tails of the paths that tell the audits apart."""
     paths = [Path((a.out or a.to_dict()["model"]["name"]) if isinstance(a, AuditResult) else a) for a in audits]
+    paths = [path.relative_to(path.anchor) for path in paths]
     for depth in range(1, 1 + max(len(path.parts) for path in paths)):
         if len(set(names := ["/".join(path.parts[-depth:]) or "." for path in paths])) == len(paths):
             return names

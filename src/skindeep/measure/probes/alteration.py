@@ -41,7 +41,7 @@ class Alteration(Probe):
             yield from accuracy_figures(("per_class", label, "probes", spec), spec, label)
 
     def sentences(self, spec: str, audit: Json) -> Iterator[str]:
-        yield from attraction_sentences(f"Under {spec}", audit["probes"][spec])
+        yield from attraction_sentences(f"Under {spec}", audit["probes"][spec].get("errors_go_to"))
 
     def sections(self, spec: str, audit: Json) -> Iterator[Section]:
         shown, heading = audit["samples"][spec], Heading(spec, self.meaning)

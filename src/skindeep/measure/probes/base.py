@@ -60,7 +60,7 @@ class Probe:
 
     # The rest reads the stored audit.
 
-    def doubts(self, spec: str, audit: Json) -> Iterable[str]:
+    def warnings(self, spec: str, audit: Json) -> Iterable[str]:
         """Warnings."""
         return ()
 

@@ -17,7 +17,7 @@ from skindeep.measure.statistics import Resampled
 from skindeep.transforms.fourier import apply_mask, trimmed
 
 
-def sparse_doubts(audit: Json) -> Iterator[str]:
+def sparse_warnings(audit: Json) -> Iterator[str]:
     if audit["data"]["sparse"]:
         yield "These images are sparse, like MNIST. Fourier filters destroy content there, so a drop is weak evidence."
 
@@ -41,8 +41,8 @@ class Filter(Alteration):
     def mask_picture(self, shape: Shape) -> Tensor:
         return unfold_mask(self.gains(shape)[0], shape[2])
 
-    def doubts(self, spec: str, audit: Json) -> Iterator[str]:
-        return sparse_doubts(audit)
+    def warnings(self, spec: str, audit: Json) -> Iterator[str]:
+        return sparse_warnings(audit)
 
     @staticmethod
     def across(probes: Mapping[str, Probe], scope: Scope) -> Iterator[Figure]:
@@ -62,7 +62,6 @@ class Filter(Alteration):
             direction=-1,
             title="gap",
             meaning="highest minus lowest of clean and the filters",
-            bare=True,
             trained_on=True if True in marks else None if None in marks else False,
             # Two gaps differ only if they span the same filters.
             identity=frozenset((type(probe), *probe.settings(scope.shape).items()) for probe in filters.values()),

@@ -88,7 +88,7 @@ class Heatmap(SampleProbe):
         yield Fact((*path, "images"), lambda seen: len(seen.under(waves[0]).rows), COUNT)
         yield constant((*path, "norm"), self._norm(*scope.shape[1:]))
         meaning = "mean error under one added wave"
-        yield Metric((*path, "mean_error"), mean_error, direction=-1, title=f"{spec} error", meaning=meaning, bare=True)
+        yield Metric((*path, "mean_error"), mean_error, direction=-1, title=f"{spec} error", meaning=meaning)
         yield Fact((*path, "errors"), errors, Range(0, 1, nested=True))
 
     def sections(self, spec: str, audit: Json) -> Iterator[Section]:

@@ -83,8 +83,8 @@ class ShapeBias(Probe):
         def share(cue: int, seen: Observations) -> Share:
             return Share.of(decisions(seen)[cue])
 
-        metric, meaning = partial(Metric, direction=0, bare=True), "shape answers, of those that name either cue"
-        yield metric((*path, "shape_bias"), partial(bias, None), title=spec, meaning=meaning, interval_key="interval")
+        metric, meaning = partial(Metric, direction=0), "shape answers, of those that name either cue"
+        yield metric((*path, "shape_bias"), partial(bias, None), title=spec, meaning=meaning)
         yield Fact((*path, "images"), lambda seen: len(share(0, seen).rows), COUNT)
         for number, cue in enumerate(("shape", "texture")):
             title, meaning = f"{cue} answers", "of all cue-conflict images"

@@ -15,7 +15,7 @@ from skindeep.measure.conditions import condition_figures
 from skindeep.measure.metrics import Fact, Figure, Metric, Scope, Shape
 from skindeep.measure.observations import CLEAN, Observations
 from skindeep.measure.probes.base import SampleProbe
-from skindeep.measure.probes.filter import sparse_doubts
+from skindeep.measure.probes.filter import sparse_warnings
 from skindeep.measure.sample import Sample, Trial
 from skindeep.measure.statistics import Share
 from skindeep.transforms.fourier import apply_mask, radial_mask, trimmed
@@ -52,12 +52,12 @@ class Sweep(SampleProbe):
             return Share.of(seen.correct(CLEAN, rows), rows)
 
         yield Fact(("probes", spec, "images"), lambda seen: len(clean(seen).rows), COUNT)
-        yield Metric(("probes", spec, "clean", "accuracy"), clean, bare=True, interval_key="interval")
+        yield Metric(("probes", spec, "clean", "accuracy"), clean)
         for cutoff in CUTOFFS:
             yield from condition_figures(("probes", spec, "cutoffs", str(cutoff)), f"{spec}/f={cutoff}")
 
-    def doubts(self, spec: str, audit: Json) -> Iterator[str]:
-        return sparse_doubts(audit)
+    def warnings(self, spec: str, audit: Json) -> Iterator[str]:
+        return sparse_warnings(audit)
 
     def sections(self, spec: str, audit: Json) -> Iterator[Section]:
         entry = audit["probes"][spec]

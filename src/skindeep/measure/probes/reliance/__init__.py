@@ -55,7 +55,7 @@ class Reliance(SampleProbe):
         if not any(isinstance(probe, Reliance) for probe in probes.values()):
             yield constant(("reliance",), None)
 
-    def doubts(self, spec: str, audit: Json) -> Iterator[str]:
+    def warnings(self, spec: str, audit: Json) -> Iterator[str]:
         if audit["reliance"]["color"]["pull"] is None:
             yield "Reliance was not measured: the sample needs two classes, and two images of one class."
 

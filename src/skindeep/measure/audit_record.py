@@ -1,0 +1,191 @@
+"""An audit's result as types. The `audit.json` of every format becomes them here, and nowhere else."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePath
+from typing import NamedTuple
+
+from skindeep.core.errors import blame_input
+from skindeep.core.estimate import Estimate
+from skindeep.core.folders import Json
+from skindeep.measure.catalog import contents_of
+from skindeep.measure.metrics import Contents, Scope
+from skindeep.measure.observations import MAIN, Observations
+from skindeep.measure.probes import stored_probes
+from skindeep.measure.probes.base import Probe
+from skindeep.models.classifier import History
+
+_UNEVEN = 1.5  # the largest class over the smallest
+
+
+class ClassScores(NamedTuple):
+    images: int
+    recall: Estimate
+    precision: Estimate
+    specificity: Estimate
+    recall_under: Mapping[str, Estimate]  # each probe
+
+
+class GroupScores(NamedTuple):
+    """Of one value of a column, or of one class with that value."""
+
+    value: str
+    label: str
+    images: int
+    too_small: bool
+    accuracy: Estimate
+    balanced_accuracy: Estimate
+
+
+class Grouping(NamedTuple):
+    """The weakest come first."""
+
+    values: Sequence[GroupScores]
+    cells: Sequence[GroupScores]
+    worst: GroupScores  # with the interval of the minimum; null if a cell is absent
+
+
+class CalibrationBin(NamedTuple):
+    images: int
+    confidence: float
+    accuracy: float
+
+
+@dataclass(frozen=True)
+class SetScores:
+    """Of the audited set or a shift, on unchanged images."""
+
+    source: str
+    images: int
+    skipped: Sequence[tuple[str, str]]  # a file, and the reason
+    left_out: int  # since the model was trained on them
+    seen_in_training: bool  # all of them, so none was left out
+    needs: str  # why some figures are null, and what would settle them
+    matched_by: str
+    subjects: int | None
+    accuracy: Estimate
+    balanced_accuracy: Estimate
+    auroc: Estimate
+    ece: Estimate
+    per_class: Mapping[str, ClassScores]
+    groups: Mapping[str, Grouping]
+    confusion: Mapping[str, Mapping[str, int]]
+    reliability: Sequence[CalibrationBin]
+    errors_go_to: Json | None
+
+    @property
+    def is_uneven(self) -> bool:
+        """Then plain accuracy flatters a model that ignores the rare classes."""
+        counts = [own.images for own in self.per_class.values()]
+        return max(counts) >= _UNEVEN * min(counts) and max(counts) - min(counts) > 2
+
+
+class AuditRequest(NamedTuple):
+    """What advice on the next command goes by."""
+
+    advice: bool
+    trainable: bool
+    flags: Sequence[str] | None  # None if a shell could not give the model or the data
+
+
+@dataclass(frozen=True)
+class AuditRecord:
+    format: int
+    model: str
+    outputs: int
+    shape: tuple[int, int, int]
+    history: History
+    threshold: float | None
+    has_gray: bool
+    has_masks: bool
+    request: AuditRequest
+    sets: Mapping[str, SetScores]  # the audited set under MAIN, then the shifts
+    tree: Json  # with every key of today's format; each probe reads its own entries from it
+
+    @classmethod
+    def from_json(cls, stored: Json) -> "AuditRecord":
+        with blame_input("The audit's results are damaged"):
+            tree = _upgraded(stored)
+            model, data = tree["model"], tree["data"]
+            main = data | tree["clean"] | {key: tree[key] for key in ("per_class", "groups", "needs") if key in tree}
+            return cls(
+                tree["format"],
+                model["name"],
+                model["classes"],
+                (model["preprocessing"]["channels"], *model["preprocessing"]["size"]),
+                History(tuple(model["history"]["perturbs"]), model["history"]["complete"]),
+                tree["threshold"],
+                data["gray"],
+                data["masks"],
+                AuditRequest(**tree["request"]),
+                {name: _set_scores(entry) for name, entry in ({MAIN: main} | tree["shifts"]).items()},
+                tree,
+            )
+
+    @property
+    def main(self) -> SetScores:
+        return self.sets[MAIN]
+
+    @property
+    def shifts(self) -> dict[str, SetScores]:
+        return {name: scores for name, scores in self.sets.items() if name != MAIN}
+
+    @cached_property
+    def probes(self) -> dict[str, Probe]:
+        return stored_probes(self.tree)
+
+    def scope(self, sets: Mapping[str, Observations] | None = None) -> Scope:
+        """Without `sets`, it leaves out the figures of each class and of each group's values."""
+        contents = {name: contents_of(seen) for name, seen in (sets or {}).items()} or {
+            name: Contents((), {column: {} for column in scores.groups}) for name, scores in self.sets.items()
+        }
+        return Scope(self.shape, self.history, contents, self.has_masks)
+
+
+def _upgraded(stored: Json) -> Json:
+    is_export = PurePath(stored["model"]["name"]).suffix.lower() in (".onnx", ".pt2")
+    request = {"advice": True, "trainable": not is_export, "flags": []}
+    of_a_set = {"subjects": None, "left_out": 0, "seen_in_training": False}
+    tree = {"groups": {}, "scan": None, "threshold": None, "finding": None, "rules": [], "request": request} | stored
+    return tree | {
+        "data": of_a_set | {"gray": False, "masks": False} | stored["data"],
+        "shifts": {name: of_a_set | {"groups": {}} | entry for name, entry in stored["shifts"].items()},
+    }
+
+
+def _set_scores(entry: Json) -> SetScores:
+    return SetScores(
+        **{key: entry[key] for key in ("source", "images", "left_out", "seen_in_training", "matched_by", "subjects")},
+        **{key: Estimate.at(entry, key) for key in ("accuracy", "balanced_accuracy", "auroc", "ece")},
+        skipped=[(file["path"], file["reason"]) for file in entry["skipped"]],
+        needs=entry.get("needs", ""),
+        per_class={label: _class_scores(own) for label, own in entry["per_class"].items()},
+        groups={column: _grouping(own) for column, own in entry["groups"].items()},
+        confusion=entry.get("confusion", {}),
+        reliability=[CalibrationBin(**own) for own in entry.get("reliability", ()) if own["images"]],
+        errors_go_to=entry.get("errors_go_to"),
+    )
+
+
+def _class_scores(entry: Json) -> ClassScores:
+    recall, precision, specificity = (Estimate.at(entry, key) for key in ("accuracy", "precision", "specificity"))
+    under = {spec: Estimate.at(own, "accuracy") for spec, own in entry.get("probes", {}).items()}
+    return ClassScores(entry["images"], recall, precision, specificity, under)
+
+
+def _grouping(entry: Json) -> Grouping:
+    def scores(value: str, label: str, own: Json) -> GroupScores:
+        accuracy, balanced = (Estimate.at(own, key) for key in ("accuracy", "balanced_accuracy"))
+        return GroupScores(value, label, own["images"], own["too_small"], accuracy, balanced)
+
+    def weakness(group: GroupScores) -> tuple[float | None, int]:
+        return group.accuracy.value, -group.images
+
+    values, worst = entry["values"], entry["worst"]
+    cells = (scores(value, label, cell) for value, own in values.items() for label, cell in own["per_class"].items())
+    return Grouping(
+        sorted((scores(value, "", own) for value, own in values.items()), key=weakness),
+        sorted(cells, key=weakness),
+        scores(worst["value_name"], worst["label"], worst | {"accuracy": worst}),
+    )
