@@ -176,12 +176,12 @@ def test_an_image_past_the_limit_is_refused_under_a_memory_cap(tmp_path):
     script = """
 import pathlib, resource, sys
 from skindeep.core.errors import InputError
-from skindeep.data.files import read_file
+from skindeep.data.files import read_image
 cap = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + (64 << 20)
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 for path in pathlib.Path(sys.argv[1]).iterdir():
     try:
-        read_file(path, path.name)
+        read_image(path, path.name)
     except InputError as error:
         print(error)
 """

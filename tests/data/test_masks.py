@@ -54,6 +54,10 @@ MASKS = {
     "alpha": lambda mask: encode(np.uint8([0, 0, 0, 255]) * mask[..., None]),
     "opaque": lambda mask: encode(np.uint8([9, 0, 0, 0]) * mask[..., None] + np.uint8([0, 0, 0, 255])),
     "JPEG": lambda mask: encode(mask * np.uint8(255), "JPEG"),
+    "trimap": lambda mask: encode(np.where(mask, 1 + 2 * np.eye(*mask.shape), 2).astype(np.uint8)),
+    "class numbers on 255": lambda mask: encode(np.where(mask, 3, 255).astype(np.uint8)),
+    "black on white": lambda mask: encode(~mask),
+    "red on green": lambda mask: encode(np.where(mask[..., None], np.uint8([200, 0, 0]), np.uint8([0, 200, 0]))),
     "half the size": lambda mask: encode(mask[::2, ::2]),
 }
 
@@ -71,6 +75,8 @@ def test_masks_of_any_kind_are_cropped_as_their_images(tmp_path, form):
         ("{label}/{row}.png", "../outlines/{row}_segmentation.gif", "../outlines"),
         ("{label}/images/{row}.png", "{label}/masks/{row}.png", "masks"),
         ("{label}/{row}.png", "{label}/{row}_mask.png", "."),
+        ("{label}/with_mask_{row}.png", "{label}/with_mask_{row}_gt.png", "."),
+        ("{label}/{row}.png", "{label}/mask_{row}.png", "."),
     ],
 )
 def test_masks_in_folders_are_neither_images_nor_classes(tmp_path, image, mask, option):
@@ -108,3 +114,47 @@ def test_a_missing_shared_or_turned_mask_is_an_error(tmp_path):
     (tmp_path / "dog/2.png").rename(tmp_path / "dog/1.png")
     with pytest.raises(InputError, match="fits both cat/1.png and dog/1.png"):
         open_data(f"{tmp_path}#mask=masks")
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("{label}/case ({row}).png", "{label}/case ({row})_mask.png"),
+        ("{label}/{row}.jpg", "{label}/{row}_Segmentation_2.png"),
+        ("{label}/images/{row}.png", "{label}/masks/{row}.png"),
+        ("{label}/{row}.png", "masks/{label}/{row}.png"),
+        ("{label}/{row}.png", "masks/{row}.png"),
+    ],
+)
+def test_masks_that_nobody_named_are_no_images(tmp_path, image, mask):
+    write_set(tmp_path, image, mask)
+    assert [item.name for item in open_data(tmp_path)] == [image.format(label=n, row=r) for r, n in enumerate(LABELS)]
+
+
+def test_photos_of_masks_are_images(tmp_path):
+    for name in ("mask/1.png", "no_mask/1.png", "worn badly/1.png", "no_mask/face_mask_2.png"):
+        put(tmp_path / name, encode(IMAGES[0]))
+    assert len(open_data(tmp_path)) == 4
+
+
+def test_several_masks_of_an_image_are_joined(tmp_path):
+    rows = np.arange(16)[:, None]
+    write_set(tmp_path, mask="{label}/{row}_mask.png", write=lambda mask: encode(mask & (rows < 8)))
+    write_set(tmp_path, mask="{label}/{row}_mask_1.png", write=lambda mask: encode(mask & (rows >= 8)))
+    check(f"{tmp_path}#mask=.")
+
+
+def test_the_background_is_settled_for_the_set_or_asked_for(tmp_path):
+    write_set(tmp_path)
+    put(tmp_path / "masks/cat/0.png", encode(np.ones((16, 24), np.uint8)))  # a close-up, all object
+    assert next(Reader(open_data(f"{tmp_path}#mask=masks"), CROP, with_masks=True).batches(1, "")).masks.all()
+    write_set(tmp_path, write=lambda mask: encode(np.ones((16, 24), np.uint8)))
+    with pytest.raises(InputError, match="cover the whole image"):
+        open_data(f"{tmp_path}#mask=masks")
+    most = np.tile(np.arange(24) > 3, (16, 1))
+    write_set(tmp_path, write=lambda mask: encode(most))
+    with pytest.raises(InputError, match="#mask_background="):
+        open_data(f"{tmp_path}#mask=masks")
+    for value, wanted in ((0, most), (255, ~most)):
+        reader = Reader(open_data(f"{tmp_path}#mask=masks#mask_background={value}"), Preprocess((16, 24)), True)
+        assert np.array_equal(next(reader.batches(1, "")).masks[0, 0], wanted)

@@ -105,3 +105,11 @@ def test_a_background_class_shifts_imagenet_by_one():
     assert outputs(listed, classes, listed) == list(range(1, 1001))
     with pytest.raises(InputError, match="ambiguous.*n02012849"):
         outputs(["crane"], classes)
+
+
+def test_a_label_may_start_with_its_own_place_among_the_classes():
+    assert (
+        outputs(["0 none", "1_mild"], ["none", "mild"]) == outputs(["1. none", "2. mild"], ["none", "mild"]) == [0, 1]
+    )
+    with pytest.raises(InputError, match="does not know"):
+        outputs(["0 mild"], ["none", "mild"])

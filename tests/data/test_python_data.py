@@ -1,5 +1,7 @@
 """DataFrames, DataLoaders and Hugging Face Datasets."""
 
+import io
+import shutil
 from collections import namedtuple
 
 import numpy as np
@@ -8,10 +10,13 @@ import torch
 from PIL import Image
 from torch.utils import data as torch_data
 from torch.utils.data import DataLoader
+from torchvision.transforms.functional import normalize
 
 from skindeep import InputError
+from skindeep.core.options import ModelOptions
 from skindeep.data.imageset import open_data
 from tests.data.pictures import CLASSES, contents, encode, expected, pictures, read, write_folder
+from tests.data.test_images import turned
 
 PIXELS, NAMES = map(list, zip(*pictures(), strict=True))
 INDICES, SITES = [CLASSES.index(name) for name in NAMES], ["Oslo", "Lima"] * 6
@@ -122,8 +127,39 @@ def test_a_loader_whose_rows_are_not_fixed_is_refused(sampler):
         open_data(DataLoader(PAIRS, sampler=sampler))
 
 
-def test_a_loader_that_drops_its_last_batch_says_so():
-    assert "all its 12 images are read" in read(DataLoader(PAIRS, 5, drop_last=True))[1].warnings[0]
+def test_a_loader_that_drops_its_last_batch_is_read_whole():
+    assert contents(DataLoader(PAIRS, 5, drop_last=True)) == expected()
+
+
+def test_a_loader_that_normalizes_is_turned_back_with_its_mean_and_std():
+    mean, std = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+    pairs = [(np.full_like(PIXELS[0], 150), "owl"), *PAIRS]  # the first stays in [0, 1] when normalized
+    plain = [(torch.tensor(pixels / 255).float().expand(3, -1, -1), name) for pixels, name in pairs]
+    loader = DataLoader([(normalize(image, mean, std), name) for image, name in plain], 4)
+    for data in (loader, plain):
+        assert contents(open_data(data, options=ModelOptions(mean=mean, std=std))) == expected(pairs)
+    for options in (None, ModelOptions(mean=0.5, std=0.5)):
+        with pytest.raises(InputError, match="mean= and std="):
+            read(open_data(loader, options=options))
+
+
+def test_pil_images_are_turned_upright_and_left_as_they_were():
+    images = [Image.open(io.BytesIO(turned("PNG")(pixels))) for pixels in PIXELS]
+    frame = pytest.importorskip("pandas").DataFrame({"image": images, "label": NAMES})
+    assert contents(list(zip(images, NAMES, strict=True))) == contents(frame) == expected()
+    assert images[0].size == PIXELS[0].shape
+
+
+def test_a_hugging_face_dataset_from_a_zip_or_with_selected_columns(tmp_path):
+    datasets = pytest.importorskip("datasets")
+    paths = paths_in(tmp_path / "set")
+    archive = shutil.make_archive(tmp_path / "set", "zip", tmp_path / "set")
+    columns = {"image": [f"zip://{path.parent.name}/{path.name}::{archive}" for path in paths], "label": NAMES}
+    zipped = datasets.Dataset.from_dict(columns).cast_column("image", datasets.Image())
+    assert contents(zipped) == expected()
+    both = zipped.add_column("pixel_values", (255 - np.array(PIXELS)).tolist()).add_column("labels", INDICES)
+    inverse = [(255 - pixels, index) for pixels, index in zip(PIXELS, INDICES, strict=True)]
+    assert contents(both.with_format("torch", columns=["pixel_values", "labels"])) == expected(inverse)
 
 
 def test_hugging_face_datasets(tmp_path):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import warnings
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from PIL import Image, ImageOps, TiffImagePlugin
 from skindeep import InputError
 from skindeep.core.preprocess import Preprocess
 from skindeep.data.decode import decode, shown
-from skindeep.data.files import Unreadable, read_file
+from skindeep.data.files import Unreadable, read_image
 from skindeep.data.imageset import open_data
 from skindeep.data.reader import Reader
 from skindeep.data.sources.base import Item
@@ -92,21 +93,21 @@ def blocked_tiff(values, planar, tile=None):
 @pytest.mark.parametrize("dtype", ["u1", "u2", "i2", "f2", "f4", "f8"])
 def test_color_tiffs_in_planes_tiles_and_floats(dtype, planar, tile):
     values = np.random.default_rng(0).integers(0, 256, (17, 20, 3)).astype(dtype)
-    np.testing.assert_array_equal(np.asarray(read_file(blocked_tiff(values, planar, tile), "x")), values)
+    np.testing.assert_array_equal(np.asarray(read_image(blocked_tiff(values, planar, tile), "x")), values)
 
 
 @pytest.mark.parametrize(("dtype", "predictor"), [("u2", 2), ("f4", 2), ("f4", 3)])
 def test_tiffs_that_libtiff_wrote_with_a_predictor(dtype, predictor):
     tags = {TiffImagePlugin.PREDICTOR: predictor}
     content = encode(GRAY.astype(dtype), "TIFF", compression="tiff_lzw", tiffinfo=tags, strip_size=100)
-    np.testing.assert_array_equal(read_file(content, "x")[..., 0], GRAY)
+    np.testing.assert_array_equal(read_image(content, "x")[..., 0], GRAY)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_deep_tiffs_are_turned_as_pillow_turns_them(orientation):
     content = tiff(GRAY, tags={274: orientation})
     wanted = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
-    np.testing.assert_array_equal(read_file(content, "x")[..., 0], wanted)
+    np.testing.assert_array_equal(read_image(content, "x")[..., 0], wanted)
 
 
 def test_a_legal_image_past_pillows_limit_gives_no_warning(monkeypatch):
@@ -169,6 +170,11 @@ SCANS = {
     "negative slope": (GRAY, WINDOW | {"RescaleSlope": -1, "RescaleIntercept": 2000}, soft_tissue(2000.0 - GRAY)),
     "signed": (HOUNSFIELD, {"bits": 16}, (HOUNSFIELD + 32768.0) / 65535),
     "signed and windowed": (HOUNSFIELD, WINDOW | {"bits": 16}, soft_tissue(HOUNSFIELD)),
+    "inverse": (GRAY, {"PresentationLUTShape": "INVERSE"}, 1 - GRAY / 4095),
+    "inverse, said twice": (GRAY, {"PresentationLUTShape": "INVERSE", "colors": "MONOCHROME1"}, 1 - GRAY / 4095),
+    "empty function": (GRAY, RESCALE | WINDOW | {"VOILUTFunction": ""}, soft_tissue(HOUNSFIELD)),
+    "no width": (GRAY, {"WindowCenter": 0, "WindowWidth": 0}, GRAY / 4095),
+    "width under 1": (GRAY, {"RescaleSlope": 1e-4, "WindowCenter": 0.2, "WindowWidth": 0.4}, (GRAY / 4000).clip(0, 1)),
     "run lengths": (GRAY, {"syntax": "1.2.840.10008.1.2.5"}, GRAY / 4095),
     "color": ((TWELVE_BITS // 16).astype(np.uint8), {"colors": "RGB", "bits": 8}, TWELVE_BITS // 16 / 255),
 }
@@ -182,11 +188,132 @@ def test_dicom_is_shown_as_the_standard_says(form):
     np.testing.assert_allclose(shown(Item("x", content, 0), None).image, 255 * wanted, atol=0.51)
 
 
-def test_dicom_with_a_lookup_table():
-    lookup = pytest.importorskip("pydicom").Dataset()
-    lookup.add_new("LUTDescriptor", "US", [4096, 0, 12])
-    lookup.add_new("LUTData", "US", (np.arange(4096) // 2).tolist())
-    np.testing.assert_allclose(shown_as(dicom(GRAY, VOILUTSequence=[lookup])), GRAY // 2 / 4095, atol=1e-6)
+def lookup_table(entries, bits, first=0, kind="<u2"):
+    table = pytest.importorskip("pydicom").Dataset()
+    table.add_new("LUTDescriptor", "US", [len(entries), first, bits])
+    table.add_new("LUTData", *(("OW", entries.astype(kind).tobytes()) if kind else ("US", entries.tolist())))
+    return [table]
+
+
+RAMP = np.arange(4096)
+TABLES = {
+    "numbers": ((RAMP // 2, 12, 0, None), GRAY // 2 / 4095),
+    "fills 12 of 16 bits": ((RAMP, 16), GRAY / 4095),
+    "8 bits": ((RAMP // 16, 8), GRAY // 16 / 255),
+    "8 bits, packed": ((RAMP // 16, 8, 0, "u1"), GRAY // 16 / 255),
+    "starts late": ((RAMP[:256], 8, 1000), (GRAY - 1000.0).clip(0, 255) / 255),
+}
+
+
+@pytest.mark.parametrize("key", ["VOILUTSequence", "ModalityLUTSequence"])
+@pytest.mark.parametrize("form", TABLES)
+def test_dicom_with_a_lookup_table(form, key):
+    table, wanted = TABLES[form]
+    np.testing.assert_allclose(shown_as(dicom(GRAY, **{key: lookup_table(*table)})), wanted, atol=1e-6)
+
+
+def rewritten(content, syntax, bare=False):
+    pydicom = pytest.importorskip("pydicom")
+    data, syntax = pydicom.Dataset(pydicom.dcmread(io.BytesIO(content))), pydicom.uid.UID(syntax)
+    data.ensure_file_meta()
+    if not bare:
+        data.preamble, data.file_meta.TransferSyntaxUID = bytes(128), syntax
+    encoding = {"implicit_vr": syntax.is_implicit_VR, "little_endian": syntax.is_little_endian}
+    pydicom.dcmwrite(file := io.BytesIO(), data, force_encoding=True, **encoding)
+    return file.getvalue()
+
+
+IMPLICIT, LITTLE, BIG = "1.2.840.10008.1.2", "1.2.840.10008.1.2.1", "1.2.840.10008.1.2.2"
+
+
+@pytest.mark.parametrize(("syntax", "order"), [(LITTLE, "<u2"), (BIG, ">u2")])
+def test_a_palette_in_either_byte_order(syntax, order):
+    colors, indices, tags = np.random.default_rng(0).integers(0, 65536, (256, 3)), (GRAY // 16).astype(np.uint8), {}
+    for name, table in zip(("Red", "Green", "Blue"), colors.T, strict=True):
+        tags[f"{name}PaletteColorLookupTableDescriptor"] = [256, 0, 16]
+        tags[f"{name}PaletteColorLookupTableData"] = table.astype(order).tobytes()
+    content = rewritten(dicom(indices, "PALETTE COLOR", 8, **tags), syntax)
+    np.testing.assert_allclose(shown_as(content, channels=3), colors[indices] / 65535, atol=1e-6)
+
+
+@pytest.mark.parametrize("syntax", [IMPLICIT, LITTLE, BIG])
+def test_dicom_without_a_preamble_or_an_extension(tmp_path, syntax):
+    write_folder(tmp_path, write=lambda pixels: rewritten(dicom(pixels, bits=8), syntax, bare=True), suffix="")
+    (tmp_path / "owl/000").write_bytes(dicom(pictures()[0][0], bits=8)[132:])
+    assert contents(tmp_path) == expected()
+
+
+@pytest.mark.parametrize(("center", "shade"), [(-500, "white"), (9000, "black")])
+def test_a_window_that_hides_the_image_gives_way_to_the_users(center, shade):
+    content = dicom(GRAY, WindowCenter=center, WindowWidth=400)
+    with pytest.raises(Unreadable, match=f"all {shade}.*#min= and #max="):
+        shown_as(content)
+    np.testing.assert_allclose(shown_as(content, 4095), GRAY / 4095, atol=1e-6)
+
+
+def test_files_with_their_own_slopes_need_one_scale(tmp_path):
+    slopes = iter([1, 0.5, 0.25] * 4)
+
+    def write(pixels):
+        return dicom((pixels / (slope := next(slopes))).astype(np.uint16), RescaleSlope=slope, RescaleIntercept=0)
+
+    with pytest.raises(InputError, match="share no scale.*#min="):
+        read(write_folder(tmp_path, write=write, suffix=".dcm"))
+    assert contents(f"{tmp_path}#max=255") == expected()
+
+
+def bundled(name):
+    return Path(pytest.importorskip("pydicom").__file__).parent / "data/test_files" / name
+
+
+@pytest.mark.parametrize(
+    ("name", "plain"),
+    [
+        ("MR_small_jpeg_ls_lossless.dcm", "MR_small.dcm"),
+        ("MR_small_jp2klossless.dcm", "MR_small.dcm"),
+        ("MR_small_bigendian.dcm", "MR_small.dcm"),
+        ("SC_rgb_jpeg_gdcm.dcm", "SC_rgb_rle.dcm"),
+    ],
+)
+def test_lossless_compressions_give_the_plain_files_pixels(name, plain):
+    assert shown(Item("x", bundled(name), 0), None).image == shown(Item("x", bundled(plain), 0), None).image
+
+
+def test_pydicoms_own_files_are_read_as_it_shows_them_or_skipped_with_a_cause():
+    pydicom, compared = pytest.importorskip("pydicom"), 0
+    for path in sorted(bundled("").glob("*.dcm")):
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                data = pydicom.dcmread(path, force=True)
+                wanted = data.pixel_array if int(data.get("NumberOfFrames") or 1) == 1 else None
+            except Exception:
+                wanted = None
+            try:
+                found = np.asarray(shown(Item("x", path, 0), None).image)
+            except Unreadable as error:
+                assert wanted is None and str(error), path.name
+            if wanted is None:
+                continue
+            ends = np.array([0, 2**data.BitsStored - 1]) - data.PixelRepresentation * 2 ** (data.BitsStored - 1)
+            if data.PhotometricInterpretation == "PALETTE COLOR":
+                wanted, ends = pydicom.pixels.apply_color_lut(wanted, data), [0, 65535]
+            elif wanted.ndim == 2:
+                wanted = pydicom.pixels.apply_voi_lut(pydicom.pixels.apply_modality_lut(wanted, data), data)
+                ends = pydicom.pixels.apply_modality_lut(ends, data)
+        np.testing.assert_allclose(found, np.interp(wanted, ends, [0, 255]), atol=1, err_msg=path.name)
+        compared += 1
+    assert compared >= 40
+
+
+def test_signed_bytes_in_a_tiff_do_not_wrap(tmp_path):
+    write_folder(tmp_path, write=lambda pixels: tiff((pixels - 128.0).astype(np.int8)), suffix=".tif")
+    assert contents(tmp_path) == expected()
+
+
+def test_a_deep_png_is_turned_upright():
+    tags = Image.Exif()
+    tags[0x0112] = 6
+    np.testing.assert_array_equal(read_image(encode(np.rot90(GRAY), exif=tags), "x")[..., 0], GRAY)
 
 
 def test_a_folder_of_dicom_without_extensions_and_the_users_own_window(tmp_path):
@@ -200,8 +327,8 @@ def test_a_folder_of_dicom_without_extensions_and_the_users_own_window(tmp_path)
 def test_what_keeps_a_file_from_being_read_is_named(monkeypatch):
     with pytest.raises(Unreadable, match="3 frames"):
         shown_as(dicom(np.stack([GRAY] * 3)))
-    lossless = dicom(GRAY, syntax="1.2.840.10008.1.2.4.70")
-    with pytest.raises(Unreadable, match="decoder must be installed.*pylibjpeg|Unable to decode"):
+    lossless = dicom(GRAY, syntax="1.2.840.10008.1.2.4.70")  # but it holds run lengths
+    with pytest.raises(Unreadable, match="Unable to decode"):
         shown_as(lossless)
     for module, content, extra in (("pydicom", lossless, "dicom"), ("pillow_heif", b"\0\0\0\x18ftypheic", "heic")):
         monkeypatch.setitem(sys.modules, module, None)
@@ -216,7 +343,7 @@ def test_heic_is_read_upright():
     heif.from_pillow(Image.fromarray(np.rot90(pixels)).convert("RGB")).save(
         file := io.BytesIO(), quality=95, exif=tags.tobytes()
     )
-    assert np.abs(np.asarray(read_file(file.getvalue(), "x"))[..., 0] - pixels.astype(int)).mean() < 2
+    assert np.abs(np.asarray(read_image(file.getvalue(), "x"))[..., 0] - pixels.astype(int)).mean() < 2
 
 
 def test_images_that_would_be_cropped_again_are_pointed_out(tmp_path):

@@ -215,7 +215,7 @@ def test_datasets(form):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        ([(IMAGES[0] / 127.5 - 1, 0)], "before any normalization"),
+        ([(IMAGES[0] / 127.5 - 1, 0)], "mean= and std="),
         ([(IMAGES[0] * 1.0, 0)], r"\[0, 1\]"),
         ([(IMAGES[0].astype(int), 0)], "int64"),
         ([(IMAGES[0], 0.5)], "whole number"),
@@ -277,3 +277,34 @@ def test_too_many_rows(tmp_path, monkeypatch):
     for data in (write_folder(tmp_path / "a"), write_parquet(tmp_path / "a.parquet"), NUMBERED):
         with pytest.raises(InputError, match="limit of 11 images"):
             open_data(data)
+
+
+class Lazy(torch.utils.data.Dataset):
+    def __init__(self, items):
+        self.items = items
+
+    def __len__(self):
+        return len(self.items)
+
+    def __getitem__(self, row):
+        return self.items[row]
+
+
+@pytest.mark.parametrize("container", [list, Lazy])
+def test_a_limit_holds_every_class_and_group_or_names_the_class_without_room(container):
+    images = open_data(
+        container([{"image": IMAGES[0], "label": max(row - 297, 0), "site": row == 5} for row in range(300)])
+    )
+    for seed in range(3):
+        reader = read(images.limited(10, seed, ["site"]))[1]
+        assert Counter(reader.labels) == {0: 8, 1: 1, 2: 1} and 5 in reader.rows and not reader.missing_classes
+    reader = read(images.limited(2, 0))[1]
+    assert sorted([*map(str, reader.labels), *reader.missing_classes]) == ["0", "1", "2"]
+
+
+def test_a_class_without_a_readable_image_is_named(tmp_path):
+    for name in ("fox/1.png", "elk/1.nii"):
+        (write_folder(tmp_path) / name).parent.mkdir()
+        (tmp_path / name).write_bytes(b"not an image")
+    reader = read(tmp_path)[1]
+    assert reader.missing_classes == ["fox"] and "fox. Repair" in reader.warnings[-1] and "elk" in reader.warnings[0]

@@ -93,7 +93,8 @@ def test_columns_of_arrays_and_of_a_plain_folder(tmp_path):
 def test_one_hot_columns_are_the_label(tmp_path, form):
     path = table(tmp_path, form, blurry=[1, 0] * 6, **ONE_HOT)
     assert contents(path) == expected()
-    assert "one-hot columns" in open_data(f"{path}#label=cat").source.warnings[0]
+    with pytest.raises(InputError, match="one-hot columns.*--finding cat"):
+        open_data(f"{path}#label=cat")
     assert not open_data(f"{path}#label=blurry").source.warnings
 
 
@@ -179,14 +180,14 @@ def test_metadata_in_each_subfolder_and_images_that_it_leaves_out(tmp_path):
     assert "left out: 00/extra.png" in open_data(tmp_path).source.warnings[0]
 
 
-@pytest.mark.parametrize("text", ["file_name,site\n004.png,Oslo\n", "author,year\nme,2020\n", "file,label\nx.png,a\n"])
+@pytest.mark.parametrize("text", ["file_name,site\n004.png,Oslo\n", "author,year\nme,2020\n", "file,site\nx.png,a\n"])
 def test_metadata_without_labels_leaves_the_class_folders(tmp_path, text):
     plain = read(write_folder(tmp_path))[1]
     (tmp_path / "metadata.csv").write_text(text)
     reader = read(tmp_path)[1]
     assert (reader.names, reader.labels) == (plain.names, plain.labels)
     assert "subfolders are the classes" in reader.warnings[0]
-    assert "site" not in text or reader.column("site").tolist() == ["Oslo"] + [""] * 11
+    assert "Oslo" not in text or reader.column("site").tolist() == ["Oslo"] + [""] * 11
 
 
 def test_one_metadata_file_for_several_splits(tmp_path):
@@ -332,3 +333,62 @@ def test_a_finding_from_a_column_of_another_name(tmp_path):
         assert open_data(f"{path}#label={column}", "Edema").labels == ["Edema", "no Edema"] * 6
     with pytest.raises(InputError, match="name two columns"):
         open_data(f"{path}#label=sick", "Mass")
+
+
+@pytest.mark.parametrize("text", ["", "\n", ",,\n", "file_name,label\n", "file,label\nx.png,a\n"])
+def test_metadata_whose_labels_are_lost_is_refused(tmp_path, text):
+    (write_folder(tmp_path) / "metadata.csv").write_text(text)
+    with pytest.raises(InputError, match="metadata.csv .*lists no"):
+        open_data(tmp_path)
+
+
+@pytest.mark.parametrize("form", ["list.csv", "metadata.jsonl", "images.parquet"])
+def test_blank_cells_mean_no_where_the_filter_asks_for_them(tmp_path, form):
+    path = table(tmp_path, form, Edema=[1.0, 0.0, None, -1.0] * 3)
+    images = open_data(f"{path}#Edema=0|1|", "Edema")
+    assert by_picture(images, images.labels) == ["Edema", "no Edema", "no Edema"] * 3
+    assert Counter(map(str, open_data(f"{path}#label=Edema#Edema=0|1|").labels)) == {"0": 6, "1": 3}
+
+
+def test_spellings_of_a_group_or_a_subject_are_one_value(tmp_path):
+    sites, ids = ["NORTH", "North", "north ", "North", "Süd", "Su\u0308d"] * 2, ["00007", "7.0", "P7", "p7", "70", "0"]
+    images = open_data(path := table(tmp_path, "list.csv", label=NAMES, site=sites, id=ids * 2))
+    assert images.column("site").tolist() == (["North"] * 4 + ["Süd"] * 2) * 2
+    assert len(open_data(f"{path}#site=north")) == 8
+    other = open_data(table(tmp_path / "b", "images.parquet", label=NAMES, id=["7", "p7", "07.5"] * 4))
+    assert np.isin(images.subjects("id"), other.subjects("id")).tolist() == ([True] * 4 + [False] * 2) * 2
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "/home/ada/set/{}",
+        "D:\\work\\{}",
+        "release-1.0/{}",
+        "s3://bucket/{}",
+        "https://example.org/{}?token=a/b",
+        "/data/local-files/?d=my%20set%2F{}",
+        "/data/upload/3/{name}",
+        "/data/upload/3/0a1b2c3d-{name}",
+    ],
+)
+def test_paths_of_another_machine_are_found_by_their_ending(tmp_path, spelling):
+    table(tmp_path / "photos", "list.csv", label=NAMES)
+    write_rows(tmp_path / "a.csv", {"image": [spelling.format(f, name=f[3:]) for f in FILES], "label": NAMES})
+    assert contents(f"{tmp_path}/a.csv#root=photos") == expected()
+
+
+def test_an_ending_never_stands_for_another_file(tmp_path):
+    table(tmp_path / "photos", "list.csv", label=NAMES)
+    write_rows(
+        tmp_path / "a.csv", {"path": [f"/old/{name}" for name in [*FILES, "01/00.png"]], "label": [*NAMES, "dog"]}
+    )
+    assert [entry["path"] for entry in read(f"{tmp_path}/a.csv#root=photos")[1].skipped] == ["/old/01/00.png"]
+    write_rows(tmp_path / "a.csv", {"path": ["/old/cat/00.png", "/old/dog/00.png"], "label": ["cat", "dog"]})
+    with pytest.raises(InputError, match="both end as"):
+        read(f"{tmp_path}/a.csv#root=photos")
+
+
+def test_text_that_was_guarded_for_a_spreadsheet_reads_back(tmp_path):
+    path = table(tmp_path, "list.csv", label=NAMES, note=["'=1+1", '="007"', "''@x", "'tis"] * 3)
+    assert open_data(path).column("note").tolist() == ["=1+1", "007", "'@x", "'tis"] * 3

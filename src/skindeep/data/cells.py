@@ -3,6 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
+
+from skindeep.core.names import name_key
 
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 # As R, pandas, SQL and spreadsheets write an empty cell.
@@ -28,16 +31,14 @@ def as_text(cell: object) -> str:
 
 
 def as_texts(cells: Iterable[object]) -> list[str]:
-    known: dict[object, str] = {}
+    remembered = lru_cache(None, typed=True)(as_text)
+    return [remembered(cell) if isinstance(cell, str | int) else as_text(cell) for cell in cells]
 
-    def remembered(cell: object) -> str:
-        if type(cell) not in (str, int):
-            return as_text(cell)
-        if cell not in known:
-            known[cell] = as_text(cell)
-        return known[cell]
 
-    return list(map(remembered, cells))
+def first_of(wanted: Iterable[str], keys: Iterable[object]) -> str | None:
+    """The key that has the first of the wanted names, in any spelling."""
+    found = {name_key(key): key for key in reversed(list(keys)) if isinstance(key, str)}
+    return next((found[key] for key in map(name_key, wanted) if key in found), None)
 
 
 def as_flag(text: str) -> bool | None:

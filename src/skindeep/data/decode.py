@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from PIL import Image
 
 from skindeep.core.errors import require
 from skindeep.core.preprocess import Preprocess
-from skindeep.data.files import read_file
+from skindeep.data.files import read_image
 from skindeep.data.formats.dicom import Scan
 from skindeep.data.levels import Reach, from_scan, from_values
 from skindeep.data.masks import fitted_mask
@@ -47,13 +46,6 @@ def _digest(pixels: bytes, width: int) -> int:
     return int.from_bytes(digest.digest()[:8]) >> 1
 
 
-def _stored(item: Item) -> Image.Image | np.ndarray | Scan:
-    image = read_file(item.raw, item.name) if isinstance(item.raw, bytes | Path) else item.raw
-    if isinstance(image, Image.Image) and image.mode[0] in "IF":
-        return np.asarray(image)[..., None]
-    return image
-
-
 def _is_eight_bit(image: Image.Image | np.ndarray) -> bool:
     return isinstance(image, Image.Image) or image.dtype == np.uint8
 
@@ -63,7 +55,7 @@ def picture(item: Item) -> Image.Image | np.ndarray:
 
     DICOM, and values in a window, have no units that count from black, and come as they are shown.
     """
-    image = _stored(item)
+    image = read_image(item.raw, item.name)
     if isinstance(image, Scan):
         return from_scan(image, item.window, None)[0]
     if item.window is None or isinstance(image, Image.Image) or _is_eight_bit(image):
@@ -115,13 +107,13 @@ def _for_display(image: Image.Image | np.ndarray) -> Image.Image:
 
 def shown(item: Item, white: float | None) -> Shown:
     """The image as `decode` sees it before resizing, for work without a model. Many bands are averaged into three."""
-    stored = _stored(item)
+    stored = read_image(item.raw, item.name)
     image, reach = _levelled(stored, item, white, 3)
     return Shown(_for_display(image), stored.values if isinstance(stored, Scan) else stored, reach)
 
 
 def decode(item: Item, preprocess: Preprocess, white: float | None, sign: Sign | None = None) -> Decoded:
-    stored = _stored(item)
+    stored = read_image(item.raw, item.name)
     image, reach = _levelled(stored, item, white, preprocess.channels)
     _, height, width = shape_of(image)
     require(
@@ -139,7 +131,7 @@ def decode(item: Item, preprocess: Preprocess, white: float | None, sign: Sign |
     else:
         content = _to_eight_bits(image).repeat(3 if image.shape[2] == 1 else 1, 2).tobytes()
         pixels = _fit_floats(image, preprocess, item.name)
-    mask = None if item.mask is None else fitted_mask(item.mask, (height, width), preprocess, item.name)
+    mask = fitted_mask(item, (height, width), preprocess) if item.masks else None
     return Decoded(pixels, _digest(content, width), reach, (height, width), mask, signature)
 
 

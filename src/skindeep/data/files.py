@@ -2,21 +2,24 @@
 
 import io
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+import imagecodecs
 import numpy as np
-from PIL import Image, ImageFile, ImageOps, TiffImagePlugin
+from PIL import ExifTags, Image, ImageOps
 
 from skindeep.core.errors import InputError
-from skindeep.data.formats import png
-from skindeep.data.formats.base import MAX_PIXELS, Unreadable, check_size, needs_extra, too_large
+from skindeep.data.formats.base import MAX_PIXELS, Unreadable, check_size, needs_extra, too_large, upright
 from skindeep.data.formats.dicom import HEAD_BYTES, Scan, is_dicom, read_dicom
-from skindeep.data.formats.tiff import allocate, deep_tiff_tags, read_deep_tiff, sample_type
+from skindeep.data.formats.tiff import TIFF_STARTS, numeric_page, read_tiff
 
-__all__ = ["MAX_PIXELS", "Unreadable", "holds_signed_values", "looks_like_image", "open_file", "read_file"]
+__all__ = ["MAX_PIXELS", "Unreadable", "holds_signed_values", "looks_like_image", "open_file", "read_image"]
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "JPEG2000", "AVIF")
-_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+_HEIF = tuple(b"ftyp" + brand for brand in (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"))
+_PNG = b"\x89PNG\r\n\x1a\n"
 
 
 def open_file(raw: bytes | Path) -> BinaryIO:
@@ -24,81 +27,92 @@ def open_file(raw: bytes | Path) -> BinaryIO:
     return io.BytesIO(raw) if isinstance(raw, bytes) else raw.open("rb")
 
 
-def _identify(file: BinaryIO, head: bytes) -> ImageFile.ImageFile | None:
+def _identify(file: BinaryIO, head: bytes) -> Image.Image | None:
     """As `Image.open`, but without its warning on images that our own limit allows."""
     Image.init()
     for factory, accepts in (Image.OPEN[name] for name in _FORMATS if name in Image.OPEN):
-        try:
+        with suppress(SyntaxError, IndexError, TypeError, struct.error):
             if accepts is None or ((verdict := accepts(head[:16])) and not isinstance(verdict, str)):
                 file.seek(0)
                 return factory(file, "")
-        except (SyntaxError, IndexError, TypeError, struct.error):
-            continue
     return None
 
 
-def _is_heif(head: bytes) -> bool:
-    return head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS
-
-
 def looks_like_image(path: Path) -> bool:
-    try:
-        with open_file(path) as file:
-            head = file.read(HEAD_BYTES)
-            if head[128:] == b"DICM" or _is_heif(head) or head.startswith(png.SIGNATURE):
-                return True
-            return deep_tiff_tags(file, head) is not None or _identify(file, head) is not None
-    except (Image.DecompressionBombError, Unreadable):
-        return True
-    except Exception:
-        return False
+    with suppress(Exception), open_file(path) as file:
+        head = file.read(HEAD_BYTES)
+        is_known = is_dicom(head) or head[4:12] in _HEIF or head.startswith((_PNG, *TIFF_STARTS))
+        return is_known or _identify(file, head) is not None
+    return False
 
 
 def holds_signed_values(raw: bytes | Path) -> bool:
-    """From the header alone."""
-    try:
-        with open_file(raw) as file:
-            tags = deep_tiff_tags(file, file.read(HEAD_BYTES))
-            return tags is not None and sample_type(tags).kind == "i"
-    except Exception:
-        return False  # the reader skips it, and says so
+    with suppress(Exception), open_file(raw) as file:
+        page = numeric_page(file, file.read(HEAD_BYTES))
+        return page is not None and page.sampleformat == 2
+    return False
 
 
-def read_file(raw: bytes | Path, name: str) -> Image.Image | np.ndarray | Scan:
+@contextmanager
+def decoding(name: str) -> Iterator[None]:
+    """Decoders raise many types on damaged files."""
     try:
-        with open_file(raw) as file:
-            head = file.read(HEAD_BYTES)
-            try:
-                return _read(file, head, name)
-            except ValueError as error:
-                if isinstance(error, InputError) or not head.startswith(png.SIGNATURE):
-                    raise
-                return _read(png.without_notes(file), head, name)
+        yield
     except Image.DecompressionBombError:
         raise too_large(name) from None
     except (InputError, MemoryError, Unreadable):
         raise
-    except Exception as error:  # decoders raise many types on damaged files
+    except Exception as error:
         raise Unreadable(getattr(error, "strerror", None) or " ".join(str(error).split())) from None
 
 
-def _read(file: BinaryIO, head: bytes, name: str) -> Image.Image | np.ndarray | Scan:
+def read_image(raw: bytes | Path | Image.Image | np.ndarray, name: str) -> Image.Image | np.ndarray | Scan:
+    """Upright, and from Pillow only if it has 8 bits. Arrays are (H, W, C)."""
+    with decoding(name):
+        if isinstance(raw, bytes | Path):
+            with open_file(raw) as file:
+                image = _read(file, name)
+        else:
+            image = raw
+        if isinstance(raw, Image.Image):
+            raw.load()
+            image = ImageOps.exif_transpose(raw) if raw.getexif().get(ExifTags.Base.Orientation, 1) != 1 else raw
+        return np.asarray(image)[..., None] if isinstance(image, Image.Image) and image.mode[0] in "IF" else image
+
+
+def _read(file: BinaryIO, name: str) -> Image.Image | np.ndarray | Scan:
+    head = file.read(HEAD_BYTES)
+    file.seek(0)
     if is_dicom(head):
         return read_dicom(file, name)
-    if png.is_deep_png(head):
-        return png.read_deep_png(file, name)
-    if (tags := deep_tiff_tags(file, head)) is not None:
-        return read_deep_tiff(file, tags, name)
-    image = _identify(file, head)
+    if (page := numeric_page(file, head)) is not None:
+        return read_tiff(page, name)
+    try:
+        image = _identify(file, head)
+    except ValueError:  # Pillow refuses a PNG with a large color profile or text
+        if not head.startswith(_PNG):
+            raise
+        image = _identify(_without_notes(file), head)
     if image is None:
-        if _is_heif(head):
+        if head[4:12] in _HEIF:
             return _read_heif(file, name)
         raise Unreadable("empty, or not in a readable image format")
-    check_size(*image.size, name)
-    if isinstance(image, TiffImagePlugin.TiffImageFile):
-        allocate(image)
+    check_size(image.width * image.height, name)
+    if head.startswith(_PNG) and head[24] == 16:  # of which Pillow keeps 8 bits, if it has color or alpha
+        file.seek(0)
+        values = np.atleast_3d(imagecodecs.png_decode(file.read()))
+        return upright(values, Image.Image.getexif(image).get(ExifTags.Base.Orientation))
     ImageOps.exif_transpose(image, in_place=True)
     return image
+
+
+def _without_notes(file: BinaryIO) -> BinaryIO:
+    file.seek(0)
+    kept = [file.read(len(_PNG))]
+    while len(header := file.read(8)) == 8:
+        body = file.read(int.from_bytes(header[:4]) + 4)
+        kept += [] if header[4:] in (b"iCCP", b"zTXt", b"iTXt", b"tEXt") else [header, body]
+    return io.BytesIO(b"".join(kept))
 
 
 def _read_heif(file: BinaryIO, name: str) -> Image.Image:
@@ -108,5 +122,5 @@ def _read_heif(file: BinaryIO, name: str) -> Image.Image:
         raise needs_extra("HEIC", "heic") from None
     file.seek(0)
     heif = open_heif(file)
-    check_size(heif.size[0], heif.size[1], name)
+    check_size(heif.size[0] * heif.size[1], name)
     return heif.to_pillow()  # libheif has turned it upright

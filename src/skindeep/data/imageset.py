@@ -26,7 +26,7 @@ from skindeep.data.sources.base import Choices, Item, Label, Source, Window
 from skindeep.data.sources.datasets import read_torchvision
 from skindeep.data.sources.folders import read_folder
 from skindeep.data.sources.manifest import Manifest, read_manifest
-from skindeep.data.sources.masks import Masks, mask_files, open_masks
+from skindeep.data.sources.masks import Masks, open_masks
 from skindeep.data.sources.parquet import Parquet, picture_columns, shards_at
 from skindeep.data.sources.python import read_object
 from skindeep.data.sources.sheets import TEXT_SUFFIXES
@@ -35,7 +35,7 @@ Data = Any  # a DATA string or path, a DataFrame, a DataLoader, or a Dataset of 
 _FORMS = (
     "a folder of class folders, Parquet files, a .csv manifest, .npz, .npy or .mat arrays, or torchvision:NAME:SPLIT"
 )
-_OPTIONS = ("rows", "max", "min", "label", "image", "root", "mask")
+_OPTIONS = ("rows", "max", "min", "label", "image", "root", "mask", "mask_background")
 _ADD_COLUMNS = (
     "Put a metadata.csv with the columns file_name, label and yours into the folder, or pass a manifest; "
     "in Python, a DataFrame or a Dataset of dicts."
@@ -124,29 +124,30 @@ class ImageSet:
 
 
 def open_data(data: Data, finding: str | None = None, *, options: ModelOptions | None = None) -> ImageSet:
-    """With a finding, the labels are "no FINDING" and "FINDING"."""
+    """With a finding, the labels are "no FINDING" and "FINDING". `options` may tell how Python data is normalized."""
     require(finding is None or (isinstance(finding, str) and finding.strip()), "--finding needs a name.")
-    if isinstance(data, ImageSet):
-        if finding in (None, data.source.finding):
-            return data
-        source = copy(data.source)
-        return replace(data, source=source, rows=source.choose(data.rows, slice(None), finding))
+    if isinstance(data, ImageSet) and finding in (None, data.source.finding):
+        return data
     if isinstance(data, str | os.PathLike):
         return _open_spec(os.fspath(data), finding)
-    name, (source, rows) = type(data).__name__, read_object(data)
-    require(len(rows), f"{name} holds no images.")
-    return ImageSet(name, source, source.choose(rows, slice(None), finding))
+    images = _open_object(data, options)
+    return replace(images, rows=images.source.choose(images.rows, slice(None), finding))
 
 
 def open_unlabelled(data: Data, *, options: ModelOptions | None = None) -> ImageSet:
     """Images that need no labels. Any that they have stay unread."""
     if isinstance(data, str | os.PathLike):
         return _open_spec(os.fspath(data), None, labelled=False)
+    images = _open_object(data, options)
+    return replace(images, rows=images.source.choose_unlabelled(images.rows))
+
+
+def _open_object(data: Data, options: ModelOptions | None) -> ImageSet:
     if isinstance(data, ImageSet):
-        source = copy(data.source)
-        return replace(data, source=source, rows=source.choose_unlabelled(data.rows))
-    source, rows = read_object(data)
-    return ImageSet(type(data).__name__, source, source.choose_unlabelled(rows))
+        return replace(data, source=copy(data.source))
+    images = ImageSet(type(data).__name__, *read_object(data, options))
+    require(len(images), f"{images.name} holds no images.")
+    return images
 
 
 def _open_spec(spec: str, finding: str | None, labelled: bool = True) -> ImageSet:
@@ -162,6 +163,7 @@ def _open_spec(spec: str, finding: str | None, labelled: bool = True) -> ImageSe
     require("root" not in own or isinstance(source, Manifest), f"#root= is for a table of paths, and {spec} is none.")
     black = convert(own.get("min"), float | None, "#min=")
     white = convert(options.pop("max", None), float | None, "#max=")
+    background = convert(options.pop("mask_background", None), float | None, "#mask_background=")
     span = _parse_span(options.pop("rows", ":"))
     filters = {name: wanted for name, wanted in options.items() if name not in own}
     rows = _filtered(source, filters)
@@ -172,16 +174,11 @@ def _open_spec(spec: str, finding: str | None, labelled: bool = True) -> ImageSe
         require(white is not None and white > black, "#min= needs a #max= above it.")
         source.window, white = Window(black, white), None
     require(white is None or white > 0, "#max= must be above zero.")
-    if black is None and white is None and source.cheap_to_read:
-        source.window = _assumed_window(source, rows)
-    masks = open_masks(source, location, own["mask"], rows) if "mask" in own else None
+    if black is None and white is None and source.cheap_to_read and is_signed(next(source.stream(rows[:1])).raw):
+        source.window = assumed_window(item.raw for item in source.stream(spread(source.count)))
+    require(background is None or "mask" in own, "#mask_background= needs #mask=.")
+    masks = open_masks(source, Path(location).expanduser(), own["mask"], rows, background) if "mask" in own else None
     return ImageSet(spec, source, rows, None if source.window else white or source.white, masks)
-
-
-def _assumed_window(source: Source, rows: np.ndarray) -> Window | None:
-    if not is_signed(next(source.stream(rows[:1])).raw):
-        return None
-    return assumed_window(item.raw for item in source.stream(spread(source.count)))
 
 
 def _parse_span(text: str) -> slice:
@@ -201,6 +198,8 @@ def _filtered(source: Source, filters: dict[str, str]) -> np.ndarray:
         if not matches.any():
             raise unknown(f"value of #{name}=", wanted, sorted(set(as_texts(source.cells(column, rows)))))
         rows = rows[matches]
+        if "" in map(str.strip, wanted.split("|")):
+            source.blank_is_no = [*source.blank_is_no, column]
     return rows
 
 
@@ -226,7 +225,7 @@ def _open_source(location: str, choices: Choices) -> Source:
         return Arrays(path, choices)
     if path.is_dir():
         with blame_input(f"Cannot list {path}"):
-            return read_folder(path, choices, mask_files(choices.mask, path).__contains__)
+            return read_folder(path, choices)
     is_table = choices.image or choices.label
     require(
         not (is_table and location.startswith("torchvision:")), f"#image= and #label= are for tables, not {location}."

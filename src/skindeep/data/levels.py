@@ -1,21 +1,21 @@
 """Which values of a deep image are black and white: one rule for a whole set, never one for each image."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from skindeep.core.errors import require
-from skindeep.data.files import Unreadable, holds_signed_values, read_file
+from skindeep.data.files import Unreadable, decoding, holds_signed_values, read_image
 from skindeep.data.formats.dicom import Scan
 from skindeep.data.sources.base import Raw, Window
 
-SIGNED = Window(-32768, 32767, assumed=True)
-_ROUNDING_SLACK = 1e-3
+ROUNDING_SLACK = 1e-3
 # If the values span less of the range than this, the camera probably had two bits fewer, or more.
 _DOUBTFUL_SHARE = 1 / 4
-_SEARCHED_FOR_NEGATIVES = 200
+_HIDDEN_SHARE = 0.99
 
 
 class Reach(NamedTuple):
@@ -25,78 +25,83 @@ class Reach(NamedTuple):
     high: float
     black: float
     white: float
+    rescaled: bool = False  # the range comes from a DICOM file's own slope and intercept
 
     def widened(self, other: "Reach | None") -> "Reach":
         if other is None:
             return self
-        low, black = min(self.low, other.low), min(self.black, other.black)
-        return Reach(low, max(self.high, other.high), black, max(self.white, other.white))
+        low, high, rescaled = min(self.low, other.low), max(self.high, other.high), self.rescaled or other.rescaled
+        gap = abs(self.black - other.black) + abs(self.white - other.white)
+        require(
+            not rescaled or gap <= ROUNDING_SLACK * (self.white - self.black),
+            "These DICOM files have no window, and differ in their rescale slope or intercept, so they share no scale. "
+            f"Add #min=BLACK#max=WHITE to the data's path. Their values so far go from {low:g} to {high:g}.",
+        )
+        return Reach(low, high, min(self.black, other.black), max(self.white, other.white), rescaled)
 
     def warning(self, name: str) -> str | None:
         low = self.low if self.black else 0
         if self.high - low >= _DOUBTFUL_SHARE * (self.white - self.black):
             return None
-        if self.black:
-            return (
-                f"The images of {name} hold only the values {low:g} to {self.high:g} of {self.black:g} to "
-                f"{self.white:g}, so they are read as flat gray. Add #min={low:g}#max={max(self.high, low + 1):g} (or "
-                "your own window) to the data's path, the same for every set; in Python, scale them to [0, 1]."
-            )
-        highest = round(self.high)
+        top = 2 ** max(round(self.high).bit_length(), 1) - 1
+        options = f"#min={low:g}#max={max(self.high, low + 1):g}" if self.black or self.rescaled else f"#max={top}"
         return (
-            f"The deep images of {name} reach only {highest} of {self.white:.0f}, so they are read as dark. If white "
-            f"is lower, add #max={2 ** max(highest.bit_length(), 1) - 1} (or your own value) to the data's path."
+            f"The images of {name} hold only the values {self.low:g} to {self.high:g} of {self.black:g} to "
+            f"{self.white:g}, so they have little contrast. Add {options} (or your own values) to the data's path, the "
+            "same for every set; in Python, scale them to [0, 1]."
         )
 
 
 def spread(count: int) -> np.ndarray:
-    """The rows in which to look for negative values."""
-    return np.arange(0, count, 1 + count // _SEARCHED_FOR_NEGATIVES)
+    """Up to 200 positions, whose images settle a rule for a whole set."""
+    return np.arange(0, count, 1 + count // 200)
 
 
 def is_signed(raw: Raw) -> bool:
     if isinstance(raw, np.ndarray):
-        return raw.dtype.kind == "i" and raw.itemsize in (2, 4)
+        return raw.dtype.kind == "i" and raw.itemsize <= 4
     return raw.mode == "I" if isinstance(raw, Image.Image) else holds_signed_values(raw)
 
 
 def assumed_window(images: Iterable[Raw]) -> Window | None:
     """Signed integers count from zero like any others, unless the set has negative ones."""
     for raw in filter(is_signed, images):
-        try:
-            values = raw if isinstance(raw, np.ndarray | Image.Image) else read_file(raw, "An image")
-        except Unreadable:
-            continue
-        if np.asarray(values).min() < 0:
-            return SIGNED
+        with suppress(Unreadable):
+            if (values := np.asarray(read_image(raw, "An image"))).min() < 0:
+                return Window(-128, 127, True) if values.itemsize == 1 else Window(-32768, 32767, True)
     return None
 
 
 def _between(values: np.ndarray, black: float, white: float) -> np.ndarray:
     pixels = values.astype(np.float32)
-    if black:
-        pixels -= np.float32(black)
+    pixels -= np.float32(black)
     pixels /= np.float32(white - black)
     return pixels.clip(0, 1, out=pixels)
 
 
+def _require_visible(pixels: np.ndarray, values: np.ndarray) -> None:
+    for shade, hidden in (("black", pixels < 0.5 / 255), ("white", pixels > 254.5 / 255)):
+        if hidden.mean() > _HIDDEN_SHARE and values[hidden].min() < values[hidden].max():
+            raise Unreadable(f"DICOM whose own window turns it all {shade}; set yours with #min= and #max=")
+
+
 def from_scan(scan: Scan, window: Window | None, white: float | None) -> tuple[np.ndarray, Reach | None]:
     """The user's range, or else the file's window, or else all that its bits can hold."""
-    reach = None
-    if window is not None and not window.assumed:
-        pixels = _between(scan.values, window.black, window.white)
-    elif white is not None:
-        pixels = _between(scan.values, 0, white)
-    elif scan.windowed is not None:
-        pixels = scan.windowed
-    else:
-        low, high = float(scan.values.min()), float(scan.values.max())
-        if not scan.lowest <= low <= high <= scan.highest:
-            raise Unreadable(f"DICOM with values from {low:g} to {high:g} and no window; add #min= and #max=")
+    reach, window = None, window if window and not window.assumed else Window(0, white) if white else None
+    with decoding(""):
+        pixels = _between(scan.values, window.black, window.white) if window else scan.windowed()
+    if pixels is None:
+        reach = Reach(float(scan.values.min()), float(scan.values.max()), scan.lowest, scan.highest, scan.rescaled)
+        if not scan.lowest <= reach.low <= reach.high <= scan.highest:
+            raise Unreadable(
+                f"DICOM with values from {reach.low:g} to {reach.high:g} and no window; add #min= and #max="
+            )
         if scan.values.dtype == np.uint8 and (scan.lowest, scan.highest) == (0, 255):
             return 255 - scan.values if scan.inverted else scan.values, None
         pixels = _between(scan.values, scan.lowest, scan.highest)
-        reach = Reach(low, high, scan.lowest, scan.highest) if scan.highest - scan.lowest > 255 else None
+        reach = reach if scan.rescaled or scan.highest - scan.lowest > 255 else None
+    elif window is None:
+        _require_visible(pixels, scan.values)
     return 1 - pixels if scan.inverted else pixels, reach
 
 
@@ -117,15 +122,15 @@ def from_values(
         values = np.where(alpha > 0, values, 0)
     low, high = float(values.min()), float(values.max())
     require(np.isfinite([low, high]).all(), f"{name} has NaN or infinite pixels. Fill them in, or remove the image.")
-    slack = _ROUNDING_SLACK * (top - black)
+    slack = ROUNDING_SLACK * (top - black)
     require(
         clips or (low >= black - slack and high <= top + slack),
         f"{name} has values from {low:g} to {high:g}, but black is {black:g} and white is {top:g}. "
         + (
             "Add #max=WHITE to the data's path to set the value of white, or scale a Dataset to [0, 1]."
             if low >= 0
-            else "Give pixels that start at 0, before any normalization, and pass mean and std apart. For a scan with "
-            "negative values, add #min=BLACK#max=WHITE to the data's path."
+            else "If a Dataset has normalized them, give the same mean= and std=; else pixels start at 0. For a scan "
+            "with negative values, add #min=BLACK#max=WHITE to the data's path."
         ),
     )
     pixels = _between(values, black, top)

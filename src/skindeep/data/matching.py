@@ -71,6 +71,8 @@ def _by_name(
         text = str(label)
         wordnet = _WORDNET_ID.match(text)
         found = exact.get(text) or aliases.get(name_key(text)) or (aliases.get(wordnet[0]) if wordnet else None)
+        if not found and (numbered := re.fullmatch(r"(\d{1,9})[\W_]+(.+)", text)):  # `2_mild`, where that is its place
+            found = {index for index in aliases.get(name_key(numbered[2]), ()) if int(numbered[1]) - index in (0, 1)}
         if not found:
             missing.append(label)
         elif len(found) == 1:

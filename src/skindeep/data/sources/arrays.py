@@ -2,15 +2,15 @@
 
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from skindeep.core.errors import blame_input, require, some
 from skindeep.data.cells import clean_name
-from skindeep.data.labels import with_names
-from skindeep.data.sources.base import Choices, Item, Raw, channels_last, check_rows, pick_column
+from skindeep.data.sources.base import Choices, Item, Raw, channels_last, pick_column
+from skindeep.data.sources.sheets import Sheet
 from skindeep.data.sources.table import Table
 
 MAX_BYTES = 16 << 30
@@ -59,7 +59,7 @@ class Arrays(Table):
         with blame_input(f"Cannot read {path} as arrays of numbers"):
             arrays = _load(path, choices.labelled)
         names = next((arrays[key] for key in _NAME_KEYS if key in arrays), None)
-        self._names = None if names is None else [clean_name(str(np.ravel(n)[0])) for n in _as_text(names).ravel()]
+        classes = [] if names is None else [clean_name(str(np.ravel(n)[0])) for n in _as_text(names).ravel()]
         arrays = {key: values for key, values in arrays.items() if key not in _NAME_KEYS}
         self.picture_columns = [key for key in arrays if arrays[key].ndim in (3, 4)]
         candidates = [key for key in self.picture_columns if key != choices.mask]
@@ -76,15 +76,15 @@ class Arrays(Table):
         axes = axes if axes or choices.labelled else [-1 if from_matlab else 0]
         shapes = some(values.shape for values in deciding.values()) or "of no other array"
         require(axes, f"{path}: expected one label per image, found the shapes {shapes} and {images.shape}.")
-        self.count, self.where, self.asked_label = images.shape[axes[0]], path, choices.label
-        check_rows(self.count, path)
         self._pictures = {key: np.moveaxis(arrays[key], axes[0], 0) for key in self.picture_columns}
-        self._columns = _columns(others, self.count)
-        self.columns = list(self._columns)
-
-        digits, is_svhn = self._columns.get("y"), from_matlab and "X" in arrays and images.shape[:3] == (32, 32, 3)
+        self._columns = columns = _columns(others, images.shape[axes[0]])
+        digits, is_svhn = columns.get("y"), from_matlab and "X" in arrays and images.shape[:3] == (32, 32, 3)
         if is_svhn and digits is not None and digits.max() == 10 and digits.min() > 0:
-            self._columns["y"] = digits % 10  # SVHN calls zero 10
+            columns["y"] = digits % 10  # SVHN calls zero 10
+        self.hold(Sheet(path, self.image_column, dict(columns), images.shape[axes[0]]))
+        self.asked_label = choices.label
+        if classes and len(named := [column] if (column := self._named_label()) else self._label_candidates()) == 1:
+            self.sheet.class_names[named[0]] = classes
         if images.dtype.kind in "iu" and images.itemsize > 2 and images.max() <= 255:
             self.white = 255
 
@@ -95,13 +95,6 @@ class Arrays(Table):
 
     def _label_candidates(self) -> list[str]:
         return [key for key in self.columns if re.search("label|class|target|category|^y_|_y$", key.lower())]
-
-    def class_names(self, column: str) -> Sequence[str] | None:
-        named = self._named_label()
-        return self._names if column == named or (named is None and [column] == self._label_candidates()) else None
-
-    def cells(self, column: str, rows: np.ndarray) -> list[object]:
-        return with_names(self._columns[column][rows].tolist(), self.class_names(column))
 
     def pictures(self, column: str, rows: np.ndarray) -> Iterator[tuple[str | None, Raw]]:
         stack = self._pictures[column]

@@ -1,6 +1,6 @@
 """What every form of DATA provides."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from skindeep.core.messages import progress
 from skindeep.core.names import name_key
 from skindeep.data.cells import as_texts
 from skindeep.data.labels import Label, Place, answers_to, class_labels, list_answers, require_finding
+from skindeep.data.sources.locate import Locator
 
 MAX_ROWS = 20_000_000
 Raw = bytes | Path | Image.Image | np.ndarray  # arrays are (H, W, C)
@@ -30,7 +31,8 @@ class Item(NamedTuple):
     raw: Raw
     label: Label
     window: Window | None = None
-    mask: Raw | None = None
+    masks: Sequence[Raw] = ()  # the object is where any of them differs from the background
+    mask_background: float = 0
 
 
 class Choices(NamedTuple):
@@ -54,6 +56,8 @@ class Source:
     warnings: Sequence[str] = ()
     columns: Sequence[str] = ()  # but for those that hold pixels
     picture_columns: Sequence[str] = ()
+    blank_is_no: Collection[str] = ()  # the columns whose blank cells a filter asked for
+    locator: Locator | None = None  # where the images are files
     cheap_to_read = True  # whether reading a row decodes nothing
 
     def read(self, row: int) -> Item:
@@ -113,9 +117,12 @@ class Source:
         pairs = zip(cells, texts, strict=True)
         return np.array([keys[text] in values or str(cell) == wanted for cell, text in pairs], bool)
 
-    def holds(self, name: str, value: str) -> bool:
+    def holds(self, name: str, value: str | None) -> bool:
         column = self.find_column(name)
-        return column is not None and bool(self.matches(column, value, np.arange(self.count)).any())
+        return bool(column and value and self.matches(column, value, np.arange(self.count)).any())
+
+    def note(self, warning: str) -> None:
+        self.warnings = [*self.warnings, warning]
 
     def _item(self, row: int, name: str, raw: Raw) -> Item:
         assert self.labels is not None
@@ -132,9 +139,12 @@ class Source:
 
 
 class Files(Source):
+    """Files below a folder, whose labels are known."""
+
     def __init__(self, root: Path, names: list[str], labels: list[Label]) -> None:
         self.root, self.where, self.names, self.count = root, root, names, len(names)
         self.labels = self._classes = labels
+        self.locator = Locator(root)
 
     def read(self, row: int) -> Item:
         return self._item(row, self.names[row], self.root / self.names[row])

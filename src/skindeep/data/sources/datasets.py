@@ -14,10 +14,10 @@ import torch
 from torch.utils.data import ConcatDataset, IterableDataset, Subset, TensorDataset
 
 from skindeep.core.errors import blame_input, require, some, unknown
-from skindeep.data.cells import clean_name
-from skindeep.data.labels import class_labels, with_names
+from skindeep.data.cells import clean_name, first_of
+from skindeep.data.labels import Label, class_labels, with_names
 from skindeep.data.sources.base import Item, Raw, check_rows
-from skindeep.data.sources.memory import IMAGE_KEYS, InMemory, as_raw, first_of, is_picture, plain
+from skindeep.data.sources.memory import IMAGE_KEYS, InMemory, as_raw, is_picture, plain
 
 LABEL_KEYS = ("label", "labels", "target", "targets", "y", "class", "cls")
 
@@ -69,13 +69,13 @@ def _is_in_memory(dataset: Any) -> bool:
 
 
 class Dataset(InMemory):
-    where = "The Dataset"
+    where, image_column = "The Dataset", ""
 
     def __init__(self, dataset: Any, class_names: list[str] | None) -> None:
         self.order = self._class_names = class_names
         with blame_input("data must be a DATA string, a DataFrame, a DataLoader or a Dataset of (image, label)"):
             indexed = hasattr(dataset, "__len__") and not isinstance(dataset, IterableDataset)
-            self._dataset = dataset if indexed else list(dataset)
+            self._dataset: Any = dataset if indexed else list(dataset)
         self.count, self.cheap_to_read = len(self._dataset), _is_in_memory(self._dataset)
         check_rows(self.count, self.where)
         self._notes: dict[int, dict[str, object]] = {}  # so that a column costs no second pass
@@ -102,9 +102,6 @@ class Dataset(InMemory):
     def columns(self) -> Sequence[str]:  # type: ignore[override]
         return list(self._cells_of(0))
 
-    def _other_columns(self) -> list[str]:
-        return list(self.columns)
-
     def _named_label(self) -> str | None:
         return first_of(LABEL_KEYS, self.columns)
 
@@ -116,6 +113,15 @@ class Dataset(InMemory):
 
     def choose(self, rows: np.ndarray, span: slice, finding: str | None) -> np.ndarray:
         return rows[span] if finding is None else super().choose(rows, span, finding)
+
+    def labels_of(self, rows: np.ndarray) -> list[Label]:
+        from torchvision.datasets import CIFAR10, CIFAR100, ImageFolder
+
+        # torchvision's own sets list their labels, which spares reading every image.
+        is_plain = type(self._dataset) in (ImageFolder, CIFAR10, CIFAR100) and self._dataset.target_transform is None
+        if self.labels is None and is_plain:
+            return class_labels([self._dataset.targets[row] for row in rows.tolist()], self.order, self.places(rows))
+        return super().labels_of(rows)
 
     def raw(self, row: int) -> Raw:
         return as_raw(self._record(row)[0], self.place(row))

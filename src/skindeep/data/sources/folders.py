@@ -2,16 +2,17 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from skindeep.core.errors import InputError, require, some
+from skindeep.core.errors import require, some
 from skindeep.data.cells import clean_name
 from skindeep.data.files import looks_like_image
-from skindeep.data.labels import Label
 from skindeep.data.sources.base import Choices, Files, Source, check_rows
 from skindeep.data.sources.locate import IMAGE_SUFFIX
-from skindeep.data.sources.metadata import METADATA_FILES, UnfitMetadataError, read_described
+from skindeep.data.sources.masks import mask_files, masks_among
+from skindeep.data.sources.metadata import METADATA_FILES, read_described
+from skindeep.data.sources.sheets import NoImagesListedError
 from skindeep.data.sources.splits import refuse_split_folders
 
 _CLUTTER = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini", "$recycle.bin", "dicomdir"}
@@ -59,36 +60,42 @@ def _walk(folder: str, prefix: str, fence: set[str]) -> Iterator[tuple[str, str]
             yield prefix + entry.name, entry.path
 
 
-def _list(root: Path, is_mask: Callable[[str], bool], labelled: bool) -> list[str]:
+def _list(root: Path, masks: set[Path], labelled: bool) -> tuple[list[str], list[str]]:
+    """The files, and the folders that hold only files of other kinds."""
     above = {str(folder) for folder in (root.resolve(), *root.resolve().parents)}
     entries = _entries(root.resolve())
     classes = {entry.name: os.path.realpath(entry) for entry in entries if _is_folder(entry)}
     classes = {name: folder for name, folder in classes.items() if folder not in above}
-    names = [entry.name for entry in entries if not _is_folder(entry) and _is_wanted(entry) and not is_mask(entry.path)]
-    if labelled and not any(name.lower() in METADATA_FILES for name in names):
+    found, barren = [(entry.name, entry.path) for entry in entries if not _is_folder(entry) and _is_wanted(entry)], []
+    if labelled and not any(name.lower() in METADATA_FILES for name, _ in found):
         refuse_split_folders(root, classes)
     # A link back up, or across to another class, must not bring in that class's images.
     fence = above | set(classes.values())
     for name, folder in classes.items():
-        names += [found for found, path in _walk(folder, f"{name}/", fence) if not is_mask(path)]
-        check_rows(len(names), root)
-    return names
+        found += (own := list(_walk(folder, f"{name}/", fence)))
+        barren += [name] if not own and _entries(folder) else []
+        check_rows(len(found), root)
+    return [name for name, path in found if not masks or Path(path) not in masks], barren
 
 
-def read_folder(root: Path, choices: Choices, is_mask: Callable[[str], bool]) -> Source:
-    found = _list(root, is_mask, choices.labelled)
+def read_folder(root: Path, choices: Choices) -> Source:
+    found, barren = _list(root, mask_files(choices.mask, root), choices.labelled)
     tables = [name for name in found if name.rpartition("/")[2].lower() in METADATA_FILES]
-    names = [name for name in found if name.rpartition("/")[2].lower() not in METADATA_FILES]
+    names, notes = [name for name in found if name.rpartition("/")[2].lower() not in METADATA_FILES], []
+    masks = masks_among(names)
+    names = [name for name in names if name not in masks]
     try:
-        if described := read_described(root, tables, names, choices):
-            return described
-        notes = []
-    except UnfitMetadataError as error:
+        source: Source | None = read_described(root, tables, names, choices)
+    except NoImagesListedError as error:
         if choices.image or choices.label or (choices.labelled and not any("/" in name for name in names)):
             raise
-        notes = [f"{error} It is ignored, and the subfolders are the classes."]
-    require(not (choices.image or choices.label), f"#image= and #label= choose columns of a table, and {root} is none.")
-    source = _by_class_folder(root, names) if choices.labelled else Files(root, names, [""] * len(names))
+        source, notes = None, [f"{error} It is ignored, and the subfolders are the classes."]
+    if source is None:
+        require(not (choices.image or choices.label), f"#image= and #label= choose a table's columns; {root} is none.")
+        source = _by_class_folder(root, names) if choices.labelled else Files(root, names, [""] * len(names))
+        notes += [f"These folders of {root} hold no images, so they are no classes: {some(barren)}."] if barren else []
+    if masks and choices.mask is None:
+        notes.append(f"{len(masks)} mask(s) in {root}, such as {min(masks)}, are left out. #mask= puts them to use.")
     source.warnings = [*notes, *source.warnings]
     return source
 
@@ -97,18 +104,14 @@ def _by_class_folder(root: Path, found: list[str]) -> Files:
     names, loose = [name for name in found if "/" in name], [name for name in found if "/" not in name]
     if not names and loose and all(re.match(r"n\d{8}(?!\d)", name) for name in loose):
         return Files(root, loose, [name[:9] for name in loose])
-    if not names:
-        raise InputError(
-            f"{root} holds no class folders with images. Lay it out as CLASS/IMAGE, or label its images in a "
-            "metadata.csv with the columns file_name and label."
-        )
+    require(
+        names,
+        f"{root} holds no class folders with images. Lay it out as CLASS/IMAGE, or label its images in a "
+        "metadata.csv with the columns file_name and label.",
+    )
     classes = {folder: clean_name(folder) for folder in {name.partition("/")[0] for name in names}}
     refuse_split_folders(root, sorted(classes))
-    labels: list[Label] = [classes[name.partition("/")[0]] for name in names]
-    source, notes = Files(root, names, labels), []
+    source = Files(root, names, [classes[name.partition("/")[0]] for name in names])
     if loose:
-        notes.append(f"{len(loose)} image(s) in {root} lie outside any class folder and are left out: {some(loose)}.")
-    if masks := [name for name in names if "/masks/" in name]:
-        notes.append(f"{len(masks)} file(s) such as {masks[0]} are read as images. If they are masks, add #mask=masks.")
-    source.warnings = notes
+        source.note(f"{len(loose)} image(s) in {root} lie outside any class folder and are left out: {some(loose)}.")
     return source

@@ -1,6 +1,8 @@
 """A pandas DataFrame or a Hugging Face Dataset, known without importing their libraries."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from skindeep.core.errors import blame_input, require
-from skindeep.data.labels import with_names
-from skindeep.data.sources.arrow import holds_images, plain_cells
+from skindeep.data.cells import first_of
+from skindeep.data.sources.arrow import holds_images
 from skindeep.data.sources.base import Choices, Raw, Source, check_rows, pick_column
 from skindeep.data.sources.datasets import LABEL_KEYS, feature_names
 from skindeep.data.sources.manifest import Manifest
-from skindeep.data.sources.memory import IMAGE_KEYS, InMemory, as_raw, first_of, is_picture, plain
+from skindeep.data.sources.memory import IMAGE_KEYS, InMemory, as_raw, is_picture, plain
 from skindeep.data.sources.sheets import FILE_COLUMNS, Sheet
 
 
@@ -27,15 +29,12 @@ def _image_column(pictures: list[str], columns: Sequence[str], where: str) -> st
 
 
 class _Pictures(InMemory):
-    def __init__(self, sheet: Sheet, images: list[object]) -> None:
-        self._sheet, self._images, self.where, self.count = sheet, images, sheet.path, len(images)
-        self.image_column, self.columns = sheet.files, list(sheet.columns)
-
-    def cells(self, column: str, rows: np.ndarray) -> list[object]:
-        return self._sheet.cells(column, rows)
+    def __init__(self, sheet: Sheet, image_of: Callable[[int], object], cheap_to_read: bool = True) -> None:
+        self.hold(sheet)
+        self._image_of, self.cheap_to_read = image_of, cheap_to_read
 
     def raw(self, row: int) -> Raw:
-        return b"" if self._images[row] is None else as_raw(self._images[row], self.place(row))
+        return b"" if (image := self._image_of(row)) is None else as_raw(image, self.place(row))
 
 
 def read_frame(frame: Any) -> Source:
@@ -48,49 +47,38 @@ def read_frame(frame: Any) -> Source:
         columns[str(name)] = [None if gap else cell for cell, gap in zip(series, series.isna(), strict=True)]
     pictures = [name for name, cells in columns.items() if is_picture(next((c for c in cells if c is not None), None))]
     image = _image_column(pictures, list(columns), where)
-    sheet = Sheet(where, image, {name: list(map(plain, columns[name])) for name in columns if name not in pictures})
-    return _Pictures(sheet, columns[image]) if pictures else Manifest({"": sheet}, Path(), Choices())
+    cells = {name: list(map(plain, columns[name])) for name in columns if name not in pictures}
+    sheet = Sheet(where, image, dict(cells), len(frame))
+    return _Pictures(sheet, columns[image].__getitem__) if pictures else Manifest(sheet, Path(), Choices())
 
 
-class _HubPictures(InMemory):
-    def __init__(self, dataset: Any, image: str, columns: list[str]) -> None:
-        self._dataset, self._stored = dataset, dataset.with_format("arrow")
-        self.where, self.count, self.image_column, self.columns = "The Dataset", len(dataset), image, columns
-        self._images = self._stored.select_columns([image])
-        self._is_transformed = dataset.format["type"] == "custom"
-        self.cheap_to_read = not self._is_transformed
+def _stored_image(images: Any, row: int) -> object:
+    from datasets.utils.file_utils import xopen
 
-    def class_names(self, column: str) -> Sequence[str] | None:
-        return feature_names(self._dataset.features[column])
+    column = images[row][0]
+    cell = column.to_pylist()[0]
+    if isinstance(cell, dict) and not cell["bytes"] and "://" in (cell.get("path") or ""):  # as in an archive
+        with blame_input(f"Cannot read {cell['path']}"), xopen(cell["path"], "rb") as file:
+            return file.read()
+    if cell is None or holds_images(column.type):
+        return cell
+    values = np.array(cell, _leaf_type(column.type).to_pandas_dtype())
+    # Plain lists of whole numbers are stored in 64 bits.
+    return values.astype(np.uint8) if values.dtype == np.int64 and 0 <= values.min() <= values.max() <= 255 else values
 
-    def cells(self, column: str, rows: np.ndarray) -> list[object]:
-        values = self._stored.select_columns([column])[:][column]
-        return with_names(plain_cells(values, rows), self.class_names(column))
 
-    def raw(self, row: int) -> Raw:
-        if self._is_transformed:
-            return self._transformed(row)
-        cell = self._images[row][self.image_column]
-        if holds_images(cell.type):
-            return as_raw(cell.to_pylist()[0] or b"", self.place(row))
-        values = np.array(cell.to_pylist()[0], _leaf_type(cell.type).to_pandas_dtype())
-        if values.dtype == np.int64 and 0 <= values.min() <= values.max() <= 255:
-            values = values.astype(np.uint8)  # plain lists of numbers are stored so
-        return as_raw(values, self.place(row))
-
-    def _transformed(self, row: int) -> Raw:
-        with blame_input(f"The Dataset's transform fails on row {row}"):
-            item = self._dataset[row]
-        key = first_of(("pixel_values", self.image_column, *IMAGE_KEYS), item)
-        require(key, f"The Dataset's transform must return 'pixel_values' or 'image', found {list(item)}.")
-        given, stored = first_of(LABEL_KEYS, item), first_of(LABEL_KEYS, self.columns)
-        if given and stored:
-            before, after = self._stored[row][stored].to_pylist()[0], plain(item[given])
-            require(
-                before == after or not (isinstance(before, int) and isinstance(after, int)),
-                f"The Dataset's transform changes the label of row {row}. Change the column itself, with map().",
-            )
-        return as_raw(item[key], self.place(row))
+def _transformed_image(dataset: Any, sheet: Sheet, row: int) -> object:
+    with blame_input(f"The Dataset's transform fails on row {row}"):
+        item = dataset[row]
+    key = first_of(("pixel_values", sheet.files, *IMAGE_KEYS), item)
+    require(key, f"The Dataset's transform must return 'pixel_values' or 'image', found {list(item)}.")
+    if (given := first_of(LABEL_KEYS, item)) and (stored := first_of(LABEL_KEYS, sheet.columns)):
+        before, after = replace(sheet, class_names={}).cells(stored, np.array([row]))[0], plain(item[given])
+        require(
+            before == after or not (isinstance(before, int) and isinstance(after, int)),
+            f"The Dataset's transform changes the label of row {row}. Change the column itself, with map().",
+        )
+    return item[key]
 
 
 def _leaf_type(kind: pa.DataType) -> pa.DataType:
@@ -107,10 +95,16 @@ def read_hub_dataset(dataset: Any) -> Source:
     where, schema = "The Dataset", dataset.features.arrow_schema
     check_rows(len(dataset), where)
     pictures = [field.name for field in schema if holds_images(field.type) or _is_nested(field.type)]
-    image, columns = _image_column(pictures, schema.names, where), [n for n in schema.names if n not in pictures]
-    if pictures or dataset.format["type"] == "custom":
-        return _HubPictures(dataset, image, columns)
-    table = dataset.with_format("arrow")[:]
+    # The format may select the image and the label among several. The other columns stay of use.
+    selected = dataset.format["columns"] or schema.names
+    image = _image_column([name for name in pictures if name in selected] or pictures, schema.names, where)
+    hidden = set(LABEL_KEYS[:2]) - set(selected) if first_of(LABEL_KEYS, selected) else set()
+    columns, stored = [name for name in schema.names if name not in {*pictures, *hidden}], dataset.with_format("arrow")
+    table = stored.select_columns(columns)[:] if columns else {}
     names = {name: found for name in columns if (found := feature_names(dataset.features[name]))}
-    sheet = Sheet(where, image, {name: table[name] for name in columns}, class_names=names)
-    return Manifest({"": sheet}, Path(), Choices())
+    sheet = Sheet(where, image, {name: table[name] for name in columns}, len(dataset), names)
+    if dataset.format["type"] == "custom":
+        return _Pictures(sheet, partial(_transformed_image, dataset, sheet), cheap_to_read=False)
+    if pictures:
+        return _Pictures(sheet, partial(_stored_image, stored.select_columns([image])))
+    return Manifest(sheet, Path(), Choices())

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch.utils import data as torch_data
-from torch.utils.data import DataLoader, default_collate, default_convert
+from torch.utils.data import DataLoader
 
 from skindeep.core.errors import blame_input, require
+from skindeep.data.cells import first_of
 from skindeep.data.sources.datasets import LABEL_KEYS, as_record
-from skindeep.data.sources.memory import first_of, plain
+from skindeep.data.sources.memory import plain
 
 _WAY_OUT = "Pass its .dataset, or a Subset of that."
 
@@ -22,28 +23,20 @@ def rows_of(loader: DataLoader) -> np.ndarray:
     sampler = batches if has_own_batches else getattr(batches, "sampler", loader.sampler)
     is_one_part = isinstance(sampler, torch_data.DistributedSampler) and sampler.num_replicas > 1
     require(not is_one_part, f"The DataLoader yields one process's part of the data. {_WAY_OUT}")
+    count = len(loader.dataset)  # type: ignore[arg-type]
     if type(sampler) is torch_data.SubsetRandomSampler:
         draws = [np.sort(plain(sampler.indices))] * 2  # type: ignore[call-overload]
-    elif type(sampler) is torch_data.RandomSampler:
-        is_shuffle = not sampler.replacement and sampler.num_samples == len(sampler.data_source)
-        require(is_shuffle, f"The DataLoader's sampler draws other rows each time. {_WAY_OUT}")
-        draws = [np.arange(len(sampler))] * 2
+    elif isinstance(sampler, torch_data.RandomSampler | torch_data.WeightedRandomSampler):
+        is_shuffle = not sampler.replacement and len(sampler) == len(getattr(sampler, "data_source", range(count)))
+        draws = [np.arange(len(sampler)), np.arange(len(sampler) * is_shuffle)]
     else:
         with torch.random.fork_rng([]), blame_input(f"Cannot tell which rows the DataLoader yields. {_WAY_OUT}"):
-            require(len(sampler), "The DataLoader holds no images.")  # type: ignore[arg-type]
             draws = [np.sort(np.hstack([plain(drawn) for drawn in sampler])) for _ in range(2)]  # type: ignore
-    require(
-        np.array_equal(*draws) and np.diff(draws[0]).all(),
-        f"The DataLoader's sampler draws other rows each time, or some rows twice. {_WAY_OUT}",
-    )
-    rows, count = draws[0], len(loader.dataset)  # type: ignore[arg-type]
+    is_fixed = np.array_equal(*draws) and np.diff(rows := draws[0]).all()
+    require(is_fixed, f"The DataLoader's sampler draws other rows each time, or some rows twice. {_WAY_OUT}")
     fits = len(rows) and rows.dtype.kind in "iu" and rows[0] >= 0 and rows[-1] < count
     require(fits, f"The DataLoader's sampler must give row numbers below {count}. {_WAY_OUT}")
     return rows.astype(np.int64)
-
-
-def has_own_collation(loader: DataLoader) -> bool:
-    return loader.collate_fn not in (default_collate, default_convert)
 
 
 def _unbatched(batch: Any, index: int) -> Any:

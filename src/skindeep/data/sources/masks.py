@@ -1,55 +1,57 @@
-"""Finding each image's mask: in a column, or in a folder."""
+"""Finding each image's masks: in a column, in a folder, or among the images."""
 
-import os
 import re
-from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from skindeep.core.errors import InputError, require, some
 from skindeep.data.cells import as_texts
-from skindeep.data.sources.base import Files, Item, Raw, Source
-from skindeep.data.sources.locate import Locator, is_file, stem_of, tidy_path
-from skindeep.data.sources.manifest import Manifest
+from skindeep.data.levels import spread
+from skindeep.data.masks import background_of
+from skindeep.data.sources.base import Item, Raw, Source
+from skindeep.data.sources.locate import Locator, images_in, is_file, stem_of, tidy_path
 
-_MASK_SUFFIX = re.compile(r"[-_. ](mask|seg|segmentation|gt)$", re.IGNORECASE)
-
-
-class Masks(Protocol):
-    def attach(self, items: Iterator[Item], rows: np.ndarray) -> Iterator[Item]: ...
-
-
-def _with_mask(item: Item, mask: Raw | None, sought: str) -> Item:
-    is_skipped = isinstance(item.raw, Path) and not is_file(item.raw)
-    if (mask is None or (isinstance(mask, bytes) and not mask)) and not is_skipped:
-        raise InputError(f"{item.name} has no mask {sought}. Add one, or leave the image out.")
-    return item._replace(mask=mask)
+_WORD = "(?:mask|seg|segmentation|gt|trimap)"
+# As in `1_mask`, `mask_1`, and `1_mask_2` for an image's further masks.
+_MARK = re.compile(rf"[-_. ]{_WORD}(?P<number>[-_ ]?\d+)?$|^{_WORD}[-_]", re.IGNORECASE)
+_MASK_FOLDER = re.compile(rf"(?<![^/])(?:{_WORD}s?|ground[-_ ]?truth|annotations?)/", re.IGNORECASE)
+_IMAGE_FOLDER = re.compile(r"(?<![^/])(?:images?|imgs?)/", re.IGNORECASE)
 
 
-class StoredMasks:
-    def __init__(self, source: Source, column: str) -> None:
-        self._source, self._column = source, column
+class Masks(NamedTuple):
+    # Each of these rows' items, with the masks that were found for it.
+    find: Callable[[Iterator[Item], np.ndarray], Iterable[tuple[Item, Sequence[Raw]]]]
+    where: str
+    background: float = 0
 
     def attach(self, items: Iterator[Item], rows: np.ndarray) -> Iterator[Item]:
-        for item, (_, mask) in zip(items, self._source.pictures(self._column, rows), strict=True):
-            yield _with_mask(item, mask, f"in the column {self._column!r}")
+        for item, masks in self.find(items, rows):
+            is_skipped = isinstance(item.raw, Path) and not is_file(item.raw)
+            require(masks or is_skipped, f"{item.name} has no mask in {self.where}. Add one, or leave the image out.")
+            yield item._replace(masks=masks, mask_background=self.background)
 
 
-class ListedMasks:
-    """A column of paths, which count from the first of `roots` that has the file."""
+def _in_column(
+    source: Source, column: str, locators: list[Locator], items: Iterator[Item], rows: np.ndarray
+) -> Iterable[tuple[Item, Sequence[Raw]]]:
+    def find(typed: str) -> list[Raw]:
+        return [locator.root / name for locator in locators if typed and (name := locator.find(typed))][:1]
 
-    def __init__(self, source: Source, column: str, roots: list[Path]) -> None:
-        self._source, self._column, self._locators = source, column, list(map(Locator, roots))
+    if column in source.picture_columns:
+        stored = (mask for _, mask in source.pictures(column, rows))
+        return zip(items, ([] if isinstance(mask, bytes) and not mask else [mask] for mask in stored), strict=True)
+    return zip(items, map(find, as_texts(source.cells(column, rows))), strict=True)
 
-    def attach(self, items: Iterator[Item], rows: np.ndarray) -> Iterator[Item]:
-        for item, typed in zip(items, as_texts(self._source.cells(self._column, rows)), strict=True):
-            found = (locator.root / name for locator in self._locators if typed and (name := locator.find(typed)))
-            sought = f"at {self._locators[0].root / typed}" if typed else f"in the column {self._column!r}"
-            yield _with_mask(item, next(found, None), sought)
+
+def _unmarked(name: str) -> str:
+    folder, slash, stem = stem_of(name).rpartition("/")
+    return folder + slash + stem_of(_MARK.sub("", stem, 1))  # as in `1.jpg_mask.png`
 
 
 def _is_within(few: list[str], many: list[str]) -> bool:
@@ -57,8 +59,21 @@ def _is_within(few: list[str], many: list[str]) -> bool:
     return all(part in remaining for part in few)
 
 
+def masks_among(names: list[str]) -> set[str]:
+    """The files that are named as another's mask, or that lie in a folder of masks as another does outside it."""
+    marked = [name for name in names if _MASK_FOLDER.search(name) or _unmarked(name) != stem_of(name)]
+    stems = {_IMAGE_FOLDER.sub("", stem_of(name)) for name in set(names) - set(marked)} if marked else set()
+    masks = {name for name in marked if _IMAGE_FOLDER.sub("", _MASK_FOLDER.sub("", _unmarked(name))) in stems}
+    # A folder `masks` is a class of photos, unless it has one file for each image of several other classes.
+    flat = {name for name in marked if _MASK_FOLDER.match(name)}
+    if flat and len({name.partition("/")[0] for name in set(names) - flat}) > 1:
+        own, others = (Counter(_unmarked(n).rpartition("/")[2] for n in part) for part in (flat, set(names) - flat))
+        masks |= flat if own == others else set()
+    return masks
+
+
 class MaskFolder:
-    """Masks named as their images are, but for the extension and a suffix such as `_mask`."""
+    """Masks named as their images are, but for the extension and a mark such as `_mask`."""
 
     def __init__(self, typed: str, base: Path) -> None:
         path = Path(tidy_path(typed)).expanduser()
@@ -69,59 +84,56 @@ class MaskFolder:
         prefixed = prefixed or [(folder, [folder.relative_to(base).parts[0]]) for folder in in_classes]
         require(prefixed, f"#mask={typed} names neither a column nor a folder: {base / path} does not exist.")
 
-        self._where, self.files = prefixed[0][0], set[str]()
+        self.where, self.files = prefixed[0][0], set[Path]()
         self._by_stem: dict[str, list[tuple[list[str], Path]]] = defaultdict(list)
         self._owners: dict[Path, str] = {}
         for folder, prefix in prefixed:
-            real = folder.resolve()
-            among_images = base.resolve().is_relative_to(real)
-            for name in Locator(folder).images_in("", deep=True):
+            real, names = folder.resolve(), list(images_in(folder, deep=True))
+            if base.resolve().is_relative_to(real):  # among the images, whose own names may have such marks
+                stems = set(map(stem_of, names))
+                names = [name for name in names if _unmarked(name) != stem_of(name) and _unmarked(name) in stems]
+            for name in names:
+                self.files.add(real / name)
                 *parents, stem = stem_of(name).split("/")
-                # As in `1.jpg.png`, and `1_mask.png`.
-                stems = {stem_of(_MASK_SUFFIX.sub("", stem))} | {stem}
-                if among_images and not _MASK_SUFFIX.search(stem):
-                    continue
-                self.files.add(os.path.join(real, name))  # noqa: PTH118
-                for key in stems:
+                for key in {stem, _unmarked(stem), stem_of(stem)}:
                     self._by_stem[key].append(([*prefix, *parents], folder / name))
 
-    def _find(self, name: str) -> Path | None:
+    def of_image(self, name: str) -> list[Path]:
         *parents, stem = stem_of(tidy_path(name)).split("/")
         ranked = defaultdict(list)
         for folders, path in self._by_stem.get(stem, ()):
             if _is_within(folders, parents) or _is_within(parents, folders):
                 ranked[min(len(folders), len(parents)), -len(folders)].append(path)
-        if not ranked:
-            return None
-        mask, *others = ranked[max(ranked)]
-        require(not others, f"Several masks fit {name}: {some([mask, *others])}. Keep one, or list them in a column.")
-        owner = self._owners.setdefault(mask, name)
-        require(owner == name, f"{mask} fits both {owner} and {name}. Lay the masks out in folders as the images are.")
-        return mask
+        masks = sorted(ranked[max(ranked)]) if ranked else []
+        numbers = {mark and mark["number"] for mark in (_MARK.search(stem_of(mask.name)) for mask in masks)}
+        are_parts = len(numbers) == len(masks) and len({mask.parent for mask in masks}) < 2
+        require(are_parts, f"Several masks fit {name}: {some(masks)}. Keep one, or list them in a column.")
+        for mask in masks:
+            owner = self._owners.setdefault(mask, name)
+            require(owner == name, f"{mask} fits both {owner} and {name}. Lay the masks out as the images are.")
+        return masks
 
-    def attach(self, items: Iterator[Item], rows: np.ndarray) -> Iterator[Item]:
-        return (_with_mask(item, self._find(item.name), f"of that name in {self._where}") for item in items)
-
-
-def _folder_of(location: str) -> Path:
-    path = Path(location).expanduser()
-    return path if path.is_dir() else path.parent
+    def find(self, items: Iterator[Item], rows: np.ndarray) -> Iterable[tuple[Item, Sequence[Raw]]]:
+        return ((item, self.of_image(item.name)) for item in items)
 
 
-def open_masks(source: Source, location: str, name: str, rows: np.ndarray) -> Masks:
-    if name in source.picture_columns:
-        return StoredMasks(source, name)
-    if column := source.find_column(name):
-        roots = [source.locator.root] if isinstance(source, Manifest) else []
-        masks: Masks = ListedMasks(source, column, [_folder_of(location), *roots])
+def open_masks(source: Source, path: Path, name: str, rows: np.ndarray, background: float | None) -> Masks:
+    base = path if path.is_dir() else path.parent
+    if column := name if name in source.picture_columns else source.find_column(name):
+        locators = [Locator(base), *([source.locator] if source.locator else [])]
+        masks = Masks(partial(_in_column, source, column, locators), f"the column {column!r}")
     else:
-        masks = MaskFolder(name, _folder_of(location))
-    if isinstance(source, Files | Manifest):  # nothing is read, so a missing mask can be found before any work
+        folder = MaskFolder(name, base)
+        masks = Masks(folder.find, str(folder.where))
+    if source.locator:  # a set of files: nothing is read, so a missing mask can be found before any work
         deque(masks.attach(source.stream(rows), rows), 0)
-    return masks
+    if background is None:
+        rows = rows[spread(len(rows))]
+        background = background_of(((i.name, i.masks) for i in masks.attach(source.stream(rows), rows)), str(path))
+    return masks._replace(background=background)
 
 
-def mask_files(name: str | None, root: Path) -> set[str]:
+def mask_files(name: str | None, root: Path) -> set[Path]:
     with suppress(InputError):  # it may name a column
         return set() if name is None else MaskFolder(name, root).files
     return set()

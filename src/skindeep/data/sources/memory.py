@@ -1,6 +1,7 @@
 """Images and cells as Python programs hold them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
@@ -9,18 +10,13 @@ import torch
 from PIL import Image
 
 from skindeep.core.errors import InputError, require
-from skindeep.core.names import name_key
-from skindeep.data.levels import assumed_window, is_signed, spread
+from skindeep.data.levels import ROUNDING_SLACK, assumed_window, is_signed, spread
 from skindeep.data.sources.arrow import encoded_image
 from skindeep.data.sources.base import Item, Label, Raw, Window, channels_last
 from skindeep.data.sources.table import Table
 
 IMAGE_KEYS = ("image", "img", "pixel_values", "images", "x", "input", "inputs", "data", "jpg", "png")
-
-
-def first_of(wanted: Iterable[str], keys: Iterable[object]) -> str | None:
-    found = {name_key(key): key for key in reversed(list(keys)) if isinstance(key, str)}
-    return next((found[key] for key in map(name_key, wanted) if key in found), None)
+_OVERSHOOT = 0.25  # bicubic resizing and mild noise leave [0, 1] by less than normalization does
 
 
 def is_picture(value: object) -> bool:
@@ -57,10 +53,15 @@ def as_raw(image: object, where: str) -> Raw:
     raise InputError(f"{where} must hold a PIL image, tensor or array; found {found}.")
 
 
+def _beyond_range(raw: Raw) -> float:
+    """How far floats lie outside [0, 1]."""
+    return max(-raw.min(), raw.max() - 1) if isinstance(raw, np.ndarray) and raw.dtype.kind == "f" else -1
+
+
 class InMemory(Table):
     """Reading a row may run the user's code, so nothing is read before it is needed."""
 
-    _searched_for_negatives = False
+    normalization: tuple[np.ndarray, np.ndarray] | None = None  # the model's mean and std, if the user gave them
 
     def raw(self, row: int) -> Raw:
         raise NotImplementedError
@@ -69,11 +70,23 @@ class InMemory(Table):
         assert self.labels is not None
         return self._item_of(row, self.raw(row), self.labels[row])
 
-    def _item_of(self, row: int, raw: Raw, label: Label) -> Item:
-        return Item(f"item {row}", raw, label, self._window_for(raw))
+    @cached_property
+    def _signed_window(self) -> Window | None:
+        return assumed_window(map(self.raw, spread(self.count).tolist()))
 
-    def _window_for(self, raw: Raw) -> Window | None:
-        if not self._searched_for_negatives and not isinstance(raw, bytes | Path) and is_signed(raw):
-            self._searched_for_negatives = True
-            self.window = assumed_window(map(self.raw, spread(self.count).tolist()))
-        return self.window
+    @cached_property
+    def _is_normalized(self) -> bool:
+        """Settled for the set, since a normalized image may happen to lie in [0, 1]."""
+        return any(_beyond_range(self.raw(row)) > _OVERSHOOT for row in spread(self.count).tolist())
+
+    def _item_of(self, row: int, raw: Raw, label: Label) -> Item:
+        if self.normalization and isinstance(raw, np.ndarray) and raw.dtype.kind == "f" and self._is_normalized:
+            mean, std = self.normalization
+            fits = {len(mean), len(std)} <= {1, raw.shape[2]} and _beyond_range(raw * std + mean) <= ROUNDING_SLACK
+            require(
+                fits,
+                f"{self.place(row)} has values from {raw.min():g} to {raw.max():g}, which mean= and std= do not turn "
+                "back into [0, 1]. Give those of the Dataset's Normalize, or take that out of its transform.",
+            )
+            raw = raw * std + mean
+        return Item(f"item {row}", raw, label, self._signed_window if is_signed(raw) else None)

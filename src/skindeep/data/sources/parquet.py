@@ -2,17 +2,18 @@
 
 import glob
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 
 from skindeep.core.errors import blame_input, require
-from skindeep.data.labels import with_names
-from skindeep.data.sources.arrow import class_names_in, encoded_image, holds_images, plain_cells
-from skindeep.data.sources.base import Choices, Item, Raw, Source, check_rows, pick_column
+from skindeep.data.sources.arrow import class_names_in, encoded_image, holds_images
+from skindeep.data.sources.base import Choices, Item, Raw, Source, pick_column
 from skindeep.data.sources.metadata import METADATA_FILES
+from skindeep.data.sources.sheets import Sheet, joined
 from skindeep.data.sources.splits import refuse_mixed_shards
 from skindeep.data.sources.table import Table
 
@@ -24,10 +25,8 @@ def picture_columns(shard: Path) -> list[str]:
 
 def shards_at(path: Path) -> list[Path]:
     if path.is_dir():
-        if any((path / name).is_file() for name in METADATA_FILES):
-            found = [shard for shard in path.glob("*.parquet") if picture_columns(shard)]
-        else:
-            found = list(path.glob("*.parquet"))
+        has_metadata = any((path / name).is_file() for name in METADATA_FILES)
+        found = [shard for shard in path.glob("*.parquet") if not has_metadata or picture_columns(shard)]
         found += [] if (path / "data").resolve() == path.resolve() else path.glob("data/*.parquet")
         # A table of notes beside the class folders is not the data.
         folders = (entry for entry in path.iterdir() if entry.is_dir() and not entry.samefile(path))
@@ -41,33 +40,27 @@ def shards_at(path: Path) -> list[Path]:
 class Parquet(Table):
     def __init__(self, shards: list[Path], choices: Choices) -> None:
         refuse_mixed_shards(shards)
-        self._shards, self.where, self.asked_label = shards, shards[0], choices.label
-        self._starts, self._class_names = [0], []
+        self._shards, self.asked_label, self.picture_columns = shards, choices.label, picture_columns(shards[0])
+        self._parts = []
         for shard in shards:
             with blame_input(f"Cannot read {shard} as Parquet"):
-                self._starts.append(self._starts[-1] + pq.read_metadata(shard).num_rows)
-                self._class_names.append(class_names_in(pq.read_schema(shard)))
-        self.count = self._starts[-1]
-        check_rows(self.count, self.where)
-        names, self.picture_columns = pq.read_schema(shards[0]).names, picture_columns(shards[0])
+                count, schema = pq.read_metadata(shard).num_rows, pq.read_schema(shard)
+            self._parts.append(Sheet(shard, "", {}, count, class_names_in(schema)))
+        names = pq.read_schema(shards[0]).names
         candidates = [name for name in self.picture_columns if name != choices.mask]
-        self.image_column = image = pick_column("image", choices.image, candidates, names, self.where)
-        require(image in self.picture_columns, f"The column {image!r} of {self.where} holds no images.")
+        image = pick_column("image", choices.image, candidates, names, shards[0])
+        require(image in self.picture_columns, f"The column {image!r} of {shards[0]} holds no images.")
+        self.hold(replace(joined(self._parts), files=image))
         self.columns = [name for name in names if name not in self.picture_columns]
 
-    def class_names(self, column: str) -> Sequence[str] | None:
-        first, *others = (names.get(column) for names in self._class_names)
-        return first if all(names == first for names in others) else None
-
     def cells(self, column: str, rows: np.ndarray) -> list[object]:
-        cells: list[object] = []
-        for shard, names, start, end in zip(
-            self._shards, self._class_names, self._starts, self._starts[1:], strict=False
-        ):
-            if len(wanted := _between(rows, start, end)):
-                with blame_input(f"Cannot read the column {column!r} of {shard}"):
-                    values = pq.read_table(shard, columns=[column])[0]
-                cells += with_names(plain_cells(values, wanted - start), names.get(column))
+        cells, start = list[object](), 0
+        for part in self._parts:
+            if len(wanted := _between(rows, start, start + len(part))):
+                with blame_input(f"Cannot read the column {column!r} of {part.path}"):
+                    values = pq.read_table(part.path, columns=[column])[0]
+                cells += replace(part, columns={column: values}).cells(column, wanted - start)
+            start += len(part)
         return cells
 
     def stream(self, rows: np.ndarray) -> Iterator[Item]:

@@ -6,19 +6,32 @@ from collections.abc import Sequence
 import numpy as np
 
 from skindeep.core.errors import InputError, require, some, unknown
-from skindeep.data.cells import as_flag, as_texts, is_numeral
+from skindeep.data.cells import as_flag, as_text, as_texts, is_numeral
 from skindeep.data.labels import ONE_AT_A_TIME, Label, class_labels, flag_answers, list_answers, require_finding
-from skindeep.data.sources.base import Source, pick_column
+from skindeep.data.sources.base import Source, check_rows, pick_column
+from skindeep.data.sources.sheets import Sheet
 
 _LABEL_LIKE = re.compile("label|class|target|category", re.IGNORECASE)
 
 
 class Table(Source):
+    sheet: Sheet
     image_column: str
     asked_label: str | None = None
 
+    def hold(self, sheet: Sheet) -> None:
+        check_rows(len(sheet), sheet.path)
+        self.sheet, self.where, self.count = sheet, sheet.path, len(sheet)
+        self.image_column, self.columns = sheet.files, list(sheet.columns)
+
+    def cells(self, column: str, rows: np.ndarray) -> list[object]:
+        return self.sheet.cells(column, rows)
+
     def class_names(self, column: str) -> Sequence[str] | None:
-        return None
+        return self.sheet.class_names.get(column)
+
+    def place(self, row: int) -> str:
+        return self.sheet.place_of(row)
 
     def choose(self, rows: np.ndarray, span: slice, finding: str | None) -> np.ndarray:
         rows = rows[span]
@@ -68,9 +81,14 @@ class Table(Source):
         if column is None:
             column = self._guess_label(candidates)
         elif self.asked_label is not None and self._flags(column, rows) is not None:
-            self._warn_if_one_hot(column, rows)
+            group = next((group for group in one_hot_groups(self._flag_columns(rows)) if column in group), [])
+            require(
+                len(group) <= 2,
+                f"{column!r} is one of the one-hot columns of {self.where} ({some(group)}), so its 0 and 1 are no "
+                f"classes. Leave out #label= to read them all, or audit it alone with --finding {column}.",
+            )
         order = self.class_names(column)
-        return class_labels(self.cells(column, rows), order, self.places(rows)), order
+        return class_labels(self._label_cells(column, rows), order, self.places(rows)), order
 
     def _guess_label(self, candidates: list[str]) -> str:
         try:
@@ -81,32 +99,28 @@ class Table(Source):
     def _from_one_hot(self, flags: dict[str, np.ndarray]) -> tuple[list[Label], Sequence[str]]:
         names = list(flags)
         if len(names) < len(self._other_columns()):
-            note = f"The classes of {self.where} are its one-hot columns: {some(names)}. #label=NAME chooses another."
-            self.warnings = [*self.warnings, note]
+            self.note(f"The classes of {self.where} are its one-hot columns: {some(names)}. #label= chooses another.")
         return [names[index] for index in np.argmax(list(flags.values()), 0).tolist()], names
 
-    def _warn_if_one_hot(self, column: str, rows: np.ndarray) -> None:
-        for group in one_hot_groups(self._flag_columns(rows)):
-            if column in group:
-                note = (
-                    f"{column!r} is one of the one-hot columns of {self.where} ({some(group)}), so the labels are only "
-                    "0 and 1, not those classes. Leave out #label= to read them all."
-                )
-                self.warnings = [*self.warnings, note]
+    def _label_cells(self, column: str, rows: np.ndarray) -> list[object]:
+        cells = self.cells(column, rows)
+        if column not in self.blank_is_no or any(text and as_flag(text) is None for text in set(as_texts(cells))):
+            return cells
+        no = next((cell for cell in cells if as_flag(as_text(cell)) is False), "0" if "" in cells else 0)
+        return [cell if text else no for cell, text in zip(cells, as_texts(cells), strict=True)]
 
     def _answers(self, rows: np.ndarray, finding: str) -> list[bool]:
         own, named = self.find_column(finding), self._named_label()
         if self.asked_label is not None and named is not None and own != named:
             require(own is None, f"#label={named} and --finding {finding} name two columns. Leave out #label=.")
             if not is_numeral(finding) and any(map(as_flag, as_texts(self.cells(named, rows)))):
-                is_named = self.class_names(named) is not None
-                own = None if is_named or self._has_lists(named, rows) else named
+                own = None if self.class_names(named) or isinstance(self.cells(named, rows[:1])[0], list) else named
         if own is not None:
-            cells = self.cells(own, rows)
+            cells = self._label_cells(own, rows)
             if (names := self.class_names(own)) and len(names) == 2 and None in map(as_flag, names):
                 raise InputError(f"{own!r} has the classes {some(names)}. Give #label={own}, without --finding.")
-            certain = sorted({text for text in as_texts(cells) if as_flag(text) is not None}) or ["0", "1"]
-            way_out = f"keep only the certain rows by adding '#{own}={'|'.join(certain)}' to the path"
+            certain = f"#{own}=" + "|".join(sorted({t for t in as_texts(cells) if as_flag(t) is not None}) or "01")
+            way_out = f"add '{certain}' to the path to keep only the certain rows, or '{certain}|' if blanks mean no"
             return flag_answers(cells, finding, self.places(rows), way_out)
         candidates = self._label_candidates()
         if named is None and not candidates:
@@ -115,9 +129,6 @@ class Table(Source):
         order, others = self.class_names(column), [name for name in self._other_columns() if name != column]
         require_finding(self.cells(column, np.arange(self.count)), order, finding, others)
         return list_answers(self.cells(column, rows), order, finding, self.places(rows))
-
-    def _has_lists(self, column: str, rows: np.ndarray) -> bool:
-        return isinstance(self.cells(column, rows[:1])[0], list)
 
 
 def one_hot_groups(flags: dict[str, np.ndarray]) -> list[list[str]]:
