@@ -9,7 +9,7 @@ from skindeep import InputError
 from skindeep.core.preprocess import Preprocess
 from skindeep.data.imageset import open_data
 from skindeep.data.reader import Reader
-from tests.data.pictures import encode
+from tests.data.pictures import encode, pictures
 
 # Each object is white on black, so a right mask equals its image.
 OBJECTS = [np.pad(np.ones((8, 8), bool), ((4, 4), (4 * row, 16 - 4 * row))) for row in range(4)]
@@ -76,7 +76,10 @@ def test_masks_of_any_kind_are_cropped_as_their_images(tmp_path, form):
         ("{label}/images/{row}.png", "{label}/masks/{row}.png", "masks"),
         ("{label}/{row}.png", "{label}/{row}_mask.png", "."),
         ("{label}/with_mask_{row}.png", "{label}/with_mask_{row}_gt.png", "."),
-        ("{label}/{row}.png", "{label}/mask_{row}.png", "."),
+        ("{label}/img_{row}.png", "{label}/mask_{row}.png", "."),
+        ("{label}/case_{row}.png", "{label}/case_mask_{row}.png", "."),
+        ("{label}/{row}.jpg", "{label}/{row}.png", "."),
+        ("{label}/{row}.png", "gt/all/{row}.png", ".\\gt\\all"),
     ],
 )
 def test_masks_in_folders_are_neither_images_nor_classes(tmp_path, image, mask, option):
@@ -134,7 +137,9 @@ def test_masks_that_nobody_named_are_no_images(tmp_path, image, mask):
 def test_photos_of_masks_are_images(tmp_path):
     for name in ("mask/1.png", "no_mask/1.png", "worn badly/1.png", "no_mask/face_mask_2.png"):
         put(tmp_path / name, encode(IMAGES[0]))
-    assert len(open_data(tmp_path)) == 4
+    for name in ("mask/image_2.png", "mask/mask_2.png"):
+        put(tmp_path / name, encode(pictures()[0][0]))
+    assert len(open_data(tmp_path)) == 6
 
 
 def test_several_masks_of_an_image_are_joined(tmp_path):
@@ -142,6 +147,9 @@ def test_several_masks_of_an_image_are_joined(tmp_path):
     write_set(tmp_path, mask="{label}/{row}_mask.png", write=lambda mask: encode(mask & (rows < 8)))
     write_set(tmp_path, mask="{label}/{row}_mask_1.png", write=lambda mask: encode(mask & (rows >= 8)))
     check(f"{tmp_path}#mask=.")
+    rows = [f"{n}/{row}.png,{n},{n}/{row}_mask.png|{n}/{row}_mask_1.png" for row, n in enumerate(LABELS)]
+    (tmp_path / "list.csv").write_text("\n".join(["path,label,parts", *rows]))
+    check(f"{tmp_path}/list.csv#mask=parts")
 
 
 def test_the_background_is_settled_for_the_set_or_asked_for(tmp_path):
@@ -150,6 +158,9 @@ def test_the_background_is_settled_for_the_set_or_asked_for(tmp_path):
     assert next(Reader(open_data(f"{tmp_path}#mask=masks"), CROP, with_masks=True).batches(1, "")).masks.all()
     write_set(tmp_path, write=lambda mask: encode(np.ones((16, 24), np.uint8)))
     with pytest.raises(InputError, match="cover the whole image"):
+        open_data(f"{tmp_path}#mask=masks")
+    put(tmp_path / "masks/cat/0.png", encode(~OBJECTS[0] * np.uint8(1)))
+    with pytest.raises(InputError, match="#mask_background="):
         open_data(f"{tmp_path}#mask=masks")
     most = np.tile(np.arange(24) > 3, (16, 1))
     write_set(tmp_path, write=lambda mask: encode(most))

@@ -8,6 +8,7 @@ import warnings
 import zlib
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image, ImageOps, TiffImagePlugin
@@ -277,6 +278,16 @@ def bundled(name):
 )
 def test_lossless_compressions_give_the_plain_files_pixels(name, plain):
     assert shown(Item("x", bundled(name), 0), None).image == shown(Item("x", bundled(plain), 0), None).image
+
+
+@pytest.mark.parametrize("values", [GRAY, HOUNSFIELD // 2])
+def test_lossless_jpeg_of_twelve_bits(values):
+    pydicom = pytest.importorskip("pydicom")
+    data = pydicom.dcmread(io.BytesIO(plain := dicom(values)))
+    frame = imagecodecs.jpeg8_encode((values & 4095).astype(np.uint16), lossless=True, bitspersample=12)
+    data.PixelData, data.file_meta.TransferSyntaxUID = pydicom.encaps.encapsulate([frame]), pydicom.uid.JPEGLosslessSV1
+    data.save_as(file := io.BytesIO())
+    np.testing.assert_array_equal(shown_as(file.getvalue()), shown_as(plain))
 
 
 def test_pydicoms_own_files_are_read_as_it_shows_them_or_skipped_with_a_cause():

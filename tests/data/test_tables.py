@@ -390,5 +390,5 @@ def test_an_ending_never_stands_for_another_file(tmp_path):
 
 
 def test_text_that_was_guarded_for_a_spreadsheet_reads_back(tmp_path):
-    path = table(tmp_path, "list.csv", label=NAMES, note=["'=1+1", '="007"', "''@x", "'tis"] * 3)
-    assert open_data(path).column("note").tolist() == ["=1+1", "007", "'@x", "'tis"] * 3
+    path = table(tmp_path, "list.csv", label=NAMES, note=["'=1+1", "'-7", "''@x", "'tis"] * 3)
+    assert open_data(path).column("note").tolist() == ["=1+1", "-7", "'@x", "'tis"] * 3

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -12,7 +13,7 @@ from skindeep.data.files import Unreadable, read_image
 from skindeep.data.formats.dicom import Scan
 from skindeep.data.sources.base import Item, Raw
 
-_SURE_SHARE = 0.9
+_SURE_SHARE, _LIKELY_SHARE = 0.9, 2 / 3
 
 
 def _channels(image: Image.Image) -> np.ndarray:
@@ -45,21 +46,31 @@ def _values(mask: Raw, name: str) -> np.ndarray:
     return red | (green ^ red) << 8 | (blue ^ red) << 16
 
 
+def looks_like_mask(path: Path) -> bool:
+    """Whether it is flat nearly everywhere, or else black and white but for JPEG's ripples."""
+    try:
+        image = read_image(path, str(path))
+    except Unreadable:
+        return True  # its name must decide
+    values = np.asarray(image.values if isinstance(image, Scan) else image)
+    return (values[1:] == values[:-1]).mean() > 0.7 or (np.abs(values - 127.5) > 110).mean() > _SURE_SHARE
+
+
 def background_of(masks: Iterable[tuple[str, Sequence[Raw]]], where: str) -> float:
     """The value that stands for the background in a set's masks: the one that lies along their edges."""
-    edges, zeros, is_flat = Counter[float](), [], True
+    edges, zeros, flat = Counter[float](), [], []
     for values in (_values(parts[0], name) for name, parts in masks if parts):
         kinds, counts = np.unique(np.r_[values[0], values[-1], values[:, 0], values[:, -1]], return_counts=True)
         edges.update(dict(zip(kinds.tolist(), counts / counts.sum(), strict=True)))
         zeros.append((values == 0).mean())
-        is_flat = is_flat and len(edges) == 1 and values.min() == values.max()
-    require(not is_flat, f"The masks of {where} all hold one value, so they cover the whole image or none of it.")
-    value, share = max((count, value) for value, count in edges.items())[::-1]
+        flat.append(values.min() == values.max())
+    require(not all(flat), f"The masks of {where} each hold one value, so they cover the whole image or none of it.")
+    value, share = edges.most_common(1)[0]
     # Zero is the usual background, so where it occurs, another value must fill nearly all of the edges.
-    needed = _SURE_SHARE if np.mean(zeros) > 1e-3 else 0.5
+    is_sure = share / len(flat) > (_SURE_SHARE if np.mean(zeros) > 1e-3 else _LIKELY_SHARE) and np.mean(flat) < 0.5
     require(
-        value == 0 or share > needed * len(zeros),
-        f"The masks of {where} do not show which value is the background: {value} lies along {share / len(zeros):.0%} "
+        value == 0 or is_sure,
+        f"The masks of {where} do not show which value is the background: {value} lies along {share / len(flat):.0%} "
         "of their edges. Add #mask_background=VALUE to the data's path, such as #mask_background=0.",
     )
     return value

@@ -13,6 +13,7 @@ from skindeep.core.names import name_key
 from skindeep.data.cells import clean_name, is_numeral
 from skindeep.data.labels import Label
 
+_Outputs = dict[str, set[int]]
 _WORDNET_ID = re.compile(r"n\d{8}(?!\d)")
 # Some lists give one of these pairs the plain name, which must not make it look unambiguous.
 _IMAGENET_TWINS = {"crane": {134, 517}, "maillot": {638, 639}}
@@ -24,64 +25,37 @@ class Match(NamedTuple):
     classes: Sequence[str] | None  # the model's names, or those that it borrowed from the data
 
 
-def _synsets_of(classes: Sequence[str]) -> dict[int, tuple[str, str]]:
-    """The WordNet id and description of each output that is one of ImageNet's classes."""
-    offset = imagenet_offset(classes)
-    return {} if offset is None else dict(enumerate(synsets().items(), offset))
-
-
-def _twins_in(classes: Sequence[str]) -> dict[str, set[int]]:
-    offset = imagenet_offset(classes)
-    return {} if offset is None else {name: {i + offset for i in pair} for name, pair in _IMAGENET_TWINS.items()}
-
-
 @cache
-def _aliases(classes: tuple[str, ...]) -> dict[str, set[int]]:
-    aliases = defaultdict(set)
-    imagenet = _synsets_of(classes)
+def _spellings(classes: tuple[str, ...], order: tuple[str, ...] | None) -> tuple[_Outputs, _Outputs]:
+    """The outputs by their whole names, which win, and by the key of each synonym or other spelling."""
+    exact, aliases, offset = defaultdict(set), defaultdict(set), imagenet_offset(classes)
+    imagenet = {} if offset is None else dict(enumerate(synsets().items(), offset))
     for index, name in enumerate(classes):
-        spellings = [name]
-        if wordnet := _WORDNET_ID.match(name):
-            spellings += [wordnet[0], name[9:]]
-        spellings += imagenet.get(index, ())
-        for spelling in spellings:
+        for spelling in (name, *((name[:9], name[9:]) if _WORDNET_ID.match(name) else ()), *imagenet.get(index, ())):
             for part in (spelling, *spelling.split(",")):
                 aliases[name_key(part)].add(index)
-    aliases.update(_twins_in(classes))
-    return aliases
-
-
-def _exact_names(classes: Sequence[str], order: Sequence[str] | None) -> dict[str, set[int]]:
-    """Whole names, which win over a synonym or another spelling."""
-    offset = imagenet_offset(classes)
     # Data that lists ImageNet's classes in the usual order settles each name by its place.
-    listed = offset is not None and order is not None and is_imagenet(order)
-    exact = defaultdict(set)
-    for index, name in enumerate(order, offset or 0) if listed and order else enumerate(classes):
+    listed = order if offset is not None and order and is_imagenet(order) else None
+    for index, name in enumerate(listed, offset or 0) if listed else enumerate(classes):
         exact[clean_name(name)].add(index)
-    return exact if listed else exact | _twins_in(classes)
+    twins = {} if offset is None else {name: {i + offset for i in pair} for name, pair in _IMAGENET_TWINS.items()}
+    return exact if listed else exact | twins, aliases | twins
 
 
-def _by_name(
-    labels: list[Label], order: Sequence[str] | None, classes: Sequence[str]
-) -> tuple[dict[Label, int], list[Label]]:
-    aliases, exact = _aliases(tuple(classes)), _exact_names(classes, order)
-    outputs, missing = {}, []
+def _by_name(labels: list[Label], order: Sequence[str] | None, classes: Sequence[str]) -> dict[Label, int]:
+    (exact, aliases), outputs = _spellings(tuple(classes), tuple(order) if order else None), {}
     for label in labels:
         text = str(label)
-        wordnet = _WORDNET_ID.match(text)
-        found = exact.get(text) or aliases.get(name_key(text)) or (aliases.get(wordnet[0]) if wordnet else None)
+        found = exact.get(text) or aliases.get(name_key(text)) or (_WORDNET_ID.match(text) and aliases.get(text[:9]))
         if not found and (numbered := re.fullmatch(r"(\d{1,9})[\W_]+(.+)", text)):  # `2_mild`, where that is its place
             found = {index for index in aliases.get(name_key(numbered[2]), ()) if int(numbered[1]) - index in (0, 1)}
-        if not found:
-            missing.append(label)
-        elif len(found) == 1:
-            outputs[label] = min(found)
-        else:
-            ids = _synsets_of(classes)
-            options = some(f"{classes[i]!r} ({ids[i][0] if i in ids else f'output {i}'})" for i in sorted(found))
+        if found and len(found) > 1:
+            offset = imagenet_offset(classes)
+            ids = {} if offset is None else dict(enumerate(synsets(), offset))
+            options = some(f"{classes[index]!r} ({ids.get(index, f'output {index}')})" for index in sorted(found))
             raise InputError(f"The label {text!r} is ambiguous: it fits {options}. Rename it to fit only one.")
-    return outputs, missing
+        outputs |= {label: min(found)} if found else {}
+    return outputs
 
 
 def match_labels(
@@ -102,8 +76,8 @@ def match_labels(
 
     missing = distinct
     if classes is not None:
-        found, missing = _by_name(distinct, order, classes)
-        if not missing:
+        found = _by_name(distinct, order, classes)
+        if not (missing := [label for label in distinct if label not in found]):
             indices = {label: label for label in distinct if isinstance(label, int) and label < outputs}
             are_ids = all(map(is_numeral, classes)) and _are_sparse(max(map(int, classes)), len(classes))
             require(
@@ -127,15 +101,11 @@ def match_labels(
             f"The model has {outputs} outputs and no class names, so the labels of {where} ({some(distinct, 4)}) "
             "cannot be matched to them. Give --classes FILE, with one name per line in the order of the outputs."
         )
-    nearest = get_close_matches(name_key(str(missing[0])), _aliases(tuple(classes)), n=3, cutoff=0.5)
+    nearest = get_close_matches(name_key(str(missing[0])), _spellings(tuple(classes), None)[1], n=3, cutoff=0.5)
+    hint = f"Nearest to {missing[0]!r}: {some(map(repr, nearest))}" if nearest else f"It knows: {some(classes, 12)}"
     raise InputError(
-        f"{where} has labels that the model does not know: {some(map(repr, missing))}. "
-        + (
-            f"Nearest to {missing[0]!r}: {some(map(repr, nearest))}. "
-            if nearest
-            else f"It knows: {some(classes, 12)}. "
-        )
-        + "Rename them, or name the model's outputs with --classes FILE."
+        f"{where} has labels that the model does not know: {some(map(repr, missing))}. {hint}. "
+        "Rename them, or name the model's outputs with --classes FILE."
     )
 
 

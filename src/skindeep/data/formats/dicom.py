@@ -57,7 +57,7 @@ def read_dicom(file: BinaryIO, name: str) -> Scan | np.ndarray:
 
     file.seek(4 if file.read(4) == b"DICM" else 0)
     data = dcmread(file, force=True)
-    if not any(key in data for key in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
+    if "Columns" not in data or not any(key in data for key in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
         raise Unreadable("a DICOM file without an image")
     check_size(data.Columns * data.Rows, name)
     if (frames := int(data.get("NumberOfFrames") or 1)) > 1:

@@ -82,7 +82,7 @@ def read_folder(root: Path, choices: Choices) -> Source:
     found, barren = _list(root, mask_files(choices.mask, root), choices.labelled)
     tables = [name for name in found if name.rpartition("/")[2].lower() in METADATA_FILES]
     names, notes = [name for name in found if name.rpartition("/")[2].lower() not in METADATA_FILES], []
-    masks = masks_among(names)
+    masks = masks_among(root, names)
     names = [name for name in names if name not in masks]
     try:
         source: Source | None = read_described(root, tables, names, choices)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,15 +14,15 @@ import numpy as np
 from skindeep.core.errors import InputError, require, some
 from skindeep.data.cells import as_texts
 from skindeep.data.levels import spread
-from skindeep.data.masks import background_of
+from skindeep.data.masks import background_of, looks_like_mask
 from skindeep.data.sources.base import Item, Raw, Source
 from skindeep.data.sources.locate import Locator, images_in, is_file, stem_of, tidy_path
 
 _WORD = "(?:mask|seg|segmentation|gt|trimap)"
 # As in `1_mask`, `mask_1`, and `1_mask_2` for an image's further masks.
-_MARK = re.compile(rf"[-_. ]{_WORD}(?P<number>[-_ ]?\d+)?$|^{_WORD}[-_]", re.IGNORECASE)
+_MARK = re.compile(rf"[-_. ]{_WORD}(?P<number>[-_ ]?\d+)?$|(?<![^/]){_WORD}[-_](?=[^/]*$)", re.IGNORECASE)
 _MASK_FOLDER = re.compile(rf"(?<![^/])(?:{_WORD}s?|ground[-_ ]?truth|annotations?)/", re.IGNORECASE)
-_IMAGE_FOLDER = re.compile(r"(?<![^/])(?:images?|imgs?)/", re.IGNORECASE)
+_IMAGE_MARK = re.compile(r"(?<![^/])(?:image|img)s?[-_/]|[-_ ](?:image|img)$", re.IGNORECASE)
 
 
 class Masks(NamedTuple):
@@ -41,7 +42,10 @@ def _in_column(
     source: Source, column: str, locators: list[Locator], items: Iterator[Item], rows: np.ndarray
 ) -> Iterable[tuple[Item, Sequence[Raw]]]:
     def find(typed: str) -> list[Raw]:
-        return [locator.root / name for locator in locators if typed and (name := locator.find(typed))][:1]
+        if whole := [locator.root / name for locator in locators if typed and (name := locator.find(typed))]:
+            return [whole[0]]
+        parts = [find(part) for part in typed.split("|")] if "|" in typed else []
+        return [part[0] for part in parts] if all(parts) else []
 
     if column in source.picture_columns:
         stored = (mask for _, mask in source.pictures(column, rows))
@@ -49,9 +53,9 @@ def _in_column(
     return zip(items, map(find, as_texts(source.cells(column, rows))), strict=True)
 
 
-def _unmarked(name: str) -> str:
-    folder, slash, stem = stem_of(name).rpartition("/")
-    return folder + slash + stem_of(_MARK.sub("", stem, 1))  # as in `1.jpg_mask.png`
+def _unmarked(name: str) -> set[str]:
+    """The stems of the images that a mask of this name may belong to."""
+    return {stem_of(_MARK.sub(kept, stem_of(name), 1)) for kept in ("", r"\g<number>")}  # as in `1.jpg_mask.png`
 
 
 def _is_within(few: list[str], many: list[str]) -> bool:
@@ -59,17 +63,21 @@ def _is_within(few: list[str], many: list[str]) -> bool:
     return all(part in remaining for part in few)
 
 
-def masks_among(names: list[str]) -> set[str]:
-    """The files that are named as another's mask, or that lie in a folder of masks as another does outside it."""
-    marked = [name for name in names if _MASK_FOLDER.search(name) or _unmarked(name) != stem_of(name)]
-    stems = {_IMAGE_FOLDER.sub("", stem_of(name)) for name in set(names) - set(marked)} if marked else set()
-    masks = {name for name in marked if _IMAGE_FOLDER.sub("", _MASK_FOLDER.sub("", _unmarked(name))) in stems}
-    # A folder `masks` is a class of photos, unless it has one file for each image of several other classes.
+def masks_among(root: Path, names: list[str]) -> set[str]:
+    """The files whose names make them another's mask, in those folders where they look the part."""
+    stems = Counter(map(stem_of, names))
+    marked = [name for name in names if _MASK_FOLDER.search(name) or _MARK.search(stem_of(name))]
+    images = {*stems, *(_IMAGE_MARK.sub("", stem) for stem in stems)} if marked else set()
+    masks = {name for name in marked if (_unmarked(_MASK_FOLDER.sub("", name)) - {stem_of(name)}) & images}
+    masks |= {name for name in names if name.endswith(".png") and stems[stem_of(name)] > 1}
+    # A folder `masks` is a class, unless it has one file for each image of several other classes.
     flat = {name for name in marked if _MASK_FOLDER.match(name)}
     if flat and len({name.partition("/")[0] for name in set(names) - flat}) > 1:
-        own, others = (Counter(_unmarked(n).rpartition("/")[2] for n in part) for part in (flat, set(names) - flat))
+        own, others = (sorted(min(_unmarked(n.rpartition("/")[2])) for n in part) for part in (flat, set(names) - flat))
         masks |= flat if own == others else set()
-    return masks
+    parts = [list(part) for _, part in groupby(sorted(masks), lambda name: name[: name.find("/") + 1])]
+    tried = ([looks_like_mask(root / name) for name in part[:: 1 + len(part) // 5]] for part in parts)
+    return {name for part, looks in zip(parts, tried, strict=True) if np.mean(looks) >= 0.5 for name in part}
 
 
 class MaskFolder:
@@ -89,19 +97,16 @@ class MaskFolder:
         self._owners: dict[Path, str] = {}
         for folder, prefix in prefixed:
             real, names = folder.resolve(), list(images_in(folder, deep=True))
-            if base.resolve().is_relative_to(real):  # among the images, whose own names may have such marks
-                stems = set(map(stem_of, names))
-                names = [name for name in names if _unmarked(name) != stem_of(name) and _unmarked(name) in stems]
-            for name in names:
+            for name in masks_among(folder, names) if base.resolve().is_relative_to(real) else names:
                 self.files.add(real / name)
                 *parents, stem = stem_of(name).split("/")
-                for key in {stem, _unmarked(stem), stem_of(stem)}:
+                for key in {stem, *_unmarked(stem)}:
                     self._by_stem[key].append(([*prefix, *parents], folder / name))
 
     def of_image(self, name: str) -> list[Path]:
         *parents, stem = stem_of(tidy_path(name)).split("/")
         ranked = defaultdict(list)
-        for folders, path in self._by_stem.get(stem, ()):
+        for folders, path in self._by_stem.get(stem) or self._by_stem.get(_IMAGE_MARK.sub("", stem), ()):
             if _is_within(folders, parents) or _is_within(parents, folders):
                 ranked[min(len(folders), len(parents)), -len(folders)].append(path)
         masks = sorted(ranked[max(ranked)]) if ranked else []

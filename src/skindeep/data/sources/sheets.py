@@ -127,11 +127,8 @@ def _check_length(path: Path, file: TextIO, skipped: int) -> None:
 
 
 def _unguarded(cell: str) -> str:
-    """Without the marks that keep a spreadsheet from taking text for a formula or a number."""
-    cell = cell.strip()
-    if cell[:1] in "'=" and (found := re.fullmatch(r"""'('*[-=+@\t\r].*)|="([^"]*)\"""", cell, re.DOTALL)):
-        return found[1] or found[2]
-    return cell
+    """Without the apostrophe that keeps a spreadsheet from taking text for a formula."""
+    return cell[1:].strip() if cell[:1] == "'" and re.match(r"'+[-=+@\t\r]", cell) else cell.strip()
 
 
 class _Header(NamedTuple):
