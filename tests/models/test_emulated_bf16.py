@@ -3,10 +3,9 @@ import torch
 from torch import nn
 
 from benchmarks.research.emulated_bf16 import EmulatedBf16
-from skindeep.models.spectral_conv import SpectralConv2d
 
 
-@pytest.mark.parametrize("kind", [nn.Conv2d, SpectralConv2d, lambda *_: nn.Linear(14, 32)])
+@pytest.mark.parametrize("kind", [nn.Conv2d, lambda *_: nn.Linear(14, 32)])
 def test_emulated_bf16_is_far_closer_to_torchs_own_than_float32_is(kind):
     torch.manual_seed(0)
     layer, images = kind(8, 4, 5), torch.randn(16, 8, 14, 14, requires_grad=True)

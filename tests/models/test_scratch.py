@@ -67,3 +67,11 @@ def test_a_run_from_scratch_keeps_only_its_architecture(tmp_path, build):
         fresh = load(source, to_train=True, seed=1, from_scratch=True)
         assert shared(result.model, fresh) == []
         assert (fresh.history.perturbs, fresh.preprocess) == ((), result.model.preprocess)
+
+
+@pytest.mark.gpu
+def test_the_seed_draws_the_same_weights_for_a_module_on_a_gpu():
+    model = nn.Sequential(nn.Flatten(), nn.Linear(288, 3))
+    on_cpu = load(model, to_train=True, from_scratch=True).fingerprint()
+    assert load(model.cuda(), to_train=True, from_scratch=True).fingerprint() == on_cpu
+    assert load(model, to_train=True, from_scratch=True, seed=1).fingerprint() != on_cpu

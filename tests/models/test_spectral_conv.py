@@ -23,14 +23,10 @@ def test_values_and_gradients_are_those_of_a_direct_convolution(height, width, s
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
 
 
-def test_in_bf16_it_rounds_about_as_a_direct_convolution_does():
-    torch.manual_seed(0)
-    layer, images = SpectralConv2d(8, 4, 5), torch.randn(16, 8, 14, 14).relu()
-    exact = nn.Conv2d.forward(layer, images)
+def test_bf16_takes_the_direct_route():
+    layer, images = SpectralConv2d(8, 4, 5), torch.randn(16, 8, 14, 14)
     with torch.autocast("cpu", torch.bfloat16):
-        found, direct = layer(images), nn.Conv2d.forward(layer, images)
-    assert found.dtype == torch.bfloat16
-    assert (found - exact).norm() < 2.5 * (direct - exact).norm()
+        assert torch.equal(layer(images), nn.Conv2d.forward(layer, images))
 
 
 def test_float64_takes_the_direct_route():

@@ -79,3 +79,30 @@ def test_problem_type_marks_a_multi_label_model(tmp_path):
     with_new_head = skindeep.train(name, pictures(classes=["a", "b"]), out=tmp_path / "run", **QUICK)
     with pytest.raises(InputError, match="chooses one class"):
         load(with_new_head.out).for_finding("a")
+
+
+def test_a_folder_without_its_processor_needs_the_normalization(tmp_path):
+    name = transformers_folder(tmp_path)
+    whole, live = load(name), transformers.ViTForImageClassification.from_pretrained(tmp_path)
+    (tmp_path / "preprocessor_config.json").unlink()
+    for model in (name, live):
+        with pytest.raises(InputError, match="no preprocessor_config.json.*--mean and --std"):
+            load(model, size=16)
+        assert_same_answers(load(model, size=16, mean=0.5, std=0.5), whole)
+        assert not load(model, to_train=True, size=16, from_scratch=True).trained
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, torch.nn.DataParallel])
+def test_a_model_in_memory_brings_its_names_and_its_processor(tmp_path, wrap):
+    stored = load(transformers_folder(tmp_path))
+    live = load(wrap(transformers.ViTForImageClassification.from_pretrained(tmp_path)))
+    assert (live.classes, live.preprocess) == (CLASSES, stored.preprocess)
+    assert_same_answers(live, stored)
+
+
+def test_a_model_built_from_a_config_brings_only_names_that_fit():
+    config = transformers.ViTConfig(**TINY_VIT, intermediate_size=8, id2label={2: "dog", 0: "owl", 1: "cat"})
+    model = transformers.ViTForImageClassification(config)
+    assert (load(model, size=16).classes, load(model, size=16, classes=list("abc")).classes) == (CLASSES, list("abc"))
+    model.classifier = torch.nn.Linear(8, 2)
+    assert load(model, size=16).classes is None

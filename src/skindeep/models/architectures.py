@@ -1,15 +1,17 @@
-"""The networks of the two papers."""
+"""The built-in networks."""
 
 import re
+from functools import partial
 
 from torch import Tensor, nn
 
 from skindeep.core.errors import require
 from skindeep.core.preprocess import Preprocess
 from skindeep.models.classifier import History, Loaded
+from skindeep.models.convnet import convnet7
 from skindeep.models.spectral_conv import SpectralConv2d
 
-NAMES = ("digits", "preact-resnet20", "preact-resnet92", "preact-resnet200")
+NAMES = ("digits", "convnet7", "preact-resnet20", "preact-resnet92", "preact-resnet200")
 
 
 def digits() -> nn.Module:
@@ -63,10 +65,11 @@ def preact_resnet(depth: int) -> nn.Module:
 
 def built_in(name: str) -> Loaded | None:
     depth = re.fullmatch(r"preact-resnet(\d{1,9})", name)
-    if name != "digits" and depth is None:
+    build = partial(preact_resnet, int(depth[1])) if depth else {"digits": digits, "convnet7": convnet7}.get(name)
+    if build is None:
         return None
     return Loaded(
-        preact_resnet(int(depth[1])) if depth else digits(),
+        build(),
         {"kind": "built-in", "name": name},
         Preprocess((32, 32), mean=(0.5,) * 3, std=(0.5,) * 3),
         history=History(complete=True),

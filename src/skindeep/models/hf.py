@@ -16,6 +16,7 @@ from skindeep.core.errors import blame_input, import_extra, require
 from skindeep.core.folders import Json
 from skindeep.core.privacy import without_paths
 from skindeep.models import zero_shot
+from skindeep.models.adapters import adapter_config, merge_adapter
 from skindeep.models.classifier import Loaded, Task
 from skindeep.models.hubs import Sides
 from skindeep.models.image_processors import preprocess_of
@@ -35,25 +36,33 @@ def from_transformers(name: str, pretrained: bool, sides: Sides = (), names: Cla
     name = os.path.expanduser(name)  # noqa: PTH111 (a Path would drop a leading ./)
     require(Path(name).is_dir() or not name.startswith((".", "/")), f"No such folder: {name}")
     with blame_input(f"Cannot load hf:{name} as an image classifier"), quiet(transformers):
-        config = transformers.AutoConfig.from_pretrained(name, **_SAFE)
+        adapter = adapter_config(name)
+
+        def place_of(file: str) -> str:
+            is_own = not adapter or transformers.utils.has_file(name, file)
+            return name if is_own else adapter.base_model_name_or_path
+
+        config = transformers.AutoConfig.from_pretrained(place_of("config.json"), **_SAFE)
         source = "local-dir" if Path(name).is_dir() else "hf-hub"
         require(config.model_type != "timm_wrapper", f"hf:{name} is a timm model. Write timm:{source}:{name}")
         if sides:
             config.image_size = sides[0] if sides[0] == sides[1] else list(sides)
         has_head = any(kind.endswith("Classification") for kind in config.architectures or ())
-        if pretrained and names and config.model_type in zero_shot.MODEL_TYPES and not has_head:
-            classes, (model, incomplete) = list(names()), _pretrained(transformers.AutoModel, name, config)
-            require(not incomplete, f"hf:{name} lacks some weights of its image or text tower.")
+        if pretrained and adapter:
+            loaded = _adapted(name, adapter, config, place_of("config.json") == name)
+        elif pretrained and names and config.model_type in zero_shot.MODEL_TYPES and not has_head:
+            classes, (model, missing) = list(names()), _pretrained(transformers.AutoModel, name, config)
+            require(not missing, f"hf:{name} lacks some weights of its image or text tower.")
             network = zero_shot.classifier_for(
                 model, transformers.AutoTokenizer.from_pretrained(name, **_SAFE), classes
             )
             loaded = Loaded(network, _architecture("zero-shot", config), classes=classes, task="single-label")
         elif pretrained:
-            network, headless = _pretrained(transformers.AutoModelForImageClassification, name, config)
-            loaded = _labelled(Loaded(network, _architecture("hf", config), headless=headless), config)
+            network, missing = _pretrained(transformers.AutoModelForImageClassification, name, config)
+            loaded = _labelled(Loaded(network, _architecture("hf", config), headless=bool(missing)), config)
         else:
             loaded = _labelled(from_architecture(_architecture("hf", config)), config)
-        return _with_processor(loaded, name)
+        return _with_processor(loaded, place_of("preprocessor_config.json"))
 
 
 def from_architecture(architecture: Json) -> Loaded:
@@ -79,12 +88,23 @@ def with_own_config(loaded: Loaded, needs_processor: bool) -> Loaded:
     return _labelled(loaded, model.config)
 
 
-def _pretrained(auto: Any, name: str, config: Any) -> tuple[Any, bool]:
-    """The model, and whether some of its weights were not in the file."""
+def _pretrained(auto: Any, name: str, config: Any, **settings: bool) -> tuple[Any, set[str]]:
+    """The model, and the names of its weights that the file did not supply."""
     model, info = auto.from_pretrained(
-        name, config=deepcopy(config), dtype=torch.float32, output_loading_info=True, **_SAFE
+        name, config=deepcopy(config), dtype=torch.float32, output_loading_info=True, **settings, **_SAFE
     )
-    return model, any(not key.endswith("num_batches_tracked") for key in info["missing_keys"])
+    missing = {*info["missing_keys"], *(key for key, *_ in info["mismatched_keys"])}
+    return model, {key for key in missing if not key.endswith("num_batches_tracked")}
+
+
+def _adapted(name: str, adapter: Any, config: Any, has_config: bool) -> Loaded:
+    auto = sys.modules["transformers"].AutoModelForImageClassification
+    network, missing = _pretrained(auto, adapter.base_model_name_or_path, config, ignore_mismatched_sizes=True)
+    network, replaced = merge_adapter(network, name, adapter)
+    loaded = Loaded(network, _architecture("hf", config), headless=bool(missing - replaced))
+    # The base model's class names are not those of a head that the adapter brings.
+    has_new_head = any(weight.ndim == 2 for key, weight in network.named_parameters() if key in replaced)
+    return _labelled(loaded, config) if has_config or not has_new_head else loaded
 
 
 def _architecture(kind: str, config: Any) -> Json:

@@ -42,7 +42,7 @@ def _transforms(height: int, width: int, size: int) -> tuple[np.ndarray, ...]:
 
 
 class SpectralConv2d(nn.Conv2d):
-    """An unpadded `Conv2d`. On a CPU, it takes a route that needs a quarter of the multiplications."""
+    """An unpadded `Conv2d`. On a CPU in float32, it takes a route that needs a quarter of the multiplications."""
 
     def __init__(self, inputs: int, outputs: int, size: int) -> None:
         super().__init__(inputs, outputs, size)
@@ -50,7 +50,7 @@ class SpectralConv2d(nn.Conv2d):
     def forward(self, batch: Tensor) -> Tensor:
         count, inputs, height, width = batch.shape
         suits = self.weight.dtype == torch.float32 and count >= _LEAST_IMAGES and height * width <= _MOST_PIXELS
-        if not (on_eager_cpu(batch) and suits):
+        if not (on_eager_cpu(batch) and suits) or torch.is_autocast_enabled("cpu"):  # in bf16 it gains nothing
             return super().forward(batch)
         outputs, size = self.out_channels, self.kernel_size[0]
         vertical, horizontal, of_kernels, horizontal_back, vertical_back = map(
@@ -65,4 +65,4 @@ class SpectralConv2d(nn.Conv2d):
             height - size + 1, width - size + 1, count, outputs
         )
         assert self.bias is not None
-        return (result + self.bias.to(result.dtype)).permute(2, 3, 0, 1).contiguous(memory_format=torch.channels_last)
+        return (result + self.bias).permute(2, 3, 0, 1).contiguous(memory_format=torch.channels_last)

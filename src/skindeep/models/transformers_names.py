@@ -39,7 +39,7 @@ def is_from_transformers(network: nn.Module) -> bool:
     return isinstance(network, getattr(sys.modules.get("transformers.modeling_utils"), "PreTrainedModel", ()))
 
 
-def _modern(key: str) -> str:
+def modern_name(key: str) -> str:
     for old, new in _RENAMED:
         key = re.sub(old, new, key)
     return key
@@ -49,8 +49,8 @@ def under_own_names(network: nn.Module, stored: State, own_keys: list[str]) -> S
     """`stored`, whichever version wrote it. What fits no name of the network keeps its own."""
     if set(own_keys) <= stored.keys() or not any(map(is_from_transformers, network.modules())):
         return stored
-    names = {_modern(key): key for key in own_keys}
-    renamed = {names.get(_modern(key), key): value for key, value in stored.items()}
+    names = {modern_name(key): key for key in own_keys}
+    renamed = {names.get(modern_name(key), key): value for key, value in stored.items()}
     is_done = set(own_keys) <= renamed.keys() or not is_from_transformers(network)
     return renamed if is_done else _converted(network, stored)
 

@@ -62,7 +62,7 @@ def load_weights(network: nn.Module, source: PathLike) -> Loading:
         not unread, f"Reading {some(unread, 4)} in {path} could run code. Keep only tensors and plain values there."
     )
     with blame_input(f"The shapes in {path} do not fit the model. Check the architecture, and --size"):
-        resized_head = _fit_ends(network, weights)
+        resized_head = fit_ends(network, weights)
         network.load_state_dict(network.state_dict() | weights)
 
     warnings = []
@@ -150,7 +150,7 @@ def _choose(candidates: list[_Candidate], own_keys: State, path: Path) -> tuple[
     return chosen, [candidate.name for candidate in candidates if candidate is not chosen]
 
 
-def _fit_ends(network: nn.Module, weights: State) -> bool:
+def fit_ends(network: nn.Module, weights: State) -> bool:
     """Give the first convolution the file's channels, and the heads its classes. Returns whether a head changed."""
     shapes = {key: value.shape for key, value in weights.items() if isinstance(value, Tensor)}
     if (first := first_convolution(network)) and first[1].groups == 1:

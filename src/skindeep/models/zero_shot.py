@@ -29,7 +29,7 @@ class ZeroShot(nn.Module):
 def require_words(labels: Sequence[str]) -> None:
     require(
         len(labels) > 1 and not all(re.fullmatch(r"n?\d+|LABEL_\d+", label) for label in labels),
-        f"A zero-shot model chooses among two or more names in words, and the data has {some(labels, 4)}. "
+        f"A zero-shot model chooses among two or more names in words, and was given {some(labels, 4) or 'none'}. "
         "Give --classes FILE, with one name on each line.",
     )
 
