@@ -51,4 +51,4 @@ def cues_of(data, groups=(), subject=None):
 
 
 def flags(found):
-    return {name: entry.flagged_classes for name, entry in (found.cues | found.groups).items() if entry.flagged}
+    return {name: entry.flagged_classes for name, entry in (found.cues | found.groups).items() if entry.status.flagged}

@@ -9,8 +9,7 @@ from skindeep.core.preprocess import Preprocess
 from skindeep.data.imageset import open_data
 from skindeep.data.reader import Reader
 from skindeep.scanning import sample
-from skindeep.scanning.cues import CUES
-from skindeep.scanning.survey import scan_cues
+from skindeep.scanning.survey import scan_cues, scanned_cues
 from tests.scanning.scenes import cues_of, flags, product, scene, scenes, stored, write_manifest
 
 THREE = {"Covid": 20, "Normal": 20, "Viral": 20}
@@ -57,7 +56,7 @@ def test_deep_files_keep_their_format(tmp_path):
             tmp_path / label / f"{row}.{label}"
         )
     found = cues_of(tmp_path).cues["file"]
-    assert found.flagged
+    assert found.status.flagged
     assert [entry.typical for entry in found.per_class.values()] == [
         f"32×32 16-bit gray {kind} (100%)" for kind in ("PNG", "TIFF")
     ]
@@ -93,7 +92,7 @@ def test_the_shape_of_tight_crops_is_noted_and_not_flagged():
         return image.resize((int(height * random.uniform(*{"thin": (0.3, 0.5), "round": (0.8, 0.95)}[label])), height))
 
     found = cues_of(scenes({"thin": 30, "round": 30}, crop)).cues["file"]
-    assert not found.flagged
+    assert not found.status.flagged
     assert "the object's own shape" in found.notes[-1]
 
 
@@ -116,7 +115,7 @@ def test_a_mark_on_half_of_a_class_is_told_though_not_flagged():
         return ImageOps.expand(ImageOps.crop(image, 2), 2, "white") if is_framed else image
 
     found = cues_of(scenes(dict.fromkeys("abcd", 80), change)).cues["border"]
-    assert found.status == "weak"
+    assert found.status == "clear"
     assert "% of the a images have" in found.cause
 
 
@@ -126,15 +125,15 @@ def test_a_faint_tint_on_part_of_a_class_counts_among_gray_images():
         return np.asarray(image.convert("L").convert("RGB")) + np.array([tint, 0, 0], np.uint8)
 
     found = cues_of(scenes({"Covid": 60, "Normal": 60}, change)).cues["color"]
-    assert found.flagged
+    assert found.status.flagged
     assert found.cause.endswith("of the Covid images have some color, and no Normal image does.")
 
 
 def test_objects_that_reach_the_edge_of_one_backdrop_are_no_border_cue():
     found = cues_of(scenes(SHAPES, lambda *arguments: stored(product(*arguments), quality=85))).cues["border"]
-    assert not found.flagged
+    assert not found.status.flagged
     assert found.balanced_accuracy.value < 0.45
-    assert "one plain backdrop" in found.notes[0]
+    assert "plain backdrops" in found.notes[0]
 
 
 def test_on_a_plain_backdrop_its_shade_and_a_loose_tag_still_count():
@@ -166,7 +165,7 @@ def test_subjects_stay_in_one_fold(tmp_path):
         for (image, label), color in zip(scenes({"a": 60, "b": 60}), colors, strict=True)
     ]
     data = write_manifest(tmp_path, pairs, patient=np.arange(120) // 6)
-    assert cues_of(data).cues["border"].flagged
+    assert cues_of(data).cues["border"].status.flagged
     by_subject = cues_of(data, subject="patient")
     assert (flags(by_subject), by_subject.independent) == ({}, 20)
 
@@ -196,7 +195,7 @@ def test_too_few_subjects_are_undecided_and_the_cause_is_still_told(tmp_path):
 def test_too_little_data_is_not_tested(labels):
     random = np.random.default_rng(0)
     found = cues_of([(random.integers(256, size=(4, 4, 3), dtype=np.uint8), label) for label in labels])
-    assert {name: entry.status for name, entry in found.cues.items()} == dict.fromkeys(CUES, "not tested")
+    assert {name: entry.status for name, entry in found.cues.items()} == dict.fromkeys(scanned_cues(), "not tested")
     assert sorted(found.untested_classes) == sorted(set(labels))
     json.dumps(found.to_json(), allow_nan=False)
 

@@ -1,11 +1,16 @@
 import json
+import re
+import shlex
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
 import skindeep
-from skindeep.scanning import reading, sample
+from skindeep.cues import CUES
+from skindeep.cues.base import Cue
+from skindeep.cues.traits import Quantity
+from skindeep.scanning import sample
 from tests.report.conftest import browser, open_report  # noqa: F401
 from tests.scanning.scenes import scenes, stored, write_manifest
 
@@ -23,8 +28,8 @@ def sets(tmp_path_factory):
     copies = [(stored(image.resize((30, 30)), quality=50), label) for image, label in train[:4]]
     sites = [f"<i>{label}" for _, label in train]
     return {
-        "data": write_manifest(root / "train", train, patient=range(60), site=sites),
-        "val": write_manifest(root / "val", copies + scenes(SIZES, framed, 1), patient=range(57, 121)),
+        "data": write_manifest(root / "train", train, patient=range(100, 160), site=sites),
+        "val": write_manifest(root / "val", copies + scenes(SIZES, framed, 1), patient=range(157, 221)),
         "field": write_manifest(root / "field", scenes(SIZES, seed=2, side=40)),
     }
 
@@ -38,11 +43,11 @@ def result(sets, tmp_path_factory):
 def test_the_file_holds_the_figures(result):
     found = json.loads((result.out / "scan.json").read_text())
     assert found == result.to_dict()
-    assert (found["format"], found["chance"], found["data"]["images"]) == (1, 1 / 3, 60)
+    assert (found["format"], found["chance"], found["data"]["images"]) == (2, 1 / 3, 60)
     assert found["cues"]["file"]["balanced_accuracy"] == {"value": 1 / 3, "low": 1 / 3, "high": 1 / 3}
     assert found["cues"]["border"]["balanced_accuracy"]["value"] == 1
     assert (found["cues"]["file"]["flagged"], found["groups"]["site"]["flagged"]) == (False, True)
-    assert found["overlap"] == {"val": {"images": 4, "subjects": 3}, "<s>": {"images": 0, "subjects": None}}
+    assert [(shared["images"], shared["subjects"]) for shared in found["overlap"].values()] == [(4, 3), (0, None)]
     assert [(pair["path"], pair["original_path"]) for pair in found["sets"]["val"]["copies"]] == [
         (f"{n}.png", f"{n}.png") for n in range(4)
     ]
@@ -91,7 +96,7 @@ def test_a_cue_that_was_not_tested_passes_no_rule(tmp_path):
     ],
 )
 def test_bad_requests_are_refused_before_any_image_is_read(sets, options, message, monkeypatch):
-    monkeypatch.setattr(reading, "view_of", None)
+    monkeypatch.setattr(sample, "view_of", None)
     with pytest.raises(skindeep.InputError, match=message):
         skindeep.scan(sets["data"], **options)
 
@@ -103,15 +108,110 @@ def test_unreadable_files_are_listed(tmp_path):
     assert (found["images"], [entry["path"] for entry in found["skipped"]]) == (59, ["7.png"])
 
 
-def test_only_the_sample_is_decoded_unless_copies_are_sought(monkeypatch):
-    monkeypatch.setattr(sample, "SIZE", 40)
-    monkeypatch.setattr(sample, "POOL", 100)
-    pairs = scenes({"a": 100, "b": 100})
-    assert skindeep.scan(pairs, val=pairs[::4]).to_dict()["overlap"]["val"]["images"] == 50
-    assert "--limit kept" in " ".join(skindeep.scan(pairs, val=pairs[::4], limit=30).to_dict()["warnings"])
-    monkeypatch.setattr(reading, "thumbnail_of", None)
-    found = skindeep.scan(pairs).to_dict()
-    assert (found["data"]["images"], found["sample"]["images"]) == (200, 40)
+@pytest.mark.parametrize(("limit", "counts"), [(None, (200, 100)), (12, (12, 12))])
+def test_copies_are_sought_in_whole_sets_whatever_the_sample(limit, counts, monkeypatch):
+    monkeypatch.setattr(sample, "SIZE", 100)
+    pairs = scenes({"a": 100, "b": 97})
+    found = skindeep.scan(pairs + pairs[1:4], val=pairs[::4], limit=limit).to_dict()
+    assert (found["overlap"]["val"]["images"], found["data"]["duplicates"]["images"]) == (50, 3)
+    assert (found["data"]["images"], found["sample"]["images"]) == counts
+
+
+def test_copies_within_a_set_and_those_whose_labels_disagree_are_told_apart(tmp_path, open_report):  # noqa: F811
+    pairs = scenes({"a": 20, "b": 20})
+    again = [pairs[0], pairs[0], (pairs[1][0].resize((48, 48)), "a"), (pairs[2][0], "b")]
+    data = write_manifest(tmp_path / "my $(data)", pairs + again, **{"the site": [1, 2] * 22})
+    val, rules = [pairs[5], (pairs[6][0], "B")], ["data.duplicates.conflicts<=0", "overlap.val.conflicts<=1"]
+    result = skindeep.scan(data, val=val, groups=["the site"], out=tmp_path / "out", require=rules)
+    found = result.to_dict()
+    assert [(rule["value"], rule["passed"]) for rule in found["rules"]] == [(2, False), (1, True)]
+    clusters = [[image["row"] for image in cluster] for cluster in found["data"]["duplicates"]["clusters"]]
+    assert (clusters, found["data"]["duplicates"]["images"]) == ([[2, 43], [0, 40, 41], [1, 42]], 4)
+    assert [(copy["original_row"], copy["conflict"]) for copy in found["sets"]["val"]["copies"]] == [(6, 1), (5, 0)]
+    assert "its 44 images are 40 distinct pictures" in str(result)
+    (command,) = (line for line in str(result).splitlines() if "skindeep split" in line)
+    assert shlex.split(command) == ["skindeep", "split", data, "--out", "split", "--group", "the site"]
+    page = open_report(result.out)
+    assert page.get_by_text("Labels disagree").count() == 2
+    assert page.inner_text("#split") == "skindeep split list.csv --out split --group 'the site'"
+
+
+def test_ids_and_absolute_paths_stay_out_of_the_page_and_the_summary(tmp_path):
+    pairs = scenes({"a": 12, "b": 12})
+    for name in ("train", "val"):
+        lines = ["path,label,patient"]
+        (tmp_path / name).mkdir()
+        for row, (image, label) in enumerate([*pairs, pairs[0], pairs[1]]):
+            image.save(tmp_path / name / f"MRN{9000 + row}_{name}.png")
+            lines.append(f"{tmp_path / name}/MRN{9000 + row}_{name}.png,{label},MRN{9000 + row}")
+        (tmp_path / name / "list.csv").write_text("\n".join(lines))
+    (tmp_path / "train/MRN9025_train.png").write_bytes(b"cut short")
+    (tmp_path / "val/bare.csv").write_text("\n".join(line.rpartition(",")[0] for line in lines))
+    others = {"val": tmp_path / "val/list.csv", "shifts": {"bare": tmp_path / "val/bare.csv"}}
+    result = skindeep.scan(
+        tmp_path / "train/list.csv", subject="patient", groups=["patient"], out=tmp_path / "out", **others
+    )
+    page, summary = ((result.out / name).read_text() for name in ("report.html", "scan.json"))
+    assert not re.search(f"MRN9|{re.escape(str(tmp_path))}", page + summary)
+    assert "subjects.json" in page
+    ids = json.loads((result.out / "subjects.json").read_text())
+    shared = [ids["subjects"][str(number)] for number in result.to_dict()["sets"]["val"]["shared_subjects"]]
+    assert shared == ids["shared"]["val"] == [f"MRN{9000 + row}" for row in range(26)]
+
+
+GATE = [f"cues.{name}.flagged<=0" for name in ("file", "border", "color", "spectrum")]
+
+
+@pytest.mark.parametrize("classes", [2, 10])
+def test_an_honest_set_of_a_few_hundred_images_passes_and_a_few_of_them_do_not(classes):
+    def varied(image, _, random):
+        return stored(image.resize(random.choice([24, 32], 2).tolist()), quality=int(random.choice([60, 75, 90])))
+
+    pairs = scenes({f"c{number}": 300 // classes for number in range(classes)}, varied)
+    assert skindeep.scan(pairs, require=GATE).passed
+    rule = skindeep.scan(pairs, require=GATE, limit=10).to_dict()["rules"][0]
+    assert (rule["value"], rule["passed"]) == (None, False)
+    assert rule["needs"]
+
+
+def test_no_class_drops_out_of_a_gate(tmp_path):
+    pairs = scenes({"a": 100, "b": 100, "rare": 8}, lambda image, label, _: image.resize((30 + (label == "rare"), 30)))
+    assert skindeep.scan(pairs, limit=30).to_dict()["cues"]["file"]["flagged_classes"] == ["rare"]
+    data = write_manifest(tmp_path, pairs)
+    for row in range(200, 208):
+        (tmp_path / f"{row}.png").write_bytes(b"")
+    for too_little in (data, pairs[:202]):
+        found = skindeep.scan(too_little, require=GATE).to_dict()
+        assert found["sample"]["untested_classes"] == ["rare"]
+        assert all(rule["value"] is None and "rare" in rule["needs"] for rule in found["rules"])
+
+
+def test_an_undecided_cue_gets_more_images(monkeypatch):
+    monkeypatch.setattr(sample, "SIZE", 12)
+    monkeypatch.setattr(sample, "PER_CLASS", 6)
+    pairs = scenes({"a": 400, "b": 400})
+    assert not skindeep.scan(pairs, require=GATE, limit=12).passed
+    result = skindeep.scan(pairs, require=GATE)
+    assert result.passed
+    assert 12 < result.to_dict()["sample"]["images"] < 800
+
+
+def test_a_cue_that_is_added_to_the_registry_is_scanned(monkeypatch):
+    class Dot(Cue):
+        name, title = "dot", "the dot"
+
+        def features(self, views, known):
+            return [Quantity(views.thumbnails[:, 32, 32].max(1), "has a {side} dot ({bound})", ("darker", "lighter"))]
+
+    def dotted(image, label, _):
+        if label == "b":
+            ImageDraw.Draw(image).rectangle((14, 14, 18, 18), "black")
+        return image
+
+    monkeypatch.setitem(CUES, "dot", Dot())
+    result = skindeep.scan(scenes({"a": 30, "b": 30}, dotted), require=["cues.dot.flagged>=1"])
+    assert result.passed
+    assert "The dot alone gives 100.0%" in str(result)
 
 
 def test_resized_and_recompressed_copies_are_found_and_look_alikes_are_not():

@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, JpegImagePlugin
 
-from skindeep.data.decode import shown
+from skindeep.data.decode import Shown
 from skindeep.data.files import open_file
 from skindeep.data.formats.dicom import HEAD_BYTES, is_dicom
-from skindeep.data.levels import Reach
 from skindeep.data.sources.base import Item
 
 SIDE = 64
@@ -38,7 +37,6 @@ class View(NamedTuple):
     facts: FileFacts
     thumbnail: np.ndarray  # (SIDE, SIDE, 3), uint8
     detail: np.ndarray  # (SIDE, SIDE), uint8: the middle in gray, not shrunk
-    reach: Reach | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,21 +59,17 @@ def in_chunks(images: np.ndarray) -> Iterator[np.ndarray]:
     return (images[start : start + _CHUNK] for start in range(0, len(images), _CHUNK))
 
 
-def view_of(item: Item, white: float | None) -> View:
-    image, stored, reach = shown(item, white)
+def view_of(item: Item, shown: Shown) -> View:
+    image = shown.image
     width, height = min(SIDE, image.width), min(SIDE, image.height)
     # On JPEG's grid, so that its blocks look alike in images of any size.
     left, top = (image.width - width) // 16 * 8, (image.height - height) // 16 * 8
     detail = image.crop((left, top, left + width, top + height)).convert("L")
     detail = detail.resize((SIDE, SIDE), Image.Resampling.BICUBIC)
-    return View(_facts(stored, item), _thumbnail(image), np.asarray(detail), reach)
+    return View(_facts(shown.stored, item), thumbnail_of(image), np.asarray(detail))
 
 
-def thumbnail_of(item: Item, white: float | None) -> np.ndarray:
-    return _thumbnail(shown(item, white).image)
-
-
-def _thumbnail(image: Image.Image) -> np.ndarray:
+def thumbnail_of(image: Image.Image) -> np.ndarray:
     small = image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=1.5)
     return np.asarray(small if small.mode == "RGB" else small.convert("RGB"))
 

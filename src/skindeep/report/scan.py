@@ -2,168 +2,185 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
-from skindeep.core.folders import Json, read_result
+from skindeep.core.estimate import Estimate
+from skindeep.core.folders import read_result
+from skindeep.core.privacy import short_path, without_paths
+from skindeep.cues.finding import Status
 from skindeep.display.wording import MISSING, counted, listing, one_line, percent, span, text_table
-from skindeep.report.audit import short_name
-from skindeep.report.findings import Finding
 from skindeep.report.page import write_page
-from skindeep.scanning.results import Status
+from skindeep.scanning.results import CueFinding, OtherSet, ScanFindings, ScannedSet, Transfer
 
 VAL = "val"
 _BEYOND = (
-    "Not tested: marks inside the picture, and whether a model takes any of these cues. skindeep audit measures both."
+    "A scan does not look at marks inside the picture, or at whether a model uses a cue. skindeep audit does both."
 )
 
 
-class _Row(NamedTuple):
+class _CueRow(NamedTuple):
     kind: str  # "cues" or "groups"
     name: str
-    entry: Json
-
-    @property
-    def title(self) -> str:
-        return self.entry["title"]
+    cue: CueFinding
 
     @property
     def heading(self) -> str:
-        return _capitalized(self.title)
+        return _capitalized(self.cue.title)
 
-    def elsewhere(self, other: Json) -> Json | None:
-        return other[self.kind].get(self.name)
+    def elsewhere(self, other: OtherSet) -> Transfer | None:
+        return (other.cues if self.kind == "cues" else other.groups).get(self.name)
 
 
 def _capitalized(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def _acting(titles: list[str], verb: str) -> str:
-    return f"{listing(titles)} {verb.format('s' if len(titles) == 1 else '')}"
+def _acting(rows: list[_CueRow], verb: str) -> str:
+    return f"{listing([row.cue.title for row in rows])} {verb.format('s' if len(rows) == 1 else '')}"
 
 
-def _rows(scan: Json) -> list[_Row]:
-    rows = [_Row(kind, name, entry) for kind in ("cues", "groups") for name, entry in scan[kind].items()]
-    return sorted(rows, key=lambda row: row.entry["carries_object"])
-
-
-def _titles(scan: Json, status: Status) -> list[str]:
-    return [row.title for row in _rows(scan) if row.entry["status"] == status]
-
-
-def _lead(scan: Json) -> str:
-    if flagged := _titles(scan, Status.FLAGGED):
-        if all(row.entry["carries_object"] for row in _rows(scan) if row.entry["flagged"]):
-            return f"{_capitalized(_acting(flagged, 'tell{}'))} classes apart. That may be the object, or a shortcut."
-        return f"The data offers a shortcut: {_acting(flagged, 'tell{}')} classes apart."
-    if len(_titles(scan, Status.UNTESTED)) == len(_rows(scan)):
-        return "No cue could be tested."
-    if undecided := _titles(scan, Status.UNDECIDED):
-        return f"No cue is flagged, but the images are too few to clear {listing(undecided)}."
-    if weak := _titles(scan, Status.WEAK):
-        return f"No cue is flagged, though {_acting(weak, 'tell{}')} something of the label."
-    return "No cue is flagged among those tested."
-
-
-def _figure(row: _Row, scan: Json) -> str:
-    accuracy = row.entry["balanced_accuracy"]["value"]
-    if accuracy is None:
-        return f"{row.heading} sets a class apart."
-    return (
-        f"{row.heading} alone gives {percent(accuracy)} balanced accuracy, where chance is {percent(scan['chance'])}."
+def _rows(scan: ScanFindings, *statuses: Status) -> list[_CueRow]:
+    """Those that cannot be the object come first."""
+    kinds = {"cues": scan.found.cues, "groups": scan.found.groups}
+    rows = [_CueRow(kind, name, cue) for kind, cues in kinds.items() for name, cue in cues.items()]
+    return sorted(
+        (row for row in rows if row.cue.status in (statuses or Status)), key=lambda row: row.cue.carries_object
     )
 
 
-def overlap_sentences(scan: Json) -> Iterator[str]:
-    for name, shared in scan["overlap"].items():
-        parts = [counted(shared[f"{noun}s"], noun) for noun in ("image", "subject") if shared[f"{noun}s"]]
-        if parts:
-            yield f"{_set_title(name)} shares {listing(parts)} with the data, so accuracy there will be too high."
+def _sets(scan: ScanFindings) -> dict[str, ScannedSet]:
+    return {"": scan.data} | {name: other.data for name, other in scan.sets.items()}
 
 
 def _set_title(name: str) -> str:
-    return "The validation set" if name == VAL else f"The shift {name}"
+    return {"": "the data", VAL: "the validation set"}.get(name, f"the shift {name}")
 
 
-def _transfer_sentences(scan: Json) -> Iterator[str]:
-    for name, other in scan["sets"].items():
-        where = _set_title(name).replace("The", "In the", 1)
-        if other["chance"] is None:
-            yield f"{where}, no cue was tested: it shares fewer than two tested classes with the data."
+def _lead(scan: ScanFindings) -> str:
+    if flagged := _rows(scan, Status.FLAGGED):
+        if all(row.cue.carries_object for row in flagged):
+            return f"{_capitalized(_acting(flagged, 'tell{}'))} classes apart. That may be the object, or a shortcut."
+        return f"The data offers a shortcut: {_acting(flagged, 'tell{}')} classes apart."
+    if not _rows(scan, Status.CLEAR, Status.UNDECIDED):
+        return "No cue could be tested."
+    if unsettled := _rows(scan, Status.UNDECIDED, Status.UNTESTED):
+        return f"No cue is flagged, but these images cannot clear {listing([row.cue.title for row in unsettled])}."
+    return "No cue is flagged."
+
+
+def overlap_sentences(scan: ScanFindings) -> Iterator[str]:
+    for name, other in scan.sets.items():
+        counts = {"image": len(other.copies), "subject": len(other.shared_subjects or ())}
+        if shared := listing([counted(count, noun) for noun, count in counts.items() if count]):
+            yield f"{_capitalized(_set_title(name))} shares {shared} with the data, so accuracy there will be too high."
+
+
+def _copy_sentences(scan: ScanFindings) -> Iterator[str]:
+    yield from overlap_sentences(scan)
+    for name, other in scan.sets.items():
+        if other.conflicts:
+            yield f"For {counted(other.conflicts, 'image')} of {_set_title(name)}, the data's copy has another label."
+    for name, part in _sets(scan).items():
+        if (found := part.duplicates) and found.images:
+            distinct = counted(found.searched - found.images, "distinct picture")
+            yield f"{_capitalized(_set_title(name))} holds copies: its {found.searched:,} images are {distinct}."
+            if found.conflicts:
+                pictures = counted(len(found.conflicts), "picture")
+                yield f"In {_set_title(name)}, copies of {pictures} have labels that disagree."
+
+
+def _split_advice(scan: ScanFindings) -> str:
+    """It is followed by the command."""
+    if not scan.split_command or not any(_copy_sentences(scan)):
+        return ""
+    start = "Put the sets together in one folder or manifest, and split" if any(overlap_sentences(scan)) else "Split"
+    return f"{start} it so that copies and subjects stay together, and copies with different labels are set aside:"
+
+
+def _transfer_sentences(scan: ScanFindings) -> Iterator[str]:
+    for name, other in scan.sets.items():
+        if other.chance is None:
+            yield f"In {_set_title(name)}, no cue was tested: it shares fewer than two tested classes with the data."
         for works, verb, meaning in (
-            (False, "stop{} working", "a model that took the cue will fail there"),
+            (False, "stop{} working", "a model that relies on that will fail there"),
             (True, "still work{}", "a good score there does not clear a model"),
         ):
-            if titles := [row.title for row in _rows(scan) if (row.elsewhere(other) or {}).get("works") is works]:
-                yield f"{where}, {_acting(titles, verb)}, so {meaning}."
+            if rows := [row for row in _rows(scan) if (there := row.elsewhere(other)) and there.works is works]:
+                yield f"In {_set_title(name)}, {_acting(rows, verb)}, so {meaning}."
 
 
-def scan_finding(scan: Json) -> Finding:
-    rows, lead = _rows(scan), _lead(scan)
-    leaks = list(overlap_sentences(scan))
-    details = [f"{_figure(row, scan)} {row.entry['cause']}" for row in rows if row.entry["flagged"]]
-    details += [*leaks[1:], *_transfer_sentences(scan)]
-    details += [
-        f"{row.heading} is not flagged, but deserves a look. {row.entry['cause']}"
-        for row in rows
-        if row.entry["cause"] and not row.entry["flagged"]
-    ]
-    if (undecided := _titles(scan, Status.UNDECIDED)) and _titles(scan, Status.FLAGGED):
-        details.append(f"The images are too few to flag or clear {listing(undecided)}.")
-    details += [*scan["sample"]["notes"], *(note for row in rows for note in row.entry["notes"]), _BEYOND]
-    return Finding(" ".join([lead, *leaks[:1]]), details)
-
-
-def _span(estimate: Json) -> str:
-    """A cue that never varies is exactly at chance, with no interval to show."""
-    return "" if estimate["low"] == estimate["high"] else span([estimate["low"], estimate["high"]])
-
-
-def _overlap_text(shared: Json) -> list[str]:
-    return [f"{shared['images']:,}", "not counted" if shared["subjects"] is None else f"{shared['subjects']:,}"]
-
-
-def scan_text(scan: Json) -> str:
-    rows, sets, finding = _rows(scan), scan["sets"], scan_finding(scan)
-    table = [["", "balanced accuracy", "95% interval", *(f"in {name}" for name in sets), ""]]
+def _sentences(scan: ScanFindings) -> Iterator[str]:
+    """The first is the lead."""
+    copies, rows = list(_copy_sentences(scan)), _rows(scan)
+    yield " ".join([_lead(scan), *copies[:1]])
+    for row in _rows(scan, Status.FLAGGED):
+        accuracy, chance = row.cue.balanced_accuracy.value, percent(scan.found.chance)
+        told = f"alone gives {percent(accuracy)} balanced accuracy, where chance is {chance}"
+        yield f"{row.heading} {'sets a class apart' if accuracy is None else told}. {row.cue.cause}"
+    yield from (*copies[1:], *_transfer_sentences(scan))
     for row in rows:
-        accuracy, there = row.entry["balanced_accuracy"], [row.elsewhere(other) for other in sets.values()]
-        figures = [percent(entry["balanced_accuracy"]["value"]) if entry else MISSING for entry in there]
-        table.append([row.title, percent(accuracy["value"]), _span(accuracy), *figures, row.entry["status"]])
-    table.append(["chance", percent(scan["chance"]), "", *(percent(other["chance"]) for other in sets.values()), ""])
-    overlap = [[name, *_overlap_text(shared)] for name, shared in scan["overlap"].items()]
+        if row.cue.cause and not row.cue.status.flagged:
+            yield f"{row.heading} is not flagged, but deserves a look. {row.cue.cause}"
+        if row.cue.needs and row.cue.needs not in " ".join(scan.found.notes):
+            yield f"{row.heading} is {row.cue.status}. {row.cue.needs}"
+    yield from (*scan.found.notes, *(note for row in rows for note in row.cue.notes), _BEYOND)
+
+
+def _span(estimate: Estimate) -> str:
+    """A cue that never varies is exactly at chance, with no interval to show."""
+    return "" if estimate.low == estimate.high else span(estimate.interval)
+
+
+def _overlap_cells(other: OtherSet) -> list[str]:
+    subjects = "not counted" if other.shared_subjects is None else f"{len(other.shared_subjects):,}"
+    return [f"{len(other.copies):,}", subjects]
+
+
+def scan_text(scan: ScanFindings) -> str:
+    sets = scan.sets.values()
+    table = [["", "balanced accuracy", "95% interval", *(f"in {name}" for name in scan.sets), ""]]
+    for row in _rows(scan):
+        own = row.cue.balanced_accuracy
+        there = [percent(entry.balanced_accuracy.value) if entry else MISSING for entry in map(row.elsewhere, sets)]
+        table.append([row.cue.title, percent(own.value), _span(own), *there, row.cue.status])
+    table.append(["chance", percent(scan.found.chance), "", *(percent(other.chance) for other in sets), ""])
+    overlap = [[name, *_overlap_cells(other)] for name, other in scan.sets.items()]
     parts = [
-        "\n".join(map(one_line, [finding.lead, *finding.details])),
+        "\n".join(map(one_line, _sentences(scan))),
         text_table(table),
         text_table([["also in the data", "images", "subjects"], *overlap]) if overlap else "",
         *(
-            one_line(" ".join([f"{row.heading}:", *row.entry["further_causes"], row.entry["advice"]]))
-            for row in rows
-            if row.entry["flagged"]
+            one_line(" ".join([f"{row.heading}:", *row.cue.further_causes, row.cue.advice or ""]))
+            for row in _rows(scan, Status.FLAGGED)
         ),
+        f"{advice}\n  {one_line(scan.split_command or '')}" if (advice := _split_advice(scan)) else "",
     ]
     return "\n\n".join(filter(None, parts))
 
 
-def _classes(scan: Json) -> list[str]:
-    """Those with the most flags first."""
-    tables = [row.entry["per_class"] for row in _rows(scan)]
-    return sorted(tables[0], key=lambda name: -sum(table[name]["flagged"] for table in tables))
-
-
 def write_scan_report(folder: Path) -> None:
-    scan = read_result(folder, "scan")
-    finding, sets = scan_finding(scan), {"": scan["data"]} | scan["sets"]
+    stored = without_paths(read_result(folder, "scan"))  # format 1 kept them
+    scan = ScanFindings.from_json(stored)
+    (lead, *details), rows = _sentences(scan), _rows(scan)
+    tables = [row.cue.per_class for row in rows]
     write_page(
         folder,
         "scan.html",
+        **{key: stored[key] for key in ("rules", "samples", "seed", "version")},
         scan=scan,
-        title=short_name(scan["data"]["source"]),
-        finding=finding,
-        warnings=[warning for warning in scan["warnings"] if warning not in finding.text],
-        rows=_rows(scan),
-        classes=_classes(scan),
-        overlap_text=_overlap_text,
+        title=Path(short_path(scan.data.source)).name or scan.data.source,
+        finding={"lead": lead, "details": details},
+        warnings=[warning for warning in stored["warnings"] if warning not in " ".join([lead, *details])],
+        rows=rows,
+        classes=sorted(tables[0], key=lambda name: -sum(bool(table[name].flagged) for table in tables)),
+        sets=_sets(scan),
+        split_advice=_split_advice(scan),
+        set_title=_set_title,
+        overlap_cells=_overlap_cells,
         span=_span,
-        skipped=[entry | {"set": name} for name, part in sets.items() for entry in part["skipped"]],
     )
+
+
+def scan_finding(scan: dict) -> SimpleNamespace:
+    return SimpleNamespace(lead=next(_sentences(ScanFindings.from_json(scan))))

@@ -10,70 +10,63 @@ from PIL import Image
 
 from skindeep.core.folders import Json, write_file
 from skindeep.cues.views import thumbnail_of
+from skindeep.data.decode import shown
 from skindeep.data.imageset import ImageSet
-from skindeep.scanning.cues.base import Cue
-from skindeep.scanning.results import Copy
-from skindeep.scanning.survey import Survey
+from skindeep.scanning.results import Duplicates, ScannedSet, SharedImage
+from skindeep.scanning.sample import ScanSample
+from skindeep.scanning.survey import Trials
+from skindeep.scanning.trial import CueTrial
 
 _EXAMPLES, _CLASSES, _MEANS, _COPIES, _GAP = 7, 6, 24, 8, 3
 
 
-class Gallery:
-    def __init__(self, survey: Survey) -> None:
-        self._survey, self._pictures = survey, dict[str, np.ndarray]()
-        self._means: dict[str, str] = {}
-        self._copies: dict[str, list[str]] = {}
-        self._cues, self._groups = (
-            {name: self._strips(cue) for name, cue in cues.items() if cue.finding.flagged}
-            for cues in (survey.cues, survey.groups)
-        )
-        for name in survey.sample.class_names[:_MEANS]:
-            self._add_mean(name)
+class ScanPictures:
+    def __init__(self, trials: Trials) -> None:
+        self._files = dict[str, np.ndarray]()
+        self.index: Json = {"means": {}, "copies": {}, "duplicates": {}}  # the files, by what they show
+        for key, kind in (("cues", trials.cues), ("groups", trials.groups)):
+            self.index[key] = {name: self._strips(one) for name, one in kind.items() if one.finding.status.flagged}
+        for name in trials.sample.class_names[:_MEANS]:
+            self._add_mean(name, trials.sample)
 
     def _add(self, pictures: Iterable[np.ndarray]) -> str:
-        name = f"samples/{len(self._pictures)}.png"
+        name = f"samples/{len(self._files)}.png"
         padded = [np.pad(picture, ((0, 0), (0, _GAP), (0, 0)), constant_values=255) for picture in pictures]
-        self._pictures[name] = np.hstack(padded)[:, :-_GAP]
+        self._files[name] = np.hstack(padded)[:, :-_GAP]
         return name
 
-    def _images_of(self, name: str) -> np.ndarray:
-        sample = self._survey.sample
-        return np.flatnonzero(sample.classes == sample.class_names.index(name))
+    def _add_mean(self, name: str, sample: ScanSample) -> None:
+        if name not in self.index["means"]:
+            mean = sample.views.thumbnails[_images_of(name, sample)].mean(0)
+            self.index["means"][name] = self._add([mean.astype(np.uint8)])
 
-    def _add_mean(self, name: str) -> None:
-        if name not in self._means:
-            self._means[name] = self._add(
-                [self._survey.sample.thumbnails[self._images_of(name)].mean(0).astype(np.uint8)]
-            )
-
-    def _strips(self, cue: Cue) -> Json:
+    def _strips(self, trial: CueTrial) -> Json:
         """The flagged classes, then for contrast those that the cue tells best."""
-        finding = cue.finding
-        others = sorted(
-            finding.per_class,
-            key=lambda name: (finding.per_class[name].flagged, -(finding.per_class[name].accuracy or 0)),
-        )
-        names = list(dict.fromkeys([*finding.flagged_classes[: _CLASSES - 2], *others]))[:_CLASSES]
-        for name in names:
-            self._add_mean(name)
-        strips = {name: self._add(cue.isolate(self._images_of(name)[:_EXAMPLES])) for name in names}
-        return {"caption": cue.caption, "classes": strips}
+        classes, strips = trial.finding.per_class, {}
+        others = sorted(classes, key=lambda name: (bool(classes[name].flagged), -(classes[name].accuracy or 0)))
+        for name in list(dict.fromkeys([*trial.finding.flagged_classes[: _CLASSES - 2], *others]))[:_CLASSES]:
+            self._add_mean(name, trial.sample)
+            strips[name] = self._add(trial.cue.isolate(trial.sample.views[_images_of(name, trial.sample)[:_EXAMPLES]]))
+        return {"caption": trial.cue.scan_caption, "classes": strips}
 
-    def add_copies(self, name: str, copies: list[Copy], data: ImageSet, other: ImageSet) -> None:
-        shown = copies[:_COPIES]
-        originals = _thumbnails(data, [copy.original_row for copy in shown])
-        again = _thumbnails(other, [copy.row for copy in shown])
-        self._copies[name] = [self._add([again[copy.row], originals[copy.original_row]]) for copy in shown]
+    def add_copies(self, name: str, copies: list[SharedImage], data: ImageSet, other: ImageSet) -> None:
+        pairs = ([_thumbnail(other, one.row), _thumbnail(data, one.original_row)] for one in copies[:_COPIES])
+        self.index["copies"][name] = list(map(self._add, pairs))
 
-    def to_json(self) -> Json:
-        return {"means": self._means, "cues": self._cues, "groups": self._groups, "copies": self._copies}
+    def add_duplicates(self, name: str, part: ScannedSet, images: ImageSet) -> None:
+        clusters = part.duplicates.clusters[:_COPIES] if part.duplicates else []
+        pairs = ([_thumbnail(images, image.row) for image in Duplicates.pair(cluster)] for cluster in clusters)
+        self.index["duplicates"][name] = list(map(self._add, pairs))
 
     def write(self, folder: Path) -> None:
-        for name, pixels in self._pictures.items():
+        for name, pixels in self._files.items():
             Image.fromarray(pixels).save(file := BytesIO(), "PNG")
             write_file(folder / name, file.getvalue())
 
 
-def _thumbnails(images: ImageSet, rows: list[int]) -> dict[int, np.ndarray]:
-    wanted = replace(images, rows=np.unique(np.array(rows, int)))
-    return {row: thumbnail_of(item, images.white) for row, item in zip(wanted.rows.tolist(), wanted, strict=True)}
+def _images_of(name: str, sample: ScanSample) -> np.ndarray:
+    return np.flatnonzero(sample.classes == sample.class_names.index(name))
+
+
+def _thumbnail(images: ImageSet, row: int) -> np.ndarray:
+    return thumbnail_of(shown(next(iter(replace(images, rows=np.array([row])))), images.white).image)

@@ -1,62 +1,69 @@
-"""Two small learners that give every class the same weight, and cross-validation."""
+"""Small learners that give every class the same weight, and their balanced accuracy beside chance."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import RidgeClassifier
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
-from skindeep.cues.traits import Trait, encode
+from skindeep.core.estimate import Estimate
+from skindeep.cues.traits import Trait
+from skindeep.measure.statistics import Average, Share
 
 _LANDMARKS = 256
-_RIDGE = 0.5
-
-# From known rows, their classes and asked rows, to a class for each asked row.
-Learner = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+RIDGE = RidgeClassifier(alpha=0.1, class_weight="balanced")
+# For one column of text: the class that has the largest share of its images at each value.
+LOOK_UP = make_pipeline(OneHotEncoder(handle_unknown="ignore"), MultinomialNB(alpha=1e-6, fit_prior=False))
 
 
 class KernelMap:
-    """From traits to a space in which a Gaussian kernel is a dot product (Nyström's method)."""
+    """From traits to a space in which a linear learner does as well as one with a Gaussian kernel. It sees no label."""
 
     def __init__(self, known: list[Trait]) -> None:
-        self._known, features = known, encode(known, known)
-        # A sample is in random order, so its first distinct rows are a random choice.
-        first = np.sort(np.unique(features, axis=0, return_index=True)[1])
-        self._landmarks = features[first[:_LANDMARKS]]
-        self._width = 2 * float(features.var(0).sum()) or 1.0
-        values, vectors = np.linalg.eigh(self._kernel(self._landmarks).astype(np.float64))
-        kept = values > 1e-4
-        self._whitening = (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
+        self._known = known
+        features = self._encoded(known)
+        distinct, width = np.unique(features, axis=0), 2 * features.var(0).sum() or 1
+        self._map = Nystroem(gamma=1 / width, n_components=min(_LANDMARKS, len(distinct)), random_state=0).fit(distinct)
 
     def __call__(self, traits: list[Trait]) -> np.ndarray:
-        return self._kernel(encode(traits, self._known)) @ self._whitening
+        return self._map.transform(self._encoded(traits))
 
-    def _kernel(self, rows: np.ndarray) -> np.ndarray:
-        squares = (rows**2).sum(1)[:, None] + (self._landmarks**2).sum(1) - 2 * rows @ self._landmarks.T
-        return np.exp(-squares / self._width)
-
-
-def discriminate(known: np.ndarray, classes: np.ndarray, asked: np.ndarray) -> np.ndarray:
-    """Linear discriminants. After a `KernelMap` they do as well as extra trees, in a tenth of the time."""
-    present, codes, sizes = np.unique(classes, return_inverse=True, return_counts=True)
-    means = np.add.reduceat(known[np.argsort(codes)], sizes.cumsum() - sizes) / sizes[:, None].astype(known.dtype)
-    spread = (known - means[codes]) / np.sqrt(sizes[codes] * len(sizes), dtype=known.dtype)[:, None]
-    ridge = _RIDGE / len(known) * np.eye(known.shape[1], dtype=known.dtype)
-    weights = np.linalg.solve(spread.T @ spread + ridge, means.T)
-    return present[(asked @ weights - (means.T * weights).sum(0) / 2).argmax(1)]
+    def _encoded(self, traits: list[Trait]) -> np.ndarray:
+        pairs = zip(traits, self._known, strict=True)
+        return np.stack([column for trait, known in pairs for column in trait.encoded(known)], 1, dtype=float)
 
 
-def look_up(known: np.ndarray, classes: np.ndarray, asked: np.ndarray) -> np.ndarray:
-    """The class that has the largest share of its images at each value. A new value gets the first class."""
-    values, codes = np.unique(np.concatenate([known, asked]), return_inverse=True)
-    present, classes, sizes = np.unique(classes, return_inverse=True, return_counts=True)
-    shares = np.zeros((len(values), len(present)), np.float32)
-    np.add.at(shares, (codes[: len(known)], classes), 1 / sizes[classes])
-    return present[shares.argmax(1)[codes[len(known) :]]]
-
-
-def cross_validate(learner: Learner, rows: np.ndarray, classes: np.ndarray, folds: np.ndarray) -> np.ndarray:
+def cross_validate(learner: BaseEstimator, inputs: np.ndarray, classes: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """Each image's class, as predicted from the other folds; -1 where its fold is -1."""
-    predicted = np.full(len(rows), -1)
-    for fold in np.unique(folds[folds >= 0]):
-        asked, known = folds == fold, (folds != fold) & (folds >= 0)
-        predicted[asked] = learner(rows[known], classes[known], rows[asked])
+    predicted, rows = np.full(len(classes), -1), folds >= 0
+    predicted[rows] = cross_val_predict(learner, inputs[rows], classes[rows], cv=PredefinedSplit(folds[rows]))
     return predicted
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    balanced: Estimate
+    recalls: dict[int, float]
+
+    @classmethod
+    def of(cls, predicted: np.ndarray, classes: np.ndarray, units: np.ndarray) -> "Accuracy":
+        """Over the images that have a prediction."""
+        right, classes, units = (values[predicted >= 0] for values in (predicted == classes, classes, units))
+        members = {number: np.flatnonzero(classes == number) for number in np.unique(classes).tolist()}
+        average = Average({number: Share.of(right[rows], rows) for number, rows in members.items()})
+        recalls = {number: float(right[rows].mean()) for number, rows in members.items()}
+        return cls(average.estimate(np.unique(units, return_inverse=True)[1]), recalls)
+
+    @property
+    def above_chance(self) -> Estimate:
+        """As a share of the way from chance to 100%."""
+        count = len(self.recalls)
+        return Estimate(*(((figure or 0) * count - 1) / (count - 1) for figure in self.balanced))
+
+    def at(self, above_chance: float) -> float:
+        return (1 + above_chance * (len(self.recalls) - 1)) / len(self.recalls)

@@ -1,44 +1,41 @@
-"""What another set shares with DATA: images, subjects and cues."""
+"""Copies within a set, and what another set shares with DATA: images and cues."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from skindeep.copies import clusters, pairs
 from skindeep.core.names import name_key
-from skindeep.scanning.copies import CopyIndex
-from skindeep.scanning.reading import Viewer
-from skindeep.scanning.results import Copy, OtherSet
-from skindeep.scanning.sample import Sample
-from skindeep.scanning.survey import Survey
+from skindeep.data.reader import Reader
+from skindeep.scanning.results import Duplicate, Duplicates, SharedImage
 
 
-def find_copies(index: CopyIndex, data: Viewer, other: Viewer) -> list[Copy]:
-    """Each image of `other` that has a near-copy in `data`, with the nearest one."""
-    pairs = index.pairs(other.signatures)
-    return [
-        Copy(other.rows[copy], other.names[copy], data.rows[original], data.names[original])
-        for copy, original in pairs[np.unique(pairs[:, 0], return_index=True)[1]].tolist()
-    ]
+def find_duplicates(read: Reader) -> Duplicates:
+    near, found = clusters(read.signatures).near, defaultdict[int, list[Duplicate]](list)
+    for image in np.flatnonzero(np.bincount(near)[near] > 1).tolist():
+        found[near[image]].append(Duplicate(read.rows[image], read.names[image], str(read.labels[image])))
+    return Duplicates(len(near), sorted(found.values(), key=lambda one: len({image.label for image in one}) == 1))
 
 
-def shared_classes(known: Sample, other: Sample, order: Sequence[str] | None) -> np.ndarray:
-    """The number in `known` of each other image's class, by name, or -1. Bare numbers count through `order`."""
-    names = {known.class_names[number]: number for number in known.tested.tolist()}
-    numbers = {name_key(name): number for name, number in names.items()}
-    if order and not any(name.isdecimal() for name in order):
-        numbers |= {str(place): names[name] for place, name in enumerate(order) if name in names}
-    return np.array([names.get(name, numbers.get(name_key(name), -1)) for name in other.class_names])[other.classes]
+def classes_in_data(names: Iterable[str], data: Reader) -> dict[str, str]:
+    """What DATA calls each of these classes that it has. Bare numbers count through the order of its classes."""
+    known, order = {str(label) for label in set(data.labels)}, data.images.source.order or ()
+    by_key = {name_key(name): name for name in sorted(known)}
+    if not any(name.isdecimal() for name in order):
+        by_key |= {str(place): name for place, name in enumerate(order)}
+    matched = {name: name if name in known else by_key.get(name_key(name)) for name in names}
+    return {name: match for name, match in matched.items() if match is not None}
 
 
-def compare_sets(
-    survey: Survey, order: Sequence[str] | None, other: Sample, copies: list[Copy], subjects: list[str] | None
-) -> OtherSet:
-    classes = shared_classes(survey.sample, other, order)
-    count = len(np.unique(classes[classes >= 0]))
-    return OtherSet(
-        1 / count if count > 1 else None,
-        {name: cue.transfer(other, classes) for name, cue in survey.cues.items()},
-        {name: cue.transfer(other, classes) for name, cue in survey.groups.items() if name in other.groups},
-        copies,
-        subjects,
-    )
+def shared_images(data: Reader, other: Reader) -> list[SharedImage]:
+    """Each image of `other` that has a copy in `data`, with the nearest one."""
+    names = classes_in_data(map(str, set(other.labels)), data)
+
+    def each() -> Iterator[SharedImage]:
+        for copy, original in pairs(other.signatures, data.signatures).tolist():
+            label, known = str(other.labels[copy]), str(data.labels[original])
+            places = other.rows[copy], other.names[copy], data.rows[original], data.names[original]
+            yield SharedImage(*places, label, known, conflict=names.get(label, known) != known)
+
+    return sorted(each(), key=lambda copy: not copy.conflict)

@@ -1,24 +1,17 @@
-"""What a scan finds, and its form in JSON."""
+"""What a scan finds. A stored scan of any format becomes these types here."""
 
-from dataclasses import dataclass, field
-from enum import StrEnum
+from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
 
 from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json
-
-
-class Status(StrEnum):
-    FLAGGED = "flagged"
-    UNDECIDED = "undecided"  # too few images to place it on either side of the bar
-    WEAK = "weak"  # above chance, and below the bar
-    CLEAR = "clear"
-    UNTESTED = "not tested"
+from skindeep.cues.finding import Status
 
 
 @dataclass(frozen=True)
 class ClassFinding:
     accuracy: float | None  # the share of its images that the learner names, if it was large enough to test
-    flagged: bool
+    flagged: bool | None
     typical: str | None  # its most common values, for a cue that can be put in words
 
 
@@ -27,34 +20,28 @@ class CueFinding:
     title: str  # as in "the border"
     carries_object: bool  # so that a flag may be no shortcut
     status: Status
-    balanced_accuracy: Estimate
-    threshold: float | None  # the balanced accuracy from which it is flagged
     per_class: dict[str, ClassFinding]
+    balanced_accuracy: Estimate = field(default_factory=Estimate)
+    threshold: float | None = None  # the balanced accuracy that its interval must exceed for a flag
     flagged_classes: list[str] = field(default_factory=list)  # the clearest first
     cause: str | None = None  # one sentence; a cue without a flag has one if it came close
     further_causes: list[str] = field(default_factory=list)
     advice: str | None = None
     notes: list[str] = field(default_factory=list)
-
-    @property
-    def flagged(self) -> bool:
-        return self.status is Status.FLAGGED
+    needs: str | None = None  # why it is undecided or not tested, and what would settle it
 
     def to_json(self) -> Json:
-        return {
-            "balanced_accuracy": self.balanced_accuracy.to_json(),
-            "flagged": self.flagged,
-            "status": self.status.value,
-            "threshold": self.threshold,
-            "title": self.title,
-            "carries_object": self.carries_object,
-            "flagged_classes": self.flagged_classes,
-            "cause": self.cause,
-            "further_causes": self.further_causes,
-            "advice": self.advice,
-            "notes": self.notes,
-            "per_class": {name: vars(entry).copy() for name, entry in self.per_class.items()},
+        figures = {"balanced_accuracy": self.balanced_accuracy.to_json(), "flagged": self.status.flagged}
+        return figures | asdict(self) | figures | {"status": self.status.value}
+
+    @classmethod
+    def from_json(cls, stored: Json) -> "CueFinding":
+        typed = {
+            "status": Status(stored["status"].replace("weak", "clear")),  # format 1 had a fifth, below the threshold
+            "balanced_accuracy": Estimate.from_json(stored["balanced_accuracy"]),
+            "per_class": {name: ClassFinding(**entry) for name, entry in stored["per_class"].items()},
         }
+        return cls(**{key: value for key, value in stored.items() if key != "flagged"} | typed)
 
 
 @dataclass(frozen=True)
@@ -80,55 +67,156 @@ class CueScan:
             },
         }
 
+    @classmethod
+    def from_json(cls, stored: Json) -> "CueScan":
+        """From scan.json, or from `scan` in audit.json."""
+        cues, groups = (
+            {name: CueFinding.from_json(e) for name, e in stored[key].items()} for key in ("cues", "groups")
+        )
+        sample = (stored["sample"][key] for key in ("images", "independent", "untested_classes", "notes"))
+        return cls(stored["chance"], cues, groups, *sample)
 
-@dataclass(frozen=True)
-class Transfer:
+
+class Transfer(NamedTuple):
     """How a cue that was learned from DATA does on another set."""
 
     balanced_accuracy: Estimate
-    works: bool | None  # None if DATA has no such cue, or the images are too few to tell
+    works: bool | None
+    needs: str | None = None
 
     def to_json(self) -> Json:
-        return {"balanced_accuracy": self.balanced_accuracy.to_json(), "works": self.works}
+        return self._asdict() | {"balanced_accuracy": self.balanced_accuracy.to_json()}
+
+    @classmethod
+    def from_json(cls, stored: Json) -> "Transfer":
+        return cls(Estimate.from_json(stored["balanced_accuracy"]), stored["works"], stored.get("needs"))
 
 
 @dataclass(frozen=True)
-class Copy:
+class Duplicate:
+    row: int
+    path: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Duplicates:
+    """The copies within one set."""
+
+    searched: int
+    clusters: list[list[Duplicate]]  # those whose labels disagree come first
+
+    @property
+    def images(self) -> int:
+        """Those that could go, with no picture lost."""
+        return sum(map(len, self.clusters)) - len(self.clusters)
+
+    @property
+    def conflicts(self) -> list[list[Duplicate]]:
+        return [cluster for cluster in self.clusters if len({image.label for image in cluster}) > 1]
+
+    @staticmethod
+    def pair(cluster: list[Duplicate]) -> tuple[Duplicate, Duplicate]:
+        """Two to show, with different labels if it has any."""
+        return cluster[0], max(cluster[1:], key=lambda image: image.label != cluster[0].label)
+
+    def to_json(self) -> Json:
+        return {"images": self.images, "conflicts": sum(map(len, self.conflicts)), **asdict(self)}
+
+
+@dataclass(frozen=True)
+class ScannedSet:
+    source: str
+    images: int  # within --limit
+    skipped: list[dict[str, str]]
+    classes: int
+    duplicates: Duplicates | None  # format 1 did not look for them
+
+    def to_json(self) -> Json:
+        return vars(self) | {"duplicates": self.duplicates and self.duplicates.to_json()}
+
+    @classmethod
+    def from_json(cls, stored: Json) -> "ScannedSet":
+        if found := stored.get("duplicates"):
+            found = Duplicates(found["searched"], [[Duplicate(**image) for image in one] for one in found["clusters"]])
+        return cls(stored["source"], stored["images"], stored["skipped"], stored["classes"], found)
+
+
+@dataclass(frozen=True)
+class SharedImage:
     row: int
     path: str
     original_row: int  # in DATA
     original_path: str
+    label: str = ""
+    original_label: str = ""
+    conflict: bool = False  # the two labels name different classes
 
 
 @dataclass(frozen=True)
 class OtherSet:
     """The validation set, or a shift."""
 
+    data: ScannedSet
     chance: float | None  # among the classes that it shares with DATA, if there are two
     cues: dict[str, Transfer]
     groups: dict[str, Transfer]
-    copies: list[Copy]
-    shared_subjects: list[str] | None  # None without a column of subjects
+    copies: list[SharedImage]  # those whose labels disagree come first
+    shared_subjects: list[int] | None  # None without a column of subjects
+
+    @property
+    def conflicts(self) -> int:
+        return sum(copy.conflict for copy in self.copies)
+
+    @property
+    def files(self) -> list[str]:
+        """Those of its files that are named."""
+        clusters = self.data.duplicates.clusters if self.data.duplicates else []
+        skipped = [entry["path"] for entry in self.data.skipped]
+        return [*(copy.path for copy in self.copies), *(image.path for one in clusters for image in one), *skipped]
 
     def overlap_json(self) -> Json:
-        return {
-            "images": len(self.copies),
-            "subjects": None if self.shared_subjects is None else len(self.shared_subjects),
-        }
+        counts = {"images": len(self.copies), "conflicts": self.conflicts}
+        if self.shared_subjects is None:
+            return counts | {"subjects": None, "needs": "Give --subject, and a column of that name in both sets."}
+        return counts | {"subjects": len(self.shared_subjects)}
 
     def to_json(self) -> Json:
-        return {
+        return self.data.to_json() | {
             "chance": self.chance,
             "cues": {name: transfer.to_json() for name, transfer in self.cues.items()},
             "groups": {name: transfer.to_json() for name, transfer in self.groups.items()},
-            "copies": [vars(copy).copy() for copy in self.copies],
+            "copies": list(map(asdict, self.copies)),
             "shared_subjects": self.shared_subjects,
         }
 
+    @classmethod
+    def from_json(cls, stored: Json) -> "OtherSet":
+        cues, groups = ({name: Transfer.from_json(e) for name, e in stored[key].items()} for key in ("cues", "groups"))
+        copies = [SharedImage(**copy) for copy in stored["copies"]]
+        return cls(ScannedSet.from_json(stored), stored["chance"], cues, groups, copies, stored["shared_subjects"])
 
-def without_untested(content: Json) -> Json:
-    """A cue that could not be tested must not pass a rule for being unflagged."""
-    return content | {
-        kind: {name: None if entry["status"] == Status.UNTESTED else entry for name, entry in content[kind].items()}
-        for kind in ("cues", "groups")
-    }
+
+@dataclass(frozen=True)
+class ScanFindings:
+    data: ScannedSet
+    found: CueScan
+    sets: dict[str, OtherSet]
+    subject: str | None
+    split_command: str | None
+
+    def to_json(self) -> Json:
+        return {
+            "data": self.data.to_json(),
+            **self.found.to_json(),
+            "overlap": {name: other.overlap_json() for name, other in self.sets.items()},
+            "sets": {name: other.to_json() for name, other in self.sets.items()},
+            "subject": self.subject,
+            "split_command": self.split_command,
+        }
+
+    @classmethod
+    def from_json(cls, stored: Json) -> "ScanFindings":
+        sets = {name: OtherSet.from_json(entry) for name, entry in stored["sets"].items()}
+        data, found = ScannedSet.from_json(stored["data"]), CueScan.from_json(stored)
+        return cls(data, found, sets, stored["subject"], stored.get("split_command"))

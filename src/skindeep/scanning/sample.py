@@ -1,118 +1,171 @@
 """The images that the cues are measured on: about as many of each class, in an order that their content decides."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from sklearn.model_selection import StratifiedGroupKFold
 
+from skindeep.copies import clusters, signature
+from skindeep.copies.matching import components
 from skindeep.core.arrays import reorder_in_place
 from skindeep.core.hardware import derive_seed
 from skindeep.core.options import Columns
-from skindeep.cues.views import FileFacts
+from skindeep.cues.views import SIDE, FileFacts, View, Views, view_of
+from skindeep.data.decode import Shown
 from skindeep.data.imageset import ImageSet
+from skindeep.data.reader import Reader
 from skindeep.data.sampling import content_keys
-from skindeep.data.sources.base import Label
-from skindeep.scanning.folds import deal_folds, find_units, representatives
-from skindeep.scanning.reading import Viewer
+from skindeep.data.sources.base import Item, Label
 
 SIZE, PER_CLASS, MAX_SIZE = 2000, 20, 8000
 MAX_CLASSES = 1000
-POOL = 20_000  # of a larger set, only so many rows are glanced at, so that time stays flat
+POOL = 20_000  # the largest sample, and the most rows that are read only to choose one
+FOLDS = 5
+FEWEST_UNITS = 3  # of a class that is tested, beside an image for each fold
+_LARGE_CLUSTER = 8
+_LOTS = 100  # units are dealt to the folds in so many lots, since scikit-learn takes a millisecond for each
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class ScanSample:
     class_names: list[str]
     classes: np.ndarray
-    facts: list[FileFacts]
-    thumbnails: np.ndarray
-    details: np.ndarray
-    signatures: np.ndarray
+    views: Views
+    signatures: list[bytes]
     groups: dict[str, np.ndarray]
     subjects: np.ndarray | None
+    absent_classes: Sequence[str] = ()  # the set has them, and the sample does not
+    is_whole: bool = True  # it holds every readable image of the set
 
     @cached_property
-    def _units(self) -> tuple[np.ndarray, int]:
-        return find_units(self.signatures, self.classes, self.subjects)
+    def _clusters(self) -> np.ndarray:
+        return clusters(self.signatures).near
 
-    @property
+    @cached_property
+    def look_alikes(self) -> np.ndarray:
+        """Copies that fill much of a class. To hold them out together would hide whatever marks that class."""
+        _, cells, sizes = np.unique(self._with_class(self._clusters), return_inverse=True, return_counts=True)
+        fills_class = (sizes[cells] >= _LARGE_CLUSTER) & (3 * sizes[cells] > np.bincount(self.classes)[self.classes])
+        return np.isin(self._clusters, self._clusters[fills_class])
+
+    @cached_property
     def units(self) -> np.ndarray:
-        return self._units[0]
-
-    @property
-    def look_alikes(self) -> int:
-        """Near-copies that make up too much of a class to stay in one fold."""
-        return self._units[1]
-
-    @cached_property
-    def folds(self) -> np.ndarray:
-        return deal_folds(self.units, self.classes)
+        """Copies, and images of one subject, share a number. They stay in one fold, and count as one image."""
+        images, links = np.arange(len(self.classes)), []
+        for values in (np.where(self.look_alikes, -1 - images, self._clusters), self.subjects):
+            if values is not None:
+                _, first, codes = np.unique(values, return_index=True, return_inverse=True)
+                links.append(np.stack([images, first[codes]], 1))
+        return components(len(images), np.concatenate(links))
 
     @cached_property
-    def independent(self) -> np.ndarray:
-        return representatives(self.units, self.classes)
+    def class_units(self) -> np.ndarray:
+        return np.bincount(self.classes[np.unique(self._with_class(self.units), return_index=True)[1]])
+
+    def _with_class(self, numbers: np.ndarray) -> np.ndarray:
+        return numbers.astype(np.int64) * len(self.class_names) + self.classes
 
     @cached_property
     def tested(self) -> np.ndarray:
-        """The classes that are large enough for a learner."""
-        return np.unique(self.classes[self.folds >= 0])
+        """The classes that are large enough for a learner: none, or at least two."""
+        large = np.flatnonzero((np.bincount(self.classes) >= FOLDS) & (self.class_units >= FEWEST_UNITS))
+        return large if len(large) > 1 else large[:0]
+
+    @cached_property
+    def small_classes(self) -> list[str]:
+        return [self.class_names[number] for number in np.setdiff1d(self.classes, self.tested)]
+
+    @cached_property
+    def folds(self) -> np.ndarray:
+        """The fold of each image, or -1 in a class that is not tested."""
+        folds, rows = np.full(len(self.classes), -1), np.flatnonzero(np.isin(self.classes, self.tested))
+        lots = np.unique(self.units[rows], return_inverse=True)[1] % _LOTS
+        splitter = StratifiedGroupKFold(min(FOLDS, int(lots.max()) + 1))
+        for fold, (_, asked) in enumerate(splitter.split(rows, self.classes[rows], lots)):
+            folds[rows[asked]] = fold
+        return folds
 
 
-def evenly(labels: Sequence[Label], keys: np.ndarray, count: int) -> np.ndarray:
-    """Ascending positions of `count` images: each class in turn gives the one with its lowest key."""
-    classes = np.unique(np.array(labels, str), return_inverse=True)[1]
-    by_class, sizes = np.lexsort((keys, classes)), np.bincount(classes)
-    turns = np.empty(len(keys), int)
-    turns[by_class] = np.arange(len(keys)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    return np.sort(np.lexsort((keys, turns))[:count])
+class Ranking(NamedTuple):
+    """The order in which a set's images join the sample."""
+
+    images: ImageSet
+    rows: np.ndarray
+    classes: set[str]  # all that the set is known to have
+    seed: int
+    signatures: dict[int, bytes]  # by row, if an earlier pass made them
+
+    @property
+    def size(self) -> int:
+        """Of a first sample."""
+        return min(max(SIZE, PER_CLASS * len(self.classes)), MAX_SIZE)
 
 
-def choose(labels: Sequence[Label], keys: np.ndarray, seed: int) -> np.ndarray:
-    """The positions of the sample."""
-    names = sorted({str(label) for label in labels}, key=lambda name: derive_seed(seed, name))[:MAX_CLASSES]
-    kept = np.flatnonzero(np.isin(np.array(labels, str), names))
-    size = min(max(SIZE, PER_CLASS * len(names)), MAX_SIZE)
-    return kept[evenly([labels[position] for position in kept.tolist()], keys[kept], size)]
+def fits(images: ImageSet, limit: int | None = None) -> bool:
+    """Whether the sample is the whole set."""
+    return len(images) <= min(SIZE, limit or SIZE)
 
 
-def choose_rows(images: ImageSet, seed: int) -> tuple[np.ndarray, set[str]]:
-    """The rows of the sample, and every class that came to light."""
-    labels = images.labels
-    if len(images) <= SIZE and len(set(labels or ())) <= MAX_CLASSES:
-        return images.rows, set(map(str, labels or ()))
-    if len(images) > POOL:
-        draws = np.random.default_rng(seed).permutation(len(images))
-        images = replace(images, rows=images.rows[evenly(labels or [""] * len(images), draws, POOL)])
-    keys, pooled = content_keys(images, len(images), seed)
-    return images.rows[choose(pooled, keys, seed)], set(map(str, labels or pooled))
+def rank(images: ImageSet, seed: int, limit: int | None = None, read: Reader | None = None) -> Ranking:
+    """`read`, a finished pass over `images`, spares another."""
+    rows, labels = images.rows, images.labels
+    classes = {str(label) for label in {*(labels or ()), *(read.missing_classes if read else ())}}
+    if read:
+        rows, labels = np.array(read.rows), read.labels
+        keys = np.array([derive_seed(seed, content) for content in read.digests or read.signatures])
+    elif fits(images, limit):
+        return Ranking(images, rows, classes, seed, {})
+    else:
+        if labels and len(rows) > POOL:
+            rows = np.sort(rows[_in_turns(labels, np.random.default_rng(seed).permutation(len(rows)), seed)[:POOL]])
+        keys, labels = content_keys(replace(images, rows=rows), len(rows), seed)
+    signatures = dict(zip(read.rows, read.signatures, strict=False)) if read else {}
+    return Ranking(images, rows[_in_turns(labels, keys, seed)[:limit]], {*classes, *map(str, labels)}, seed, signatures)
 
 
-def take_sample(viewer: Viewer, columns: Columns, seed: int) -> Sample:
-    """Of a viewer that has read its images. It takes over the viewer's pictures."""
-    positions = np.array(list(viewer.facts))
-    facts, labels = list(viewer.facts.values()), [str(viewer.labels[position]) for position in positions]
-    images = replace(viewer.images, rows=np.array(viewer.rows)[positions])
-    groups = {name: images.column(name) for name in columns.groups}
-    subjects = None if columns.subject is None else images.subjects(columns.subject)
-    cells = zip(labels, *groups.values(), *([] if subjects is None else [subjects]), strict=True)
-    keys = [
-        hashlib.sha1(ascii((seed, own, *map(str, row))).encode() + signature.tobytes(), usedforsecurity=False)
-        for own, row, signature in zip(facts, cells, viewer.signatures[positions], strict=True)
-    ]
-    order = np.argsort([key.hexdigest() for key in keys])
+def _in_turns(labels: Sequence[Label], keys: np.ndarray, seed: int) -> np.ndarray:
+    """Positions, such that each class in turn gives the image with its lowest key."""
+    names, classes = np.unique(np.array(labels, str), return_inverse=True)
+    sizes, turns = np.bincount(classes), np.empty(len(keys), int)
+    turns[np.lexsort((keys, classes))] = np.arange(len(keys)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    kept = np.argsort([derive_seed(seed, name) for name in names.tolist()])[:MAX_CLASSES]
+    order = np.lexsort((keys, turns))
+    return order[np.isin(classes[order], kept)]
+
+
+def read_sample(ranking: Ranking, size: int, columns: Columns, title: str = "Scanning") -> tuple[ScanSample, Reader]:
+    chosen = replace(ranking.images, rows=np.sort(ranking.rows[:size]))
+    reader, facts = Reader(chosen), list[FileFacts]()
+    thumbnails, details = (np.empty((len(chosen), SIDE, SIDE, *bands), np.uint8) for bands in ([3], []))
+
+    def look(item: Item, shown: Shown) -> tuple[View, bytes]:
+        return view_of(item, shown), b"" if ranking.signatures else signature(shown.image)
+
+    for row, (view, signed) in reader.each(look, title):
+        thumbnails[len(facts)], details[len(facts)] = view.thumbnail, view.detail
+        facts.append(view.facts)
+        reader.signatures.append(signed or ranking.signatures[row])
+
+    labels, signatures = list(map(str, reader.labels)), reader.signatures
+    groups = {name: reader.column(name) for name in columns.groups}
+    subjects = None if columns.subject is None else reader.subjects(columns.subject)
+    cells = zip(signatures, labels, facts, *groups.values(), *([] if subjects is None else [subjects]), strict=True)
+    order = np.argsort([derive_seed(ranking.seed, ascii(row)) for row in cells])
     present = set(labels)
-    names = [name for name in dict.fromkeys(images.source.order or ()) if name in present]
+    names = [name for name in dict.fromkeys(chosen.source.order or ()) if name in present]
     names += sorted(present - set(names), key=lambda name: (len(name) if name.isdecimal() else np.inf, name))
     numbers = {name: number for number, name in enumerate(names)}
-    return Sample(
+    sample = ScanSample(
         names,
         np.array([numbers[label] for label in labels])[order],
-        [facts[index] for index in order],
-        reorder_in_place(viewer.thumbnails, order),
-        reorder_in_place(viewer.details, order),
-        viewer.signatures[positions[order]],
+        Views(reorder_in_place(thumbnails, order), reorder_in_place(details, order), [facts[n] for n in order]),
+        [signatures[n] for n in order],
         {name: values[order] for name, values in groups.items()},
         None if subjects is None else subjects[order],
+        sorted({*ranking.classes, *reader.missing_classes} - present),
+        len(chosen) == len(ranking.images),
     )
+    return sample, reader

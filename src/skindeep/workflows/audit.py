@@ -38,7 +38,6 @@ from skindeep.measure.survey import Survey, adopt_names, survey
 from skindeep.models.classifier import Classifier, borrowed
 from skindeep.models.load import Model, load_model, require_head, require_single_label
 from skindeep.report.audit import audit_text, write_audit_report
-from skindeep.scanning.results import without_untested
 from skindeep.scanning.survey import cue_outline, scan_cues
 
 _LEAST_SIDE = 8
@@ -210,8 +209,7 @@ def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLik
         content = _content(adapted, surveys, held_out, plan)
         content["model"]["preprocessing"] = classifier.preprocess.describe()  # that of a wrapper has no mean or std
         content["request"] = {"advice": plan.gives_advice, "trainable": is_trainable, "flags": plan.flags}
-        judged = content | {"scan": content["scan"] and without_untested(content["scan"])}
-        content = pseudonyms.hide(as_json(content | {"rules": [rule.check(judged) for rule in plan.rules]}))
+        content = pseudonyms.hide(as_json(content | {"rules": [rule.check(content) for rule in plan.rules]}))
 
         def write_report(folder: Path) -> None:
             gallery.write(folder)

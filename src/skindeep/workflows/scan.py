@@ -1,143 +1,192 @@
 """`scan`: look for shortcuts in the data itself, with no model."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+import os
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
+from skindeep.copies import read_signatures
 from skindeep.core import errors
 from skindeep.core.folders import FORMATS, Json, PathLike, as_json, claim, write_json
 from skindeep.core.hardware import check_seed
-from skindeep.core.messages import warn
-from skindeep.core.options import Columns, as_keywords
+from skindeep.core.messages import each_warning_once, warn
+from skindeep.core.options import Columns
+from skindeep.core.privacy import Pseudonyms, short_path, without_paths
 from skindeep.core.results import Result
 from skindeep.core.rules import COUNT, SHARE, check_rules, parse_rules
 from skindeep.core.specs import convert
 from skindeep.core.version import __version__
 from skindeep.data.imageset import Data, ImageSet, open_data
+from skindeep.data.reader import Reader
 from skindeep.measure.planning import columns_in
 from skindeep.report.scan import VAL, overlap_sentences, scan_text, write_scan_report
-from skindeep.scanning.copies import CopyIndex
-from skindeep.scanning.cues import CUES
-from skindeep.scanning.gallery import Gallery
-from skindeep.scanning.overlap import compare_sets, find_copies
-from skindeep.scanning.reading import Viewer
-from skindeep.scanning.results import without_untested
-from skindeep.scanning.sample import Sample, choose_rows, take_sample
-from skindeep.scanning.survey import Survey, cue_outline
+from skindeep.scanning.gallery import ScanPictures
+from skindeep.scanning.overlap import classes_in_data, find_duplicates, shared_images
+from skindeep.scanning.results import OtherSet, ScanFindings, ScannedSet
+from skindeep.scanning.sample import Ranking, ScanSample, fits, rank, read_sample
+from skindeep.scanning.survey import Trials, cue_outline, scanned_cues
 from skindeep.workflows.audit import open_shifts
 
 
 @dataclass(frozen=True)
 class _ReadSet:
-    whole: ImageSet
-    images: ImageSet  # within --limit
-    viewer: Viewer
-    sample: Sample
-    classes: set[str]
-
-    def to_json(self) -> Json:
-        return {
-            "source": self.whole.name,
-            "images": len(self.images) - len(self.viewer.skipped),
-            "skipped": self.viewer.skipped,
-            "classes": len(self.classes),
-        }
+    whole: Reader
+    ranking: Ranking
+    sample: ScanSample
+    summary: ScannedSet
 
     def fingerprint(self) -> str:
-        content = self.sample.signatures.tobytes() + ascii((self.to_json(), self.sample.classes.tolist())).encode()
-        return hashlib.sha256(content).hexdigest()[:32]
+        return hashlib.sha256(b"".join(self.whole.signatures) + ascii(self.whole.labels).encode()).hexdigest()[:32]
 
 
-@as_keywords()
 def scan(
     data: Data,
     *,
     out: PathLike | None = None,
     val: Data | None = None,
     shifts: Mapping[str, Data] | None = None,
+    groups: Sequence[str] = (),
+    subject: str | None = None,
     limit: int | None = None,
     require: Iterable[str] = (),
     seed: int = 0,
-    columns: Columns,
 ) -> Result:
-    """Measure how well the labels of `data` can be told without the object. Keywords mirror the command's flags."""
+    """Measure how well the labels of `data` can be told without the object, and look for copies.
+
+    Args:
+        data: Labelled images: a folder, a manifest, Parquet files, arrays, a DataFrame, a Dataset or a DataLoader.
+        out: The folder for the results. Without it, nothing is written.
+        val: The validation images, to check for images and subjects that `data` has too.
+        shifts: Labelled images from other cameras, sites or seasons, by name. Each cue is tried on them.
+        groups: Columns, such as the site, to test as cues.
+        subject: The column that names the patient, plant or part. A subject's images count as one.
+        limit: Measure the cues on at most so many images of each set. Copies are still sought among all.
+        require: Rules such as "cues.file.flagged<=0". `result.passed` says whether all held.
+        seed: Picks the sample and the folds.
+    """
     rules, seed = parse_rules(require), check_seed(convert(seed, int, "--seed"))
-    limit = convert(limit, int | None, "--limit")
+    limit, columns = convert(limit, int | None, "--limit"), Columns(groups, subject)
+    errors.require(limit is None or limit >= 1, f"--limit must be at least 1, found {limit}.")
     with claim(out, "scan") as output:
         images, others = open_data(data), open_shifts(shifts)
         errors.require(VAL not in others, f"A shift cannot be called {VAL!r}. Rename it, or pass it as --val.")
         others = ({} if val is None else {VAL: open_data(val)}) | others
-        for column in filter(None, [*columns.groups, columns.subject]):
+        for column in filter(None, [*columns.groups, subject]):
             if not images.has_column(column):
                 images.column(column)  # refuses, with the nearest name
         check_rules(rules, _outline(others, columns))
         if output:
             sources = {name: other.name for name, other in others.items()}
             output.expect(data=images.name, others=sources, limit=limit, seed=seed, **vars(columns))
+        shared = {name: _shared_subjects(images, other, subject) for name, other in others.items()}
 
-        shared = {name: _shared_subjects(images, other, columns.subject) for name, other in others.items()}
-        main = _read(images, columns, limit, seed, "Scanning", whole=bool(others))
-        survey = Survey(main.sample, main.classes)
-        content = survey.result().to_json()
-        gallery, index = Gallery(survey), CopyIndex(main.viewer.signatures) if others else None
-        content |= {"overlap": {}, "sets": {}}
-        warnings, fingerprints = [*main.viewer.warnings], [main.fingerprint()]
+        main, names = _read(images, columns, limit, seed, "Scanning"), Pseudonyms()
+        _add_subjects(names, main.whole, subject)
+        trials = Trials(main.sample).settled(main.ranking, columns)
+        pictures, sets = ScanPictures(trials), dict[str, OtherSet]()
+        pictures.add_duplicates("", main.summary, images)
+        warnings, fingerprints = [*main.whole.warnings], [main.fingerprint()]
         for name, other in others.items():
-            assert index is not None
-            part = _read(other, columns_in(other, columns), limit, seed, name, whole=True)
-            copies = find_copies(index, main.viewer, part.viewer)
-            found = compare_sets(survey, images.source.order, part.sample, copies, shared[name])
-            gallery.add_copies(name, copies, images, other)
-            content["overlap"][name], content["sets"][name] = found.overlap_json(), part.to_json() | found.to_json()
-            warnings += [*part.viewer.warnings, *map(warn, _doubts(name, main, part, columns))]
+            part = _read(other, columns_in(other, columns), limit, seed, name)
+            _add_subjects(names, part.whole, subject)
+            sets[name] = _compare(trials, main, part, None if (ids := shared[name]) is None else names.add(ids))
+            if subject and ids is None:
+                warnings.append(warn(f"{name} has no column {subject!r}, so its shared subjects were not counted."))
+                names.add(sets[name].files, sets[name].files)  # any of their names may hold an id
+            pictures.add_copies(name, sets[name].copies, images, other)
+            pictures.add_duplicates(name, part.summary, other)
+            warnings += part.whole.warnings
             fingerprints.append(part.fingerprint())
 
-        content = {"format": FORMATS["scan"], "version": __version__, "data": main.to_json(), **content}
-        warnings += map(warn, [*content["sample"]["notes"], *overlap_sentences(content)])
-        content |= {"warnings": warnings, "subject": columns.subject, "seed": seed, "samples": gallery.to_json()}
-        content = as_json(content | {"rules": [rule.check(without_untested(content)) for rule in rules]})
+        source = images.name.removeprefix(f"{Path.cwd()}{os.sep}") if isinstance(data, str | os.PathLike) else None
+        command = _split_command(source and short_path(source), columns)
+        findings = ScanFindings(main.summary, trials.result(), sets, subject, command)
+        warnings += map(warn, [*findings.found.notes, *overlap_sentences(findings)])
+        content = {"format": FORMATS["scan"], "version": __version__, **findings.to_json()}
+        content |= {"warnings": warnings, "seed": seed, "rules": [rule.check(content) for rule in rules]}
+        content = as_json(names.hide(content) | {"samples": without_paths(pictures.index)})
+        write = partial(_write, content, pictures, names, shared)
         if output:
             output.expect(images=fingerprints)
-            gallery.write(output.path)
-            write_json(output.path / "scan.json", content)
-            write_scan_report(output.path)
-        return Result(content, output.path if output else None, _text=scan_text)
+            write(output.path)
+        text = partial(_text, _split_command(source, columns))
+        return Result(content, output.path if output else None, _text=text, _report=write)
 
 
-def _read(images: ImageSet, columns: Columns, limit: int | None, seed: int, title: str, whole: bool) -> _ReadSet:
-    """Only the search for copies needs the `whole` set."""
-    limited = images.limited(limit, seed)
-    rows, classes = choose_rows(limited, seed)
-    viewer = Viewer(limited if whole else replace(limited, rows=rows), rows, title)
-    classes |= {str(label) for label in {*viewer.labels, *(images.labels or ())}}
-    return _ReadSet(images, limited, viewer, take_sample(viewer, columns, seed), classes)
+def _text(command: str, content: Json) -> str:
+    """The terminal gets a command that runs as it stands. The stored one lacks the user's folders."""
+    return scan_text(replace(ScanFindings.from_json(content), split_command=command))
+
+
+def _write(content: Json, pictures: ScanPictures, names: Pseudonyms, shared: object, folder: Path) -> None:
+    pictures.write(folder)
+    names.write(folder, shared=shared)
+    write_json(folder / "scan.json", content)
+    write_scan_report(folder)
+
+
+def _read(images: ImageSet, columns: Columns, limit: int | None, seed: int, title: str) -> _ReadSet:
+    earlier = None if fits(images, limit) else read_signatures(images, title)
+    ranking = rank(images, seed, limit, earlier)
+    with each_warning_once(never=[""]) if earlier else nullcontext():
+        sample, reader = read_sample(ranking, ranking.size, columns, title)
+    whole, classes = earlier or reader, len(sample.class_names) + len(sample.absent_classes)
+    count = min(len(whole.rows), limit or len(images))
+    summary = ScannedSet(short_path(images.name), count, whole.skipped, classes, find_duplicates(whole))
+    return _ReadSet(whole, ranking, sample, summary)
+
+
+def _compare(trials: Trials, main: _ReadSet, other: _ReadSet, subjects: list[int] | None) -> OtherSet:
+    sample, names = other.sample, classes_in_data(other.sample.class_names, main.whole)
+    tested = {trials.sample.class_names[number]: number for number in trials.sample.tested.tolist()}
+    classes = np.array([tested.get(names.get(name, ""), -1) for name in sample.class_names])[sample.classes]
+    count = len(np.unique(classes[classes >= 0]))
+    return OtherSet(
+        other.summary,
+        1 / count if count > 1 else None,
+        {name: trial.transfer(sample, classes) for name, trial in trials.cues.items()},
+        {name: trial.transfer(sample, classes) for name, trial in trials.groups.items() if name in sample.groups},
+        shared_images(main.whole, other.whole),
+        subjects,
+    )
 
 
 def _shared_subjects(data: ImageSet, other: ImageSet, column: str | None) -> list[str] | None:
     if column is None or not other.has_column(column):
         return None
-    return np.intersect1d(data.subjects(column), other.subjects(column)).tolist()
+    return np.unique(data.column(column)[np.isin(data.subjects(column), other.subjects(column))]).tolist()
 
 
-def _doubts(name: str, main: _ReadSet, other: _ReadSet, columns: Columns) -> Iterator[str]:
-    if columns.subject and not other.whole.has_column(columns.subject):
-        yield f"{name} has no column {columns.subject!r}, so its shared subjects were not counted."
-    if any(len(part.images) < len(part.whole) for part in (main, other)):
-        yield f"Copies in {name} were sought only among the images that --limit kept, so there may be many more."
+def _add_subjects(names: Pseudonyms, read: Reader, column: str | None) -> None:
+    if column and read.images.has_column(column):
+        ids, is_read = read.images.column(column), np.isin(read.images.rows, read.rows)
+        names.add([*ids[is_read], *ids[~is_read]], [*read.names, *(entry["path"] for entry in read.skipped)])
+
+
+def _split_command(source: str | None, columns: Columns) -> str:
+    if source is None:
+        given = {"out": "split", "subject": columns.subject, "groups": list(columns.groups)}
+        return f"skindeep.split(data, {', '.join(f'{key}={value!r}' for key, value in given.items() if value)})"
+    flags = [*(["--subject", columns.subject] if columns.subject else [])]
+    flags += [word for name in columns.groups for word in ("--group", name)]
+    return shlex.join(["skindeep", "split", "./" * source.startswith("-") + source, "--out", "split", *flags])
 
 
 def _outline(others: Iterable[str], columns: Columns) -> Json:
     """The figures that a rule may name."""
     elsewhere = {"balanced_accuracy": SHARE.with_interval(), "works": SHARE}
-    counts = {"images": COUNT, "classes": COUNT}
+    copies = {"images": COUNT, "conflicts": COUNT}
+    counts = {"images": COUNT, "classes": COUNT, "duplicates": copies}
+    cues = {"cues": dict.fromkeys(scanned_cues(), elsewhere), "groups": dict.fromkeys(columns.groups, elsewhere)}
     return {
         "data": counts,
         **cue_outline(columns.groups),
-        "overlap": {name: {"images": COUNT} | ({"subjects": COUNT} if columns.subject else {}) for name in others},
-        "sets": dict.fromkeys(
-            others,
-            counts | {"cues": dict.fromkeys(CUES, elsewhere), "groups": dict.fromkeys(columns.groups, elsewhere)},
-        ),
+        "overlap": dict.fromkeys(others, copies | ({"subjects": COUNT} if columns.subject else {})),
+        "sets": dict.fromkeys(others, counts | cues),
     }
