@@ -9,7 +9,6 @@ from benchmarks.research.common import data, percent, print_table
 from benchmarks.research.digits import TARGETS
 from skindeep.core.options import ModelOptions
 from skindeep.data.imageset import open_data
-from skindeep.data.sources.cut import Cut
 from skindeep.learn.adaptation import assign_labels
 from skindeep.learn.methods import parse_method
 from skindeep.learn.ranks import Ranks
@@ -17,6 +16,7 @@ from skindeep.learn.store import Store
 from skindeep.learn.validation import EvaluationSet
 from skindeep.measure.observations import CLEAN
 from skindeep.models.load import load_model
+from skindeep.studies.cut import Cut
 
 
 def accuracies(run: str, target: str) -> list[float]:

@@ -1,10 +1,13 @@
 """The built-in grids, held to the papers."""
 
+import io
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 from PIL import Image
@@ -17,6 +20,7 @@ from skindeep.data.imageset import open_data
 from skindeep.learn.methods import parse_method
 from skindeep.learn.ranks import Ranks
 from skindeep.learn.settings import resolve_settings
+from skindeep.measure.probes import parse_probes
 from skindeep.models.load import load_model
 from skindeep.studies.grid import BUILT_IN, find_grid, read_grid
 from skindeep.studies.run import _here, run_grid, study
@@ -87,7 +91,27 @@ def test_training_and_testing_share_the_papers_masks(name, radius):
     grid = paper(name)
     probes = ["clean", f"radial:r={radius}", "random:p=0.1,seed=0,masks=1,protect_mean=false"]
     assert [column.probe for column in grid.tested] == probes
-    assert [row.settings.get("filters") for row in grid.rows] == [None, probes[1:2], probes[2:], probes, None] * 2
+    assert [row.settings.get("filters") for row in grid.active_rows] == [
+        None,
+        probes[1:2],
+        probes[2:],
+        probes,
+        None,
+    ] * 2
+
+
+def test_the_fitted_scale_gives_each_row_the_same_steps_and_one_mask_that_drops_a_mean(resolved):
+    grid = read_grid(find_grid("fourier-cifar10"), "fitted")
+    assert [row.title for row in grid.active_rows] == ["Unfiltered", "Radial", "Random", "Augmented", "Random 2"]
+    assert len({resolved(grid.settings_of(row), 50_000).steps for row in grid.active_rows}) == 1
+    assert not any(entry.limit for entry in grid.data.values()) and built(grid.model).preprocess.size == (32, 32)
+    probes = {column.name: column.probe for column in grid.tested}
+    for row, means in ((grid.active_rows[2], [1, 1, 1]), (grid.active_rows[4], [0, 1, 1])):
+        (spec,) = row.settings["filters"]
+        assert spec == probes[row.name]
+        assert parse_probes(spec)[spec].gains((3, 32, 32))[0, :, 0, 0].tolist() == means
+    with pytest.raises(skindeep.InputError, match="fitted"):
+        read_grid(find_grid("digits"), "fitted")
 
 
 @pytest.mark.parametrize("depth", [92, 200])
@@ -99,9 +123,10 @@ def test_depth_counts_the_layers_on_the_main_path(depth):
 @pytest.mark.parametrize(("name", "rows"), [("digits", 11), ("digits-ablation", 27)])
 def test_digits_protocol(resolved, name, rows):
     grid = paper(name)
-    assert (grid.model, len(grid.seeds), len(grid.rows)) == ("digits", 5, rows)
+    of_the_paper = [row for row in grid.rows if row.name != "skindeep"]
+    assert (grid.model, len(grid.seeds), len(of_the_paper)) == ("digits", 5, rows)
     assert {column.name: column.cut for column in grid.columns if column.cut} == {"MNIST-M": (32, 28)}
-    for row in grid.rows:
+    for row in of_the_paper:
         settings = resolved(grid.settings_of(row), 10_000)
         assert (settings.steps, settings.batch_size, settings.optimizer) == (10_000, 32, "adam")
         assert (settings.rate(0), settings.rate(9_999), settings.weight_decay) == (1e-4, 1e-4, 0)
@@ -130,7 +155,7 @@ def test_pacs_protocol(resolved, name, rows):
 def test_published_means_agree_with_their_cells(name):
     grid = paper(name)
     mean = next(column for column in grid.columns if column.mean)
-    for row in grid.rows:
+    for row in (row for row in grid.rows if row.name != "skindeep"):
         cells = [row.published[part][0] for part in mean.mean]
         assert row.published[mean.name][0] == pytest.approx(np.mean(cells), abs=0.011), row.title
 
@@ -140,7 +165,7 @@ def paper_recipes():
     found = {}
     for name in NAMES:
         grid = paper(name)
-        recipes = [(row.title, row.model or grid.model, grid.settings_of(row)) for row in grid.rows]
+        recipes = [(row.title, row.model or grid.model, grid.settings_of(row)) for row in grid.active_rows]
         recipes += [(key, grid.model, start.settings) for key, start in grid.starts.items() if start.train]
         for title, model, config in recipes:
             found.setdefault(repr((model, config)), pytest.param(model, config, id=f"{name}: {title}"))
@@ -202,3 +227,15 @@ def test_digits_reads_the_layouts_of_synth_and_mnist_c(tmp_path):
     (tmp_path / "c" / parts[-1]).unlink()
     cell = shortened("digits", tmp_path / "out", data).to_dict()["rows"][0]["cells"]["MNIST-C"]
     assert (cell["mean"], cell["missing"]) == (None, ["mnist-c"])
+
+    # As one table, each kind of corruption still counts once, however many rows it has.
+    rows = []
+    for index, part in enumerate([*parts, "identity/"]):
+        for image, label in list(zip(images, labels.tolist(), strict=True)) * (2 if index < 6 else 1):
+            Image.fromarray(image[..., 0]).save(file := io.BytesIO(), "PNG")
+            cells = {"label": (label + (index >= 6)) % 10, "corruption": part.split("/")[0]}
+            rows.append({"image": {"bytes": file.getvalue(), "path": None}, **cells})
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "c.parquet")
+    content = shortened("digits", tmp_path / "out", data | {"mnist-c": tmp_path / "c.parquet"}).to_dict()
+    assert content["rows"][0]["cells"]["MNIST-C"]["mean"] == pytest.approx(6 / 15)
+    assert content["data"]["mnist-c"]["images"] == 21 * 20

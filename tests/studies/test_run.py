@@ -307,3 +307,22 @@ def test_a_study_keeps_the_last_weights_of_the_digits_network(tmp_path, cli):
     assert cli("study", write_study(tmp_path / "grid", grid), "--out", tmp_path / "out").returncode == 0
     runs = [json.loads(path.read_text()) for path in (tmp_path / "out").glob("runs/*/run.json")]
     assert [run["settings"]["average"] for run in runs] == [0, 0]
+
+
+def test_pages_and_summaries_hold_no_absolute_path(tmp_path):
+    grid = write_study(tmp_path, GRID.replace('"model.py', f'"{tmp_path}/model.py').replace("{}", '"gone.npz"'))
+    near = write_pngs_with_one_broken(tmp_path / "near", **np.load(tmp_path / "near.npz"))
+    study(grid, tmp_path / "out", {"near": near})
+    for name in ("study.json", "report.html"):
+        text = (tmp_path / "out" / name).read_text()
+        assert "gone.npz" in text and "broken.png" in text and str(tmp_path) not in text
+
+
+@pytest.mark.parametrize(("published", "images"), [(True, 50), (False, 40)])
+def test_training_images_are_left_out_of_tests_unless_figures_stand_beside_a_papers(tmp_path, published, images):
+    text = GRID.replace("[0, 1]", "[0]").replace("published", "published" if published else "# published")
+    grid, (train, near) = write_study(tmp_path, text), (np.load(tmp_path / f"{n}.npz") for n in ("train", "near"))
+    np.savez(tmp_path / "far.npz", **{key: np.concatenate([near[key], train[key][:10]]) for key in near})
+    content = study(grid, tmp_path / "out", {"near": tmp_path / "far.npz"}).to_dict()
+    assert {json.loads(path.read_text())["images"] for path in tmp_path.glob("out/scores/*/*")} == {images}
+    assert any("Left out 10 images" in warning for warning in content["warnings"]) != published

@@ -1,6 +1,7 @@
 """A study's report, tables and figures, all made from `study.json` alone."""
 
 from pathlib import Path
+from typing import cast
 
 from skindeep.core.folders import Json, read_result, write_file
 from skindeep.core.messages import printable
@@ -8,11 +9,12 @@ from skindeep.display.figures import data_uri
 from skindeep.display.wording import counted
 from skindeep.report.page import write_page
 from skindeep.report.study_figures import pictures
+from skindeep.report.study_summary import StudySummary
 from skindeep.report.study_table import as_csv, as_latex, as_markdown, as_text, caption, lines
 
 
 def write_study_report(folder: Path) -> None:
-    content = read_result(folder, "study")
+    content = cast(StudySummary, read_result(folder, "study"))
     for name, render in (("table.md", as_markdown), ("table.tex", as_latex), ("table.csv", as_csv)):
         write_file(folder / name, render(content))
     drawn = pictures(content)
@@ -30,6 +32,7 @@ def write_study_report(folder: Path) -> None:
     )
 
 
-def study_text(content: Json) -> str:
+def study_text(stored: Json) -> str:
+    content = cast(StudySummary, stored)
     failures = [f"Failed: {failure['title']}. {failure['reason']}" for failure in content["failures"]]
     return printable("\n".join([content["title"], "", as_text(content), *failures]))

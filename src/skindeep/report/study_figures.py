@@ -14,22 +14,22 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from PIL import Image
 
-from skindeep.core.folders import Json
 from skindeep.core.messages import printable
 from skindeep.display.figures import COLORS, figure, legend, png_bytes
+from skindeep.report.study_summary import StudySummary
 from skindeep.report.study_table import row_title
 
 _PANELS_ACROSS = 3
 
 
-class Picture(NamedTuple):
+class StudyFigure(NamedTuple):
     name: str
     title: str
     caption: str
     png: bytes
 
 
-def pictures(content: Json) -> list[Picture]:
+def pictures(content: StudySummary) -> list[StudyFigure]:
     drawn = (draw(content) for draw in (_masks, _curves, _embeddings, _settings))
     return [picture for picture in drawn if picture]
 
@@ -75,7 +75,7 @@ def _palette(drawing: Figure, names: list[str]) -> dict[str, str]:
     return colors
 
 
-def _masks(content: Json) -> Picture | None:
+def _masks(content: StudySummary) -> StudyFigure | None:
     if not (masks := content["masks"]):
         return None
     across = max(map(len, masks.values()))
@@ -91,10 +91,10 @@ def _masks(content: Json) -> Picture | None:
             "On the left is each mask, with the zero frequency in the middle: white keeps a frequency, and black or "
             "a color weakens it in some channels. Test images under that mask follow."
         )
-        return Picture("masks", "Masks", caption, png_bytes(drawing))
+        return StudyFigure("masks", "Masks", caption, png_bytes(drawing))
 
 
-def _curves(content: Json) -> Picture | None:
+def _curves(content: StudySummary) -> StudyFigure | None:
     if not (rows := [row for row in content["rows"] if row["curves"]]):
         return None
     with figure(*_size(len(rows))) as drawing:
@@ -105,10 +105,10 @@ def _curves(content: Json) -> Picture | None:
             for name, curve in row["curves"].items():
                 axes.plot(curve["epochs"], 100 * np.array(curve["values"]), ".-", color=colors[name], markersize=3)
         caption = "A panel for each row's first seed, and a line for each test set. No choice was made on these curves."
-        return Picture("curves", "After each epoch", caption, png_bytes(drawing))
+        return StudyFigure("curves", "After each epoch", caption, png_bytes(drawing))
 
 
-def _embeddings(content: Json) -> Picture | None:
+def _embeddings(content: StudySummary) -> StudyFigure | None:
     if not (rows := [row for row in content["rows"] if row["embeddings"]]):
         return None
     sets = list(dict.fromkeys(name for row in rows for name in row["embeddings"]))
@@ -126,10 +126,10 @@ def _embeddings(content: Json) -> Picture | None:
             handles = [Line2D([], [], color=color, marker="o", ls="") for color in colors.values()]
             _legend_below(drawing, handles, labels, columnspacing=0.8, handletextpad=0)
         caption = "t-SNE of the features that enter the last layer, for a sample of each test set. Colors are classes."
-        return Picture("tsne", "Features", caption, png_bytes(drawing))
+        return StudyFigure("tsne", "Features", caption, png_bytes(drawing))
 
 
-def _settings(content: Json) -> Picture | None:
+def _settings(content: StudySummary) -> StudyFigure | None:
     """Plots the first mean that was measured for all its rows, or else the column that was measured for the most."""
     rows = [row for row in content["rows"] if row["point"]]
     column = max(
@@ -149,8 +149,8 @@ def _settings(content: Json) -> Picture | None:
             axes.set_xticks(range(len(ticks)), list(map(printable, ticks)))
             for line, color in colors.items():
                 cells = {ticks.index(r["point"][1]): r["cells"][column] for r in members if r["point"][0] == line}
-                mean, std = (100 * np.array([cell[key] for cell in cells.values()], float) for key in ("mean", "std"))
+                mean, std = 100 * np.array([(c["mean"], c["std"]) for c in cells.values()], float).reshape(-1, 2).T
                 axes.plot(list(cells), mean, "o-", color=color, markersize=4)
                 axes.vlines(list(cells), mean - std, mean + std, color=color)
         caption = "Where there are several seeds, a bar shows one standard deviation each way."
-        return Picture("settings", "Each setting", caption, png_bytes(drawing))
+        return StudyFigure("settings", "Each setting", caption, png_bytes(drawing))

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from skindeep.core.folders import Json
 from skindeep.core.messages import printable
 from skindeep.display.wording import counted
+from skindeep.report.study_summary import MeanAndStd, RowSummary, StudyCell, StudySummary
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -35,24 +35,24 @@ class Line(NamedTuple):
         return self.seeds == "published"
 
 
-def row_title(row: Json) -> str:
-    return f"{row['group']} / {row['name']}" if row["group"] else str(row["name"])
+def row_title(row: RowSummary) -> str:
+    return f"{row['group']} / {row['name']}" if row["group"] else row["name"]
 
 
-def _figure(entry: Json | None) -> str:
-    if entry is None:
+def _figure(entry: MeanAndStd | None) -> str:
+    if entry is None or entry["mean"] is None:
         return "-"
     return f"{100 * entry['mean']:.2f}" + ("" if entry["std"] is None else f" ({100 * entry['std']:.2f})")
 
 
-def _ours(cell: Json, seeds: int) -> str:
+def _ours(cell: StudyCell, seeds: int) -> str:
     if cell["mean"] is None:
         return "missing" if cell["missing"] else "failed"
     fewer = f" n={len(cell['seeds'])}" if len(cell["seeds"]) < seeds else ""
     return _figure(cell) + "†" * cell["trained_on"] + fewer
 
 
-def lines(content: Json) -> Iterator[Line]:
+def lines(content: StudySummary) -> Iterator[Line]:
     previous = ""
     for row in content["rows"]:
         cells = [row["cells"][column["name"]] for column in content["columns"]]
@@ -63,7 +63,7 @@ def lines(content: Json) -> Iterator[Line]:
             yield Line("", "", "published", [_figure(cell["published"]) for cell in cells])
 
 
-def caption(content: Json) -> list[str]:
+def caption(content: StudySummary) -> list[str]:
     """All that a reader needs beside the figures, so it goes with every form of the table."""
     cells = [cell for row in content["rows"] for cell in row["cells"].values()]
     parts = [
@@ -107,21 +107,21 @@ def _one_line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
-def _grid(content: Json) -> list[list[str]]:
+def _grid(content: StudySummary) -> list[list[str]]:
     grid = [["", "", "Seeds", *(column["name"] for column in content["columns"])]]
     grid += [[line.group, line.name, line.seeds, *line.cells] for line in lines(content)]
     start = 0 if any(row["group"] for row in content["rows"]) else 1
     return [[_one_line(text) for text in line[start:]] for line in grid]
 
 
-def as_text(content: Json) -> str:
+def as_text(content: StudySummary) -> str:
     grid = _grid(content)
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
     table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in grid]
     return "\n".join([*table, "", *map(_one_line, caption(content))])
 
 
-def as_markdown(content: Json) -> str:
+def as_markdown(content: StudySummary) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|$&~#])", r"\\\1", _one_line(text))
 
@@ -130,7 +130,7 @@ def as_markdown(content: Json) -> str:
     return "\n".join([head, rule, *body, "", escaped(" ".join(caption(content))), ""])
 
 
-def as_latex(content: Json) -> str:
+def as_latex(content: StudySummary) -> str:
     def escaped(text: str) -> str:
         return "".join(_LATEX.get(char, char) for char in _one_line(text))
 
@@ -150,7 +150,7 @@ def as_latex(content: Json) -> str:
     )
 
 
-def as_csv(content: Json) -> str:
+def as_csv(content: StudySummary) -> str:
     """A line for each cell. Figures are fractions."""
 
     def inert(value: object) -> object:
@@ -163,8 +163,8 @@ def as_csv(content: Json) -> str:
     writer.writerow(header.split())
     for row in content["rows"]:
         for name, cell in row["cells"].items():
-            published = cell["published"] or {}
+            published = cell["published"] or MeanAndStd(mean=None, std=None)
             values = [row["group"], row["name"], name, content["metric"], cell["mean"], cell["std"], len(cell["seeds"])]
-            values += [published.get("mean"), published.get("std"), " ".join(cell["missing"]), cell["trained_on"]]
+            values += [published["mean"], published["std"], " ".join(cell["missing"]), cell["trained_on"]]
             writer.writerow(map(inert, [*values, content["scale"], content["caveat"]]))
     return printable(file.getvalue())

@@ -2,18 +2,18 @@
 
 import torch
 
-from skindeep.core.folders import Json
 from skindeep.core.hardware import true_float32
 from skindeep.data.imageset import ImageSet
 from skindeep.data.reader import Reader
 from skindeep.measure.inference import Predictor
 from skindeep.models.classifier import Classifier
+from skindeep.report.study_summary import FeatureMap
 from skindeep.studies.inputs import sample_of
 
 IMAGES = 500
 
 
-def embed(classifier: Classifier, images: ImageSet) -> Json:
+def embed(classifier: Classifier, images: ImageSet) -> FeatureMap:
     from sklearn.manifold import TSNE
 
     predictor, reader = Predictor(classifier.eval()), Reader(sample_of(images, IMAGES), classifier.preprocess)

@@ -18,6 +18,7 @@ from skindeep.measure.probes.alteration import Alteration
 BUILT_IN = Path(__file__).parent / "builtin"
 MAX_RUNS = 100_000
 MAX_TERMS = 10 * MAX_RUNS  # over all rows and seeds
+_REDUCED_SCALES = ("small", "fitted")  # each is a table of changes to the grid, which as written is at paper scale
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class DataEntry:
     images: int | None = None  # how many the paper had
     limit: int | None = None
     parts: tuple[str, ...] = ()  # paths inside the source; their accuracies are averaged
+    part_column: str = ""  # if the source is a table: the column that holds the first name in each of those paths
 
     def __post_init__(self) -> None:
         require(self.limit is None or self.limit >= 1, f"limit must be at least 1, found {self.limit}.")
@@ -40,7 +42,7 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Row:
+class GridRow:
     name: str
     group: str = ""
     model: str | None = None
@@ -67,7 +69,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Column:
+class GridColumn:
     name: str
     test: str | None = None
     probe: str = CLEAN
@@ -95,8 +97,8 @@ class Column:
 class Grid:
     model: str
     data: dict[str, DataEntry]
-    rows: tuple[Row, ...]
-    columns: tuple[Column, ...]
+    rows: tuple[GridRow, ...]
+    columns: tuple[GridColumn, ...]
     title: str = ""
     source: str = ""  # of the published figures
     notes: tuple[str, ...] = ()
@@ -143,27 +145,31 @@ class Grid:
             _require_known("data set", sets, self.data)
 
     @cached_property
-    def active_rows(self) -> list[Row]:
+    def active_rows(self) -> list[GridRow]:
         return [row for row in self.rows if not row.skip]
+
+    @cached_property
+    def has_published(self) -> bool:
+        return any(row.published for row in self.rows)
 
     @cached_property
     def measurements(self) -> int:
         return sum(len(self.seeds_of(row)) for row in self.active_rows) * len(self.tested)
 
     @cached_property
-    def tested(self) -> list[Column]:
+    def tested(self) -> list[GridColumn]:
         return [column for column in self.columns if column.test]
 
-    def seeds_of(self, row: Row) -> tuple[int, ...]:
+    def seeds_of(self, row: GridRow) -> tuple[int, ...]:
         return row.seeds or self.seeds
 
-    def val_of(self, row: Row) -> str:
+    def val_of(self, row: GridRow) -> str:
         return row.val or self.val
 
-    def settings_of(self, row: Row) -> Json:
+    def settings_of(self, row: GridRow) -> Json:
         return _merged(self.settings, row.settings)
 
-    def train_of(self, row: Row, column: Column) -> tuple[str, ...]:
+    def train_of(self, row: GridRow, column: GridColumn) -> tuple[str, ...]:
         return column.train or row.train or self.train
 
 
@@ -192,9 +198,8 @@ def _merged(base: Json, changes: Json) -> Json:
 
 
 def _at_scale(table: Json, scale: str) -> Json:
-    changes = convert(table.get("small", {}), dict, "small")
-    rest = {key: value for key, value in table.items() if key != "small"}
-    return _merged(rest, changes) if scale == "small" else rest
+    rest = {key: value for key, value in table.items() if key not in _REDUCED_SCALES}
+    return _merged(rest, convert(table.get(scale, {}), dict, scale)) if scale in _REDUCED_SCALES else rest
 
 
 def find_grid(name: str) -> Path:
@@ -207,8 +212,9 @@ def find_grid(name: str) -> Path:
 
 
 def read_grid(path: Path, scale: str) -> Grid:
-    _require_known("scale", (scale,), ["paper", "small"])
-    table = _at_scale(read_toml(path), scale)
+    table = read_toml(path)
+    _require_known("scale", (scale,), ["paper", "small", *table.keys() & {"fitted"}])
+    table = _at_scale(table, scale)
     rows = convert(table.get("rows", []), tuple[dict, ...], f"rows in {path.name}")
     entries = convert(table.get("data", {}), dict, f"data in {path.name}")
     table["rows"] = [_at_scale(row, scale) for row in rows]

@@ -12,9 +12,9 @@ from skindeep.core.errors import InputError, require, some
 from skindeep.core.messages import progress
 from skindeep.data.imageset import ImageSet, open_data, split_options
 from skindeep.data.sources.base import Raw
-from skindeep.data.sources.cut import Cut
 from skindeep.models.architectures import built_in
 from skindeep.models.weights import split_source
+from skindeep.studies.cut import Cut
 from skindeep.studies.grid import DataEntry
 
 # In a larger set, a file's size stands in for its content.
@@ -110,6 +110,9 @@ def _found(name: str, entry: DataEntry, source: str, folder: Path) -> FoundInput
     if not entry.parts:
         return FoundInput(source, (_part(name, data, entry.limit),))
     location = split_options(data)[0]
+    if entry.part_column and not Path(location).is_dir():
+        tables = (f"{data}#{entry.part_column}={Path(part).parts[0]}" for part in entry.parts)
+        return FoundInput(source, tuple(_part(name, table, entry.limit) for table in tables))
     require(Path(location).is_dir(), f"{name} must be a folder that holds {some(entry.parts, 2)}; found {source}.")
     if absent := [part for part in entry.parts if not Path(location, part).exists()]:
         return FoundInput(source, missing=f"{source} lacks {some(absent, 3)}.")

@@ -15,6 +15,8 @@ from skindeep.core.errors import InputError, RunError, brief
 from skindeep.core.folders import Json, read_result, write_json
 from skindeep.core.hardware import pick_device
 from skindeep.core.options import ModelOptions
+from skindeep.core.privacy import short_path, without_paths
+from skindeep.display.wording import counted
 from skindeep.learn.settings import check_settings
 from skindeep.measure.observations import CLEAN
 from skindeep.measure.probes import parse_probes
@@ -45,6 +47,7 @@ class Job:
     after: "Job | None" = None  # the run that makes `model`
     curve_test: CurveTest | None = None
     val: PortableSet | None = None
+    whole_sets: bool = False  # test as papers do, even on images that the model was trained on
     tests: dict[PortableSet, dict[str, None]] = field(default_factory=dict)  # the probes of each, in order
 
     @property
@@ -52,7 +55,8 @@ class Job:
         return self.out / "runs" / self.key
 
     def score_file(self, part: PortableSet, probe: str) -> Path:
-        return self.out / "scores" / self.key / f"{short_hash(part.stamp, probe)}.json"
+        name = short_hash(part.stamp, probe) + ("" if self.whole_sets else "-held-out")
+        return self.out / "scores" / self.key / f"{name}.json"
 
     def score(self, part: PortableSet, probe: str) -> Json | None:
         path = self.score_file(part, probe)
@@ -121,16 +125,21 @@ def _model(job: Job, device: torch.device) -> Classifier:
 def _test(job: Job, model: Classifier, part: PortableSet, probes: list[str]) -> None:
     if scored := [probe for probe in probes if probe != EMBEDDING]:
         altered = [probe for probe in scored if probe != CLEAN]
-        result = audit(model, opened(part), probes=altered, device=model.mean.device).to_dict()
+        tested = model.replacing(training_hashes=None) if job.whole_sets else model
+        result = audit(tested, opened(part), probes=altered, device=model.mean.device).to_dict()
+        if left_out := result["data"]["left_out"]:
+            result["warnings"].append(f"Left out {counted(left_out, 'image')} that the model was trained on.")
+        if result["seen_in_training"]:
+            result["warnings"].append("The model was trained on all of these images, so they are no test of it.")
         for probe in scored:
             figures = result["clean"] if probe == CLEAN else result["probes"][probe]
             score = {
-                "data": part.data,
+                "data": short_path(part.data),
                 "probe": probe,
                 "images": result["data"]["images"],
                 "accuracy": figures["accuracy"],
                 "trained_on": figures.get("trained_on"),
-                "warnings": result["warnings"],
+                "warnings": without_paths(result["warnings"]),
             }
             write_json(job.score_file(part, probe), score)
     if EMBEDDING in probes:

@@ -13,7 +13,7 @@ from skindeep.learn.methods import parse_method
 from skindeep.learn.settings import check_settings
 from skindeep.models.load import load_model
 from skindeep.models.weights import split_source
-from skindeep.studies.grid import Column, Grid, Row
+from skindeep.studies.grid import Grid, GridColumn, GridRow
 from skindeep.studies.inputs import (
     FoundInput,
     PortableSet,
@@ -64,18 +64,18 @@ class Layout:
         for message in missing:
             warn(message)
 
-    def runs(self, row: Row, column: Column) -> dict[int, Job]:
+    def runs(self, row: GridRow, column: GridColumn) -> dict[int, Job]:
         return self._cells.get((row.title, column.name), {})
 
-    def test_parts(self, column: Column) -> tuple[PortableSet, ...]:
+    def test_parts(self, column: GridColumn) -> tuple[PortableSet, ...]:
         return tuple(with_cut(part, column.cut) for part in self._parts((column.test,) if column.test else ()))
 
-    def _chosen_on(self, row: Row) -> str | None:
+    def _chosen_on(self, row: GridRow) -> str | None:
         """The name of the set that chooses the row's weights. Where it is missing, the last ones are kept."""
         name = self.grid.val_of(row)
         return name if name and not self._found(name).missing else None
 
-    def lacking(self, row: Row, column: Column) -> list[str]:
+    def lacking(self, row: GridRow, column: GridColumn) -> list[str]:
         """The names of what this cell needs, and is missing."""
         names = [*self.grid.train_of(row, column), str(column.test)]
         if row.start:
@@ -107,7 +107,7 @@ class Layout:
     def _parts(self, names: tuple[str, ...]) -> tuple[PortableSet, ...]:
         return tuple(part for name in names for part in self._found(name).parts)
 
-    def _fill(self, row: Row, column: Column) -> dict[int, Job]:
+    def _fill(self, row: GridRow, column: GridColumn) -> dict[int, Job]:
         names, parts = self.grid.train_of(row, column), self.test_parts(column)
         if (row.title, names) not in self._runs:
             self._runs[row.title, names] = self._train(row, names)
@@ -118,7 +118,7 @@ class Layout:
                 job.tests.setdefault(part, {}).update(dict.fromkeys([column.probe, *([EMBEDDING] if embeds else [])]))
         return jobs
 
-    def _train(self, row: Row, names: tuple[str, ...]) -> dict[int, Job]:
+    def _train(self, row: GridRow, names: tuple[str, ...]) -> dict[int, Job]:
         grid = self.grid
         model, config, after = anchored_model(row.model or grid.model, self._folder), grid.settings_of(row), None
         if row.start in self._given:
@@ -135,7 +135,7 @@ class Layout:
         jobs = self._add_jobs(variants, model, config, self._parts(names), after, curve_test, val)
         return dict(zip(seeds, jobs, strict=True))
 
-    def _curve_test(self, row: Row, names: tuple[str, ...]) -> CurveTest | None:
+    def _curve_test(self, row: GridRow, names: tuple[str, ...]) -> CurveTest | None:
         # Columns that name no training sets take the row's.
         inheriting = self._by_training.get((), []) if names == (row.train or self.grid.train) else []
         alike = [self.grid.tested[place] for place in sorted(inheriting + self._by_training.get(names, []))]
@@ -167,7 +167,7 @@ class Layout:
         origin, jobs = after.key if after else self._stamp_of_model(model), []
         for title, own in variants.items():
             key = short_hash(origin, {"precision": "auto"} | settings | own, *facts)
-            job = Job(key, title, self.out, model, config | own, train, after, curve_test, val)
+            job = Job(key, title, self.out, model, config | own, train, after, curve_test, val, self.grid.has_published)
             jobs.append(self.jobs.setdefault(key, job))
         name = repr((model, options))
         if not after and name not in self._models and (left := next((j for j in jobs if not j.record()), None)):
