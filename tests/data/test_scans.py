@@ -245,11 +245,12 @@ def test_dicom_without_a_preamble_or_an_extension(tmp_path, syntax):
 
 
 @pytest.mark.parametrize(("center", "shade"), [(-500, "white"), (9000, "black")])
-def test_a_window_that_hides_the_image_gives_way_to_the_users(center, shade):
+def test_a_window_that_hides_the_image_gives_way_to_the_users(tmp_path, center, shade):
     content = dicom(GRAY, WindowCenter=center, WindowWidth=400)
     with pytest.raises(Unreadable, match=f"all {shade}.*#min= and #max="):
         shown_as(content)
     np.testing.assert_allclose(shown_as(content, 4095), GRAY / 4095, atol=1e-6)
+    assert open_data(f"{write_folder(tmp_path, write=lambda _: content)}#max=4095").first_shape() == (1, *SIZE)
 
 
 def test_files_with_their_own_slopes_need_one_scale(tmp_path):

@@ -355,7 +355,7 @@ def test_spellings_of_a_group_or_a_subject_are_one_value(tmp_path):
     images = open_data(path := table(tmp_path, "list.csv", label=NAMES, site=sites, id=ids * 2))
     assert images.column("site").tolist() == (["North"] * 4 + ["Süd"] * 2) * 2
     assert len(open_data(f"{path}#site=north")) == 8
-    other = open_data(table(tmp_path / "b", "images.parquet", label=NAMES, id=["7", "p7", "07.5"] * 4))
+    other = open_data(table(tmp_path / "b", "images.parquet", label=NAMES, id=["7.000e+00", "p7", "07.5"] * 4))
     assert np.isin(images.subjects("id"), other.subjects("id")).tolist() == ([True] * 4 + [False] * 2) * 2
 
 

@@ -12,6 +12,8 @@ def name_key(name: str) -> str:
     """The same for `North` and `north `, for `a b` and `a_b`, and for `007`, `7` and `7.0`."""
     key = _INVISIBLE.sub("", unicodedata.normalize("NFKC", name))
     key = " ".join(key.casefold().replace("_", " ").split())
+    if re.fullmatch(r"\d\.\d+e\+(0\d|1[0-4])", key) and float(key).is_integer():  # as NumPy and spreadsheets write it
+        return str(int(float(key)))
     return number[1] if (number := re.fullmatch(r"0*([1-9][0-9]*|0)(\.00?)?", key)) else key
 
 

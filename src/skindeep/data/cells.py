@@ -9,7 +9,7 @@ from skindeep.core.names import name_key
 
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 # As R, pandas, SQL and spreadsheets write an empty cell.
-_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"}
+_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "#ref!", "#value!", "#div/0!"}
 
 
 def clean_name(text: str) -> str:

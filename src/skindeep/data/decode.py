@@ -63,7 +63,8 @@ def picture(item: Item) -> Image.Image | np.ndarray:
     return from_values(image, item.window, None, image.shape[2] in (2, 4), item.name)[0]
 
 
-def shape_of(image: Image.Image | np.ndarray) -> tuple[int, ...]:
+def shape_of(image: Image.Image | np.ndarray | Scan) -> tuple[int, ...]:
+    image = image.values if isinstance(image, Scan) else image
     if isinstance(image, np.ndarray):
         return image.shape[2], *image.shape[:2]
     return 1 if image.mode in ("1", "L", "LA") else 3, image.height, image.width

@@ -17,8 +17,8 @@ from skindeep.core.names import name_key, one_spelling
 from skindeep.core.options import ModelOptions
 from skindeep.core.specs import convert, parse_pairs
 from skindeep.data.cells import as_texts, is_missing
-from skindeep.data.decode import picture, shape_of
-from skindeep.data.files import Unreadable, looks_like_image
+from skindeep.data.decode import shape_of
+from skindeep.data.files import Unreadable, looks_like_image, read_image
 from skindeep.data.levels import assumed_window, is_signed, spread
 from skindeep.data.sampling import sample_by_content, sample_by_position, sample_by_subject
 from skindeep.data.sources.arrays import Arrays
@@ -113,14 +113,16 @@ class ImageSet:
 
     def first_shape(self) -> tuple[int, ...]:
         """The (channels, height, width) of the first readable image."""
+        cause = ""
         for item in self:
             try:
-                channels, *size = shape_of(picture(item))
-            except Unreadable:
+                channels, *size = shape_of(read_image(item.raw, item.name))
+            except Unreadable as error:
+                cause = cause or f" {item.name}: {error}."
                 continue
             has_alpha = channels in (2, 4) and isinstance(item.raw, bytes | Path)  # an array's may be bands
             return channels - has_alpha, *size
-        raise InputError(f"{self.name} holds no readable image.")
+        raise InputError(f"{self.name} holds no readable image.{cause}")
 
 
 def open_data(data: Data, finding: str | None = None, *, options: ModelOptions | None = None) -> ImageSet:
@@ -157,9 +159,7 @@ def _open_spec(spec: str, finding: str | None, labelled: bool = True) -> ImageSe
     require(source.count, f"{spec} holds no images.")
 
     # These choose rows instead, where the table has such a column with such a value.
-    own = {
-        key: value for key, value in options.items() if key in ("root", "mask", "min") and not source.holds(key, value)
-    }
+    own = {key: text for key, text in options.items() if key in ("root", "mask", "min") and not source.holds(key, text)}
     require("root" not in own or isinstance(source, Manifest), f"#root= is for a table of paths, and {spec} is none.")
     black = convert(own.get("min"), float | None, "#min=")
     white = convert(options.pop("max", None), float | None, "#max=")
@@ -226,16 +226,11 @@ def _open_source(location: str, choices: Choices) -> Source:
     if path.is_dir():
         with blame_input(f"Cannot list {path}"):
             return read_folder(path, choices)
-    is_table = choices.image or choices.label
-    require(
-        not (is_table and location.startswith("torchvision:")), f"#image= and #label= are for tables, not {location}."
-    )
     if location.startswith("torchvision:"):
+        require(not (choices.image or choices.label), f"#image= and #label= are for tables, not {location}.")
         return read_torchvision(*_name_and_split(location))
-    found = (
-        "is a single image" if looks_like_image(path) else "is in no known form" if path.exists() else "does not exist"
-    )
-    raise InputError(f"{location} {found}. DATA is {_FORMS}.")
+    found = "is a single image" if looks_like_image(path) else "is in no known form"
+    raise InputError(f"{location} {found if path.exists() else 'does not exist'}. DATA is {_FORMS}.")
 
 
 def _name_and_split(location: str) -> tuple[str, str]:

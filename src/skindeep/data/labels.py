@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from operator import itemgetter
 
 from skindeep.core.errors import InputError, require, some, unknown
 from skindeep.core.names import name_key
-from skindeep.data.cells import as_flag, as_text, clean_name, is_missing, is_numeral
+from skindeep.data.cells import as_flag, as_text, as_texts, clean_name, is_missing, is_numeral
 
 Label = str | int  # a class name, or an index where the source has no names
 Place = Callable[[int], str]  # says where the cell at a position is, as in "Line 3 of test.csv"
@@ -34,11 +35,9 @@ def _parse_list(cell: object) -> object:
     return inner.split(",") if "," in inner and not inner[0].isdigit() else cell
 
 
-def _are_vectors(cells: Sequence[object], order: Sequence[str] | None) -> bool:
+def _are_vectors(cells: Collection[object], order: Sequence[str] | None) -> bool:
     """Whether each cell has one flag for each class, as opposed to a list of the classes present."""
-    if not cells or not isinstance(cells[0], list):
-        return False
-    width = len(order or cells[0])
+    width = len(order or first) if isinstance(first := next(iter(cells), None), list) else 0
     return width > 1 and all(
         isinstance(cell, list)
         and len(cell) == width
@@ -61,18 +60,11 @@ def with_names(cells: list[object], order: Sequence[str] | None) -> list[object]
     return list(map(named, cells))
 
 
-def _distinct(cells: Sequence[object]) -> tuple[list[object], list[int], list[int]]:
-    """The different cells, the first position of each, and which of them each position holds."""
-    numbers: dict[object, int] = {}
-    firsts: list[int] = []
-    codes = []
-    for position, cell in enumerate(cells):
-        key = cell if isinstance(cell, str | int) else (repr(cell),)
-        if key not in numbers:
-            numbers[key] = len(firsts)
-            firsts.append(position)
-        codes.append(numbers[key])
-    return [_parse_list(cells[position]) for position in firsts], firsts, codes
+def _distinct(cells: Sequence[object]) -> tuple[dict[int, object], list[int]]:
+    """The different cells by their first position, and for each position that first one."""
+    seen: dict[object, int] = {}
+    firsts = [seen.setdefault(c if isinstance(c, str | int) else (repr(c),), place) for place, c in enumerate(cells)]
+    return {first: _parse_list(cells[first]) for first in seen.values()}, firsts
 
 
 def _separator(names: Collection[str]) -> str | None:
@@ -124,29 +116,26 @@ def _one_class(cell: object, order: Sequence[str] | None, is_vector: bool, where
 
 
 def class_labels(cells: Sequence[object], order: Sequence[str] | None, place: Place) -> list[Label]:
-    distinct, firsts, codes = _distinct(cells)
-    vectors = _are_vectors(distinct, order)
-    labels = [_one_class(cell, order, vectors, place(first)) for cell, first in zip(distinct, firsts, strict=True)]
-    if order is None and (separator := _separator({label for label in labels if isinstance(label, str)})):
-        number = next(number for number, label in enumerate(labels) if separator in str(label))
-        raise _several(place(firsts[number]), labels[number])
-    return [labels[code] for code in codes]
+    distinct, firsts = _distinct(cells)
+    vectors = _are_vectors(distinct.values(), order)
+    labels = {first: _one_class(cell, order, vectors, place(first)) for first, cell in distinct.items()}
+    if order is None and (separator := _separator({label for label in labels.values() if isinstance(label, str)})):
+        raise next(_several(place(first), label) for first, label in labels.items() if separator in str(label))
+    return [labels[first] for first in firsts]
 
 
 def flag_answers(cells: Sequence[object], finding: str, place: Place, way_out: str = "remove it") -> list[bool]:
-    distinct, firsts, codes = _distinct(cells)
-    flags = [as_flag(as_text(cell)) for cell in distinct]
-    if None in flags:
-        number = flags.index(None)
-        found = as_text(distinct[number])[:60] or "an empty cell"
+    texts = as_texts(cells)
+    if None in (flags := list(map(as_flag, texts))):
+        first = flags.index(None)
         raise InputError(
-            f"{place(firsts[number])} has {found} for {finding!r}, which is neither yes nor no. "
+            f"{place(first)} has {texts[first][:60] or 'an empty cell'} for {finding!r}, which is neither yes nor no. "
             f"Set it to 0 or 1, or {way_out}."
         )
-    return [bool(flags[code]) for code in codes]
+    return list(map(bool, flags))
 
 
-def _listed(cells: Sequence[object], order: Sequence[str] | None) -> list[list[str]]:
+def _listed(cells: Collection[object], order: Sequence[str] | None) -> list[list[str]]:
     cells = with_names(list(cells), order)
     spaced = _separator({clean_name(cell) for cell in cells if isinstance(cell, str)}) == " "
     separators = re.compile("[|;, ]" if spaced else "[|;,]")
@@ -162,7 +151,7 @@ def _has_word(name: str, key: str) -> bool:
 
 def require_finding(cells: Sequence[object], order: Sequence[str] | None, finding: str, others: Sequence[str]) -> None:
     """A misspelled finding would make every answer no. `others` are further names that may have been meant."""
-    distinct = _distinct(cells)[0]
+    distinct = _distinct(cells)[0].values()
     if order is None and _are_vectors(distinct, None):
         return
     names = {name for row in _listed(distinct, order) for name in row if name} | set(order or ())
@@ -176,33 +165,28 @@ def require_finding(cells: Sequence[object], order: Sequence[str] | None, findin
 
 def list_answers(cells: Sequence[object], order: Sequence[str] | None, finding: str, place: Place) -> list[bool]:
     """Whether each cell, a list of names or a vector of flags, holds the finding."""
-    distinct, firsts, codes = _distinct(cells)
-    key = name_key(finding)
-    if _are_vectors(distinct, order):
-        vectors = [cell for cell in distinct if isinstance(cell, list)]
+    (distinct, firsts), key, answers = _distinct(cells), name_key(finding), {}
+    if _are_vectors(distinct.values(), order):
+        vectors = [cell for first in firsts if isinstance(cell := distinct[first], list)]
         keys = [name_key(name) for name in order or map(str, range(len(vectors[0])))]
         require(
             key in keys,
             f"{place(0)} has a vector of flags, and nothing says which is {finding!r}: they are {some(keys)}. "
             "Give the data its class names, or a column of that name.",
         )
-        answers = flag_answers([vector[keys.index(key)] for vector in vectors], finding, lambda n: place(firsts[n]))
-    else:
-        answers = []
-        are_separated = order is not None or any(
-            isinstance(cell, list) or re.search("[|;,]", str(cell)) for cell in distinct
+        return flag_answers(list(map(itemgetter(keys.index(key)), vectors)), finding, place)
+    are_separated = order or any(isinstance(c, list) or re.search("[|;,]", str(c)) for c in distinct.values())
+    for first, names in zip(distinct, _listed(distinct.values(), order), strict=True):
+        is_blank = bool(names) and all(is_missing(name) and name.lower() != "none" for name in names)
+        require(
+            "-1" not in names and not is_blank,
+            f"{place(first)} has {'an empty cell' if is_blank else '-1'} for its labels, which may mean none or "
+            "unknown. Write a word such as 'No Finding' for none, or leave the image out.",
         )
-        for names, first in zip(_listed(distinct, order), firsts, strict=True):
-            is_blank = bool(names) and all(is_missing(name) and name.lower() != "none" for name in names)
-            require(
-                "-1" not in names and not is_blank,
-                f"{place(first)} has {'an empty cell' if is_blank else '-1'} for its labels, which may mean none or "
-                "unknown. Write a word such as 'No Finding' for none, or leave the image out.",
-            )
-            answers.append(key in map(name_key, names))
-            require(
-                answers[-1] or are_separated or not any(_has_word(name, key) for name in names),
-                f"{place(first)} has the label {''.join(names[:1])!r}, which may or may not mean {finding!r}. "
-                "Separate labels with |, or add a column of 0 and 1 with the finding's name.",
-            )
-    return [answers[code] for code in codes]
+        answers[first] = key in map(name_key, names)
+        require(
+            answers[first] or are_separated or not any(_has_word(name, key) for name in names),
+            f"{place(first)} has the label {''.join(names[:1])!r}, which may or may not mean {finding!r}. "
+            "Separate labels with |, or add a column of 0 and 1 with the finding's name.",
+        )
+    return [answers[first] for first in firsts]

@@ -43,7 +43,7 @@ def _spellings(classes: tuple[str, ...], order: tuple[str, ...] | None) -> tuple
 
 
 def _by_name(labels: list[Label], order: Sequence[str] | None, classes: Sequence[str]) -> dict[Label, int]:
-    (exact, aliases), outputs = _spellings(tuple(classes), tuple(order) if order else None), {}
+    (exact, aliases), outputs = _spellings(tuple(classes), tuple(order) if order else None), dict[Label, int]()
     for label in labels:
         text = str(label)
         found = exact.get(text) or aliases.get(name_key(text)) or (_WORDNET_ID.match(text) and aliases.get(text[:9]))

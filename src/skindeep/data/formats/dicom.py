@@ -140,7 +140,7 @@ def _windowed(values: np.ndarray, data: "Dataset") -> np.ndarray | None:
         return None
     if (function := data.get("VOILUTFunction")) not in ("SIGMOID", "LINEAR_EXACT"):
         function = "LINEAR" if width > 1 else "LINEAR_EXACT"
-    window = data["WindowCenter":"RescaleIntercept"]  # type: ignore[misc]
+    window: Any = data["WindowCenter":"RescaleIntercept"]
     # With one bit and no rescale, pydicom's result lies between 0 and 1.
     window.update({"PhotometricInterpretation": "MONOCHROME2", "BitsStored": 1, "PixelRepresentation": 0})
     window.VOILUTFunction = function

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from skindeep.core.errors import InputError, require, unknown
+from skindeep.core.errors import InputError, require, some, unknown
 from skindeep.core.messages import progress
 from skindeep.core.names import name_key
 from skindeep.data.cells import as_texts
@@ -175,13 +175,9 @@ def pick_column(role: str, chosen: str | None, candidates: Sequence[str], column
     if len(candidates) != 1:
         found = f"several {role} columns" if candidates else f"no obvious {role} column"
         options = " or ".join(f"#{role}={name}" for name in (candidates or columns)[:8])
-        if not options:
-            way_out = "Add one."
-        elif isinstance(where, Path):
-            way_out = f"Choose one by adding {options} to its path."
-        else:
-            way_out = f"Rename one of {', '.join(map(repr, (candidates or columns)[:8]))} to {role!r}."
-        raise InputError(f"{where} has {found}. {way_out}")
+        rename = f"Rename one of {some(map(repr, candidates or columns))} to {role!r}."
+        way_out = f"Choose one by adding {options} to its path." if isinstance(where, Path) else rename
+        raise InputError(f"{where} has {found}. {way_out if options else 'Add one.'}")
     return candidates[0]
 
 

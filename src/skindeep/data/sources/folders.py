@@ -9,7 +9,7 @@ from skindeep.core.errors import require, some
 from skindeep.data.cells import clean_name
 from skindeep.data.files import looks_like_image
 from skindeep.data.sources.base import Choices, Files, Source, check_rows
-from skindeep.data.sources.locate import IMAGE_SUFFIX
+from skindeep.data.sources.locate import IMAGE_SUFFIX, is_file
 from skindeep.data.sources.masks import mask_files, masks_among
 from skindeep.data.sources.metadata import METADATA_FILES, read_described
 from skindeep.data.sources.sheets import NoImagesListedError
@@ -26,19 +26,15 @@ def _entries(folder: str | Path) -> list[Entry]:
     return sorted(kept, key=lambda entry: (entry.is_symlink(), entry.name))
 
 
-def _is_broken_link(entry: Entry) -> bool:
-    return entry.is_symlink() and not os.path.exists(entry)  # noqa: PTH110 (a loop of links counts too)
-
-
 def _is_folder(entry: Entry) -> bool:
-    return not _is_broken_link(entry) and entry.is_dir()
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112 (links may form a loop)
 
 
 def _is_wanted(entry: Entry) -> bool:
-    if _is_broken_link(entry):
-        return bool(IMAGE_SUFFIX.search(entry.name))
-    is_named = IMAGE_SUFFIX.search(entry.name) or entry.name.lower() in METADATA_FILES
-    return entry.is_file() and bool(is_named or looks_like_image(Path(entry)))
+    is_named = bool(IMAGE_SUFFIX.search(entry.name)) or entry.name.lower() in METADATA_FILES
+    if entry.is_symlink() and not is_file(Path(entry)):  # a broken link is reported, as a missing file is
+        return is_named and not os.path.exists(entry)  # noqa: PTH110
+    return entry.is_file() and (is_named or looks_like_image(Path(entry)))
 
 
 def _walk(folder: str, prefix: str, fence: set[str]) -> Iterator[tuple[str, str]]:

@@ -106,7 +106,7 @@ class MaskFolder:
     def of_image(self, name: str) -> list[Path]:
         *parents, stem = stem_of(tidy_path(name)).split("/")
         ranked = defaultdict(list)
-        for folders, path in self._by_stem.get(stem) or self._by_stem.get(_IMAGE_MARK.sub("", stem), ()):
+        for folders, path in self._by_stem.get(stem) or self._by_stem.get(_IMAGE_MARK.sub("", stem), []):
             if _is_within(folders, parents) or _is_within(parents, folders):
                 ranked[min(len(folders), len(parents)), -len(folders)].append(path)
         masks = sorted(ranked[max(ranked)]) if ranked else []

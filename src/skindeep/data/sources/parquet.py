@@ -99,10 +99,8 @@ class _Unpacked(Source):
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the source)
         self._index: dict[int, tuple[Item, int, int]] = {}
         for row, item in zip(rows.tolist(), items, strict=True):
-            if isinstance(item.raw, bytes):
-                self._index[row] = item._replace(raw=b""), self._file.tell(), self._file.write(item.raw)
-            else:
-                self._index[row] = item, 0, 0
+            rest, content = (item._replace(raw=b""), item.raw) if isinstance(item.raw, bytes) else (item, b"")
+            self._index[row] = rest, self._file.tell(), self._file.write(content)
 
     def read(self, row: int) -> Item:
         item, offset, length = self._index[row]

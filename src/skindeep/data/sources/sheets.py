@@ -5,7 +5,7 @@ import json
 import re
 import sys
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice, tee
@@ -207,19 +207,11 @@ def _read_csv(path: Path, file: TextIO, header: _Header, is_file: Callable[[str]
 
 
 def _read_json_lines(path: Path, file: TextIO, image: str | None) -> Sheet:
-    columns: dict[str, list[object]] = {}
     numbers = array("q")
-    for number, line in enumerate(file, 1):
-        if not line.strip():
-            continue
-        with blame_input(f"Line {number} of {path} is not JSON. Write one object on each line"):
-            record = json.loads(line)
-        require(isinstance(record, dict), f"Line {number} of {path} is no JSON object. Write one on each line.")
-        for key in record:
-            if key not in columns:
-                columns[key] = [None] * len(numbers)
-        for key, column in columns.items():
-            cell = record.get(key)
-            column.append(sys.intern(cell) if isinstance(cell, str) else cell)
+    columns: dict[str, list[object]] = defaultdict(lambda: [None] * len(numbers))
+    for number, line in (pair for pair in enumerate(file, 1) if pair[1].strip()):
+        with blame_input(f"Line {number} of {path} is no JSON object. Write one on each line"):
+            for key, cell in (dict.fromkeys(columns) | json.loads(line)).items():
+                columns[key].append(sys.intern(cell) if isinstance(cell, str) else cell)
         numbers.append(number)
     return replace(_by_line(path, _require_file_column(path, list(columns), image), numbers), columns=dict(columns))
