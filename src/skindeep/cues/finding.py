@@ -1,7 +1,7 @@
 """What a test of one cue found, and the one rule that gives its status."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -48,13 +48,17 @@ class Effect(NamedTuple):
     def size(self) -> float:
         return self.estimate.value or 0
 
+    def is_open(self, margin: float) -> bool:
+        """Whether a class keeps its cue from being clear: it was not tried, or its few images point to an effect."""
+        is_large = self.size > _HALF or (self.size > CLASS_MARGIN and (self.estimate.low or 0) > margin)
+        return self.status is Status.UNTESTED or (self.status is Status.UNDECIDED and is_large)
+
     @classmethod
     def from_json(cls, stored: Json, margin: float) -> "Effect":
         estimate = Estimate(stored["pull"], *(stored["interval"] or ()))
-        status = stored.get("overall_status") or stored.get("status")
-        if status is None:  # formats 1 and 2 hold only a flag, and withheld it from a patch on the object
-            status = Status.FLAGGED if stored["flagged"] else status_of(estimate, margin)
-            status = Status.CLEAR if status is Status.FLAGGED and not stored["flagged"] else status
+        status = stored.get("overall_status") or stored.get("status") or status_of(estimate, margin)
+        if status == Status.FLAGGED and not stored["flagged"]:  # formats 1 and 2, for a patch on the object
+            status = Status.CLEAR
         return cls(estimate, stored.get("images", 0), Status(status))
 
 
@@ -80,12 +84,7 @@ class Finding:
 
     @property
     def open_classes(self) -> list[str]:
-        """Those with too few images: none could be tried, or the few that were point to a large effect."""
-        return [label for label, effect in self.per_class.items() if self._is_open(effect)]
-
-    def _is_open(self, effect: Effect) -> bool:
-        is_large = effect.size > _HALF or (effect.size > CLASS_MARGIN and (effect.estimate.low or 0) > self.margin)
-        return effect.status is Status.UNTESTED or (effect.status is Status.UNDECIDED and is_large)
+        return [label for label, effect in self.per_class.items() if effect.is_open(self.margin)]
 
     @property
     def changes_too_little(self) -> bool:
@@ -104,15 +103,6 @@ class Finding:
     @property
     def status(self) -> Status:
         return min([self.own_status, *(part.status for part in self.parts)], key=list(Status).index)
-
-    def cleared(self, labels: Mapping[str | None, bool]) -> "Finding":
-        """With these classes clear whatever their effect. None stands for all images."""
-
-        def of(label: str | None, effect: Effect) -> Effect:
-            return effect._replace(status=Status.CLEAR) if labels[label] else effect
-
-        classes = {label: of(label, effect) for label, effect in self.per_class.items()}
-        return replace(self, overall=of(None, self.overall), per_class=classes)
 
     @classmethod
     def from_json(cls, cue: str, stored: Json) -> "Finding":

@@ -1,5 +1,6 @@
 """Where a probe tries the model on the sample."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,14 +15,32 @@ from skindeep.measure.sample import Sample, Trial
 @dataclass(frozen=True)
 class Bench:
     sample: Sample
-    rows: np.ndarray  # of the sample, in `seen`
+    order: np.ndarray  # rows of `seen` in random order, those of the sample first
     seen: Observations
     predictor: Predictor
     gallery: Gallery
     bar: tqdm
+    read: Callable[[np.ndarray], Sample]  # decodes the images of some ascending rows again
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.order[: len(self.sample)]
 
     def first(self, count: int) -> "Bench":
-        return replace(self, sample=self.sample.first(count), rows=self.rows[:count])
+        return replace(self, sample=self.sample.first(count))
+
+    def holding(self, groups: np.ndarray) -> Iterator[tuple["Bench", np.ndarray]]:
+        """Each row of `groups` holds positions in `order` that are needed together, also past the sample.
+
+        Yields benches that hold some of the groups, each with the columns of those as positions in its own sample.
+        """
+        is_held = groups.max(1) < len(self.sample)
+        if is_held.any():
+            yield self, groups[is_held].T
+        rest, step = self.order[groups[~is_held]], max(1, len(self.sample) // groups.shape[1])
+        for start in range(0, len(rest), step):
+            rows, positions = np.unique(rest[start : start + step], return_inverse=True)
+            yield replace(self, sample=self.read(rows), order=rows), positions.reshape(-1, groups.shape[1]).T
 
     @property
     def clean(self) -> Answers:

@@ -88,13 +88,6 @@ def backdrop_color(batch: Tensor) -> Tensor:
     return pixels.masked_fill((excess < excess.amax(1, keepdim=True))[:, None], torch.nan).nanmedian(2).values
 
 
-def swap_border(batch: Tensor, donors: Tensor, ring: float = 0.0) -> Tensor:
-    """Give each image the donor's backdrop in place of its own, and all that lies within `ring` of the edge."""
-    own, given = backdrop_of(batch), backdrop_of(donors)
-    outer = (depth(*batch.shape[2:]) < ring).to(batch.device)
-    return swap_region(swap_background(batch, donors, ~own, ~given), donors, own & given | outer)
-
-
 def swap_background(batch: Tensor, donors: Tensor, objects: Tensor, donors_objects: Tensor) -> Tensor:
     """Keep the object, and take the rest from the donor. The masks are (N, 1, H, W), and true on the object.
 

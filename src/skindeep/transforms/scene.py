@@ -4,13 +4,11 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torch.nn.functional import interpolate, max_pool2d
+from torch.nn.functional import interpolate
 
 from skindeep.transforms.base import Draws, on_eager_cpu, standardize
 from skindeep.transforms.color import luminance
-from skindeep.transforms.geometry import pixel_centers, resample
 from skindeep.transforms.gray import is_gray
-from skindeep.transforms.regions import backdrop_of
 from skindeep.transforms.spectrum import random_tilt
 
 # Frequencies and kernels were chosen at this side. Larger images get the same changes, enlarged.
@@ -59,26 +57,3 @@ def swap_cast(batch: Tensor, donors: Tensor) -> Tensor:
     """Each channel takes the donor's mean, and the image its contrast. Differences of color within it stay."""
     own, given = (images - images.mean((2, 3), keepdim=True) for images in (batch, donors))
     return standardize(own, (1, 2, 3)) * given.std((1, 2, 3), correction=0, keepdim=True) + (donors - given)
-
-
-def clutter(batch: Tensor, draws: Draws) -> Tensor:
-    """The middle of each image, where its object is, mirrored again and again at a random size and brightness."""
-    height, width = batch.shape[2:]
-    middle = batch[..., height // 4 : height - height // 4, width // 4 : width - width // 4]
-    extent = draws.uniform(1, 1, low=1, high=3)
-    y, x = (extent * centers + draws.uniform(1, 1, low=-2, high=2) for centers in pixel_centers(batch))
-    return resample(middle, y, x, "reflection") * draws.uniform(1, 1, 1, low=0.4, high=1.2)
-
-
-def surround_of(batch: Tensor, donors: Tensor, draws: Draws) -> Tensor:
-    """True on a ring of random width, on the image's backdrop, and in the corners on the donor's.
-
-    Without color, a backdrop is too easily confused with a part of the object, such as a lung. So there it
-    counts only in the corners.
-    """
-    y, x = pixel_centers(batch)
-    ring = torch.maximum(y.abs(), x.abs()) > 1 - draws.uniform(1, 1, 1, low=0.1, high=0.25)
-    corners, has_color = torch.hypot(y, x) > 0.85, ~is_gray(batch) & (batch.shape[1] == 3)
-    margin = max(1, min(batch.shape[2:]) // 56)  # a thin line of the backdrop would still give the class away
-    own = max_pool2d(backdrop_of(batch).to(batch.dtype), 2 * margin + 1, 1, margin) > 0
-    return ring | own & (corners | has_color) | backdrop_of(donors) & corners

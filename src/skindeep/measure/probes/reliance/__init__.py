@@ -1,66 +1,74 @@
-"""Which cue the model takes the class from: color, texture, the border, a fixed patch or the background.
+"""Which cue the model takes the class from.
 
-Each image gets one cue from a donor. Its pull is the accuracy with a donor of the same class minus that with a donor of
-another class. The damage that swapping does is in both terms, and cancels.
+Each image gets one cue from a donor. Its effect, stored as `pull`, is the accuracy with a donor of the same class minus
+that with a donor of another class. The damage that swapping does is in both terms, and cancels.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from skindeep.core.folders import Json
+from skindeep.cues import CUES, audited_cues
+from skindeep.cues.finding import Finding
 from skindeep.display.blocks import Section
 from skindeep.measure.bench import Bench
 from skindeep.measure.metrics import Figure, Scope, Shape, constant
-from skindeep.measure.probes.base import Cue, Probe, SampleProbe
-from skindeep.measure.probes.reliance.examination import Examination, background_trials
-from skindeep.measure.probes.reliance.figures import all_figures
+from skindeep.measure.probes.base import Probe, SampleProbe
+from skindeep.measure.probes.reliance.figures import ROOT, cue_figures
 from skindeep.measure.probes.reliance.page import all_sections
-from skindeep.measure.probes.reliance.pairs import Pairs, choose_donors
-from skindeep.measure.probes.reliance.wording import cue_of
+from skindeep.measure.probes.reliance.trials import CueTest, Schedule, choose_donors, swap_trial
 from skindeep.measure.sample import Sample, Trial
-from skindeep.transforms.regions import swap_border
-from skindeep.transforms.swap import swap_color, swap_texture
 
-__all__ = ["SWAPS", "Reliance", "choose_donors"]
-SWAPS = {"color": swap_color, "texture": swap_texture}
-_FEWEST_TO_STOP = 50
+_FIRST, _MOST_USUAL = 50, 1000  # images
 
 
 @dataclass(frozen=True)
 class Reliance(SampleProbe):
     stop: bool = True
-    resembles = frozenset(SWAPS)
+    resembles = frozenset(name for name, cue in CUES.items() if cue.is_audited and cue.carries_object)
     tests_cues = True
 
     def settings(self, shape: Shape) -> Json:
         """Without `stop`, since audits that differ in it can be compared."""
         return {"images": self.images}
 
+    def sample_size(self, shape: Shape) -> int:
+        return self.images or min(_MOST_USUAL, super().sample_size(shape))
+
     def trials(self, sample: Sample, spec: str) -> list[Trial]:
-        pairs, swaps = Pairs.of(sample), SWAPS | {"border": swap_border}
-        plain = [trial for key, swap in swaps.items() for trial in pairs.trials(f"{spec}/{key}", swap)]
-        return [*plain, *background_trials(pairs, spec)]
+        own, _, other = choose_donors(sample.truth, sample.seed).T
+        cues = audited_cues(sample.pixels.shape[2:], sample.masks is not None)
+        return [swap_trial(sample, f"{spec}/{cue.name}/other", cue.swap, own, other, cue) for cue in cues]
 
     def examine(self, bench: Bench, spec: str) -> Json:
-        most = self.images or min(1000, max(300, len(bench.sample) * 3 // 5))
-        size = self.sample_size(bench.predictor.classifier.preprocess.shape)
-        first = max(_FEWEST_TO_STOP, size // 10 if self.stop and not self.images else size)
-        return Examination(bench, spec, Pairs.of(bench.sample), most, first).run()
+        sample, usual = bench.sample, self.sample_size(bench.predictor.classifier.preprocess.shape)
+        pairs = choose_donors(sample.truth, sample.seed)
+        if not self.images:  # the rest of the set serves a cue that the sample does not settle
+            further = choose_donors(bench.seen.truth[bench.order], sample.seed)
+            pairs = np.vstack([pairs, further[~np.isin(further[:, 0], pairs[:, 0])]])
+        schedule = Schedule(_FIRST if self.stop and not self.images else usual, usual)
+        findings, spared = dict[str, Finding](), None
+        for cue in audited_cues(sample.pixels.shape[2:], sample.masks is not None) if len(pairs) else ():
+            test = CueTest(bench, cue, f"{spec}/{cue.name}", pairs, schedule)
+            findings[cue.name] = finding = test.run(spared)
+            spared = spared or test.cue.claims(finding)
+            if whole := findings.get(cue.part_of):
+                findings[whole.cue] = replace(whole, parts=(*whole.parts, finding))
+        return findings
 
     def figures(self, spec: str, scope: Scope) -> Iterator[Figure]:
-        return all_figures(spec, scope)
+        for cue in audited_cues(scope.shape[1:]):
+            yield from cue_figures(cue, spec, scope)
 
     @staticmethod
     def across(probes: Mapping[str, Probe], scope: Scope) -> Iterator[Figure]:
         if not any(isinstance(probe, Reliance) for probe in probes.values()):
-            yield constant(("reliance",), None)
+            yield constant((ROOT,), None)
 
-    def warnings(self, spec: str, audit: Json) -> Iterator[str]:
-        if audit["reliance"]["color"]["pull"] is None:
-            yield "Reliance was not measured: the sample needs two classes, and two images of one class."
-
-    def cues(self, spec: str, audit: Json) -> Iterator[Cue]:
-        return (cue_of(key, entry) for key, entry in audit["reliance"].items())
+    def findings(self, spec: str, audit: Json) -> list[Finding]:
+        return [Finding.from_json(name, entry) for name, entry in audit[ROOT].items()]
 
     def sections(self, spec: str, audit: Json) -> Iterator[Section]:
-        return all_sections(spec, audit)
+        return all_sections(spec, self.findings(spec, audit), audit["samples"])

@@ -1,104 +1,58 @@
 """What the probe stores under `reliance` in audit.json."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
-from skindeep.core.rules import COUNT, SHARE, SIGNED_SHARE
+from skindeep.core.rules import COUNT, SHARE
+from skindeep.cues.base import Cue
+from skindeep.cues.finding import CLASS_MARGIN, Effect, Finding
+from skindeep.cues.wording import needs, needs_of_class
 from skindeep.display.units import POINTS
 from skindeep.measure import scores
-from skindeep.measure.metrics import Fact, Figure, Metric, Path, Scope, constant
+from skindeep.measure.metrics import Fact, Figure, Metric, Scope, constant
 from skindeep.measure.observations import Observations
-from skindeep.measure.probes.reliance.cues import (
-    BACKGROUND,
-    COLOR,
-    GRAIN,
-    KINDS,
-    PATCH,
-    PATCH_LEAD,
-    SMALLEST_GRAINY_SIDE,
-    TEXTURE,
-    TINT_THRESHOLD,
-    Kind,
-)
-from skindeep.measure.probes.reliance.pairs import pull_of
-from skindeep.measure.statistics import Paired
+from skindeep.measure.probes.reliance.trials import pull_of
 
-_ROOT = "reliance"
+ROOT = "reliance"
 
 
-def is_flagged(seen: Observations, spec: str, kind: Kind, label: str | None = None) -> bool | None:
-    """Overall, or for one class."""
-    is_above = kind.is_above_threshold(seen, spec, label)
-    if kind is PATCH and is_above:
-        own, around = (pull_of(seen, f"{spec}/{name}", label).value for name in ("patch", "patch/surroundings"))
-        return own is not None and around is not None and own > PATCH_LEAD * around
-    if kind is TEXTURE and is_flagged(seen, spec, GRAIN, label):
-        return True
-    return True if kind is COLOR and label is None and _tint_is_flagged(seen, spec) else is_above
+def cue_figures(cue: Cue, spec: str, scope: Scope) -> Iterator[Figure]:
+    path, condition = (ROOT, *filter(None, [cue.part_of]), cue.name), f"{spec}/{cue.name}"
+    trained_on = scope.history.trained_on(frozenset({cue.part_of or cue.name}))
 
+    def found(seen: Observations) -> Finding:
+        return seen.notes[spec].get(cue.name) or Finding(cue.name, cue.margin)
 
-def all_figures(spec: str, scope: Scope) -> Iterator[Figure]:
-    for kind in KINDS.values():
-        if kind is not BACKGROUND or scope.has_masks:
-            yield from _of_cue((_ROOT, kind.key), spec, kind, scope)
-    if min(scope.shape[1:]) >= SMALLEST_GRAINY_SIDE:
-        yield from _of_cue((_ROOT, TEXTURE.key, GRAIN.key), spec, GRAIN, scope)
-    yield from _of_patch((_ROOT, PATCH.key), spec)
-    yield from _of_tint((_ROOT, COLOR.key, "tint"), spec)
+    def fact(key: str, read: Callable[[Finding], object], outline: object = "") -> Fact:
+        return Fact((*path, key), lambda seen: read(found(seen)), outline)
 
+    def of_class(label: str, key: str, read: Callable[[Effect], object], outline: object = "") -> Fact:
+        return Fact((*path, "per_class", label, key), lambda s: read(found(s).per_class.get(label, Effect())), outline)
 
-def _of_cue(path: Path, spec: str, kind: Kind, scope: Scope) -> Iterator[Figure]:
-    condition, trained_on = f"{spec}/{kind.key}", scope.history.trained_on(frozenset({kind.resembles or kind.key}))
-    meaning = f"how far the answer follows a swapped {kind.key}"
-    yield replace(_pull(path, condition), title=f"{kind.key} pull", meaning=meaning, trained_on=trained_on)
-    yield from _verdict(path, spec, kind, None)
-    yield constant((*path, "threshold"), kind.threshold)
-    yield constant((*path, "class_threshold"), kind.class_threshold)
-    yield constant((*path, "trained_on"), trained_on)
-    for donor in ("same", "other"):
-        measure = partial(scores.accuracy, condition=f"{condition}/{donor}")
-        yield Metric((*path, f"{donor}_class_accuracy"), measure, bare=True)
-    if kind.if_unchanged:
-        yield Fact((*path, "changed"), lambda seen: seen.notes[spec]["changed"].get(kind.key), SHARE)
+    has_masks = scope.has_masks or not cue.needs_masks
+    title, meaning = f"{cue.name} effect" * has_masks, f"how far the answer follows {cue.title} of another class"
+    pull = partial(pull_of, condition=condition)
+    yield Metric((*path, "pull"), pull, POINTS, -1, title, meaning, trained_on=trained_on)
+    yield fact("status", lambda finding: finding.status.value)
+    yield fact("flagged", lambda finding: finding.status.flagged, SHARE)
+    yield fact("needs", lambda finding: needs(finding, has_masks) or None)
+    yield fact("overall_status", lambda finding: finding.overall.status.value)
+    yield fact("images", lambda finding: finding.overall.images, COUNT)
+    if cue.if_unchanged:
+        yield fact("changed", lambda finding: finding.changed, SHARE)
+    for key, value in (("threshold", cue.margin), ("class_threshold", CLASS_MARGIN), ("trained_on", trained_on)):
+        yield constant((*path, key), value)
+    for kind in ("same", "other"):
+        yield Metric((*path, f"{kind}_class_accuracy"), partial(scores.accuracy, condition=f"{condition}/{kind}"))
+    for key, outline in cue.details.items():
+        yield fact(key, partial(_detail, key), outline)
     for label in scope.labels:
-        yield _pull((*path, "per_class", label), condition, label)
-        yield from _verdict((*path, "per_class", label), spec, kind, label)
+        yield Metric((*path, "per_class", label, "pull"), partial(pull, label=label), POINTS, -1)
+        yield of_class(label, "status", lambda effect: effect.status.value)
+        yield of_class(label, "flagged", lambda effect: effect.status.flagged, SHARE)
+        yield of_class(label, "needs", needs_of_class)
+        yield of_class(label, "images", lambda effect: effect.images, COUNT)
 
 
-def _pull(path: Path, condition: str, label: str | None = None) -> Metric:
-    measure = partial(pull_of, condition=condition, label=label)
-    return Metric((*path, "pull"), measure, POINTS, direction=-1, bare=True, interval_key="interval")
-
-
-def _verdict(path: Path, spec: str, kind: Kind, label: str | None) -> Iterator[Fact]:
-    yield Fact((*path, "flagged"), lambda seen: is_flagged(seen, spec, kind, label), SHARE)
-    yield Fact((*path, "images"), lambda seen: len(pull_of(seen, f"{spec}/{kind.key}", label).rows), COUNT)
-
-
-def _of_patch(path: Path, spec: str) -> Iterator[Figure]:
-    def noted(key: str, seen: Observations) -> object:
-        return seen.notes[spec]["patch"].get(key)
-
-    yield Fact((*path, "box"), partial(noted, "box"), [SHARE] * 4)
-    yield Fact((*path, "map"), partial(noted, "map"), replace(SIGNED_SHARE, nested=True))
-    yield Fact((*path, "pictures"), partial(noted, "pictures"), "")
-    yield Fact((*path, "may_be_mark"), partial(noted, "may_be_mark"), SHARE)
-    yield from _follow_up((*path, "surroundings"), "pull", partial(pull_of, condition=f"{spec}/patch/surroundings"))
-
-
-def _of_tint(path: Path, spec: str) -> Iterator[Figure]:
-    yield from _follow_up(path, "drop", partial(scores.drop, condition=f"{spec}/tint"))
-    yield Fact((*path, "flagged"), partial(_tint_is_flagged, spec=spec), SHARE)
-    yield Fact((*path, "hue"), lambda seen: seen.notes[spec].get("hue"), "")
-
-
-def _follow_up(path: Path, name: str, measure: Callable[[Observations], Paired]) -> Iterator[Fact]:
-    """Most audits have no cause to run its trial, so audits are not compared on it."""
-    yield Fact((*path, name), lambda seen: measure(seen).value, SIGNED_SHARE)
-    yield Fact((*path, "interval"), lambda seen: measure(seen).estimate(seen.subjects).interval, [SIGNED_SHARE] * 2)
-
-
-def _tint_is_flagged(seen: Observations, spec: str) -> bool | None:
-    low = scores.drop(seen, condition=f"{spec}/tint").estimate(seen.subjects).low
-    return None if low is None else low > TINT_THRESHOLD
+def _detail(key: str, finding: Finding) -> object:
+    return finding.details.get(key)

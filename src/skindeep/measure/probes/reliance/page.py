@@ -1,103 +1,70 @@
 """The probe's sections of the report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from skindeep.core.folders import Json
-from skindeep.display.blocks import Bar, Card, Cards, Cell, Heading, Paragraph, Picture, Section, Table
+from skindeep.cues import cue_named
+from skindeep.cues.finding import TOLERANCE, Effect, Finding, Status
+from skindeep.display.blocks import Bar, Cell, Heading, Paragraph, Section, Table
 from skindeep.display.figures import COLORS
-from skindeep.display.wording import MISSING, counted, percent, points, span
+from skindeep.display.wording import counted, percent, points, span
 from skindeep.measure.gallery import flipped_cards
-from skindeep.measure.probes.reliance.picture import LEAST_FULL_SCALE
-from skindeep.measure.probes.reliance.wording import is_object, is_undecided, is_untested, place_of, pull_in
 
 _FEW = 4  # examples for a cue that is not flagged, since pictures make the page heavy
 _METHOD = (
-    "Each image takes one cue from a donor. The pull is the accuracy with a donor of the same class minus that with a "
-    "donor of another class. The damage of swapping is in both, and cancels, so this shows reliance and not mere "
-    "sensitivity."
+    "Each image takes one cue from another image. The effect is the accuracy when that image is of the same class, "
+    "minus the accuracy when it is not. The damage of swapping cancels, so this shows reliance, not mere sensitivity."
 )
-_FLAGS = (
-    "A cue is flagged when the whole interval of its pull lies above the threshold (the dotted line). A patch must "
-    "also stand out from its surroundings, and a flag for grain (sharpness, noise and compression) counts for texture. "
-    "A swap shows only cues that differ between the classes of these images: a model with no pull can still fail when "
-    "all of them change. A cue with few images may have stopped once more of them were unlikely to flag it."
+_STATUSES = (
+    "A cue is flagged when the whole interval of its effect lies above the threshold (the dotted line), over all "
+    f"images or for one class. It is clear when the interval ends at most {points(TOLERANCE)} points past it. A swap "
+    "shows only cues that differ between the classes here: a model can still fail when all of them change."
 )
-_SWAPS = (
-    "From left to right: the original, which the model got right; a donor of another class; and the result, which it "
-    "got wrong."
-)
+_SWAPS = "From left to right: an image that the model got right, one of another class, and the swap that it got wrong."
 
 
-def all_sections(spec: str, audit: Json) -> Iterator[Section]:
-    cues: Json = {}
-    for name, entry in audit["reliance"].items():
-        cues |= {name: entry} | ({"grain": entry["grain"]} if "grain" in entry else {})
-    headings = ["Cue", "Same class", "Other class", None, "Pull, in points", "Flag"]
-    table = Table("reliance", headings, [_row(name, entry) for name, entry in cues.items()])
-    by_class = Table("pulls", ["Class", *(f"{name} pull" for name in cues)], _class_rows(cues), shown=12)
-    blocks = (Paragraph(_METHOD), table, Paragraph(_FLAGS, is_note=True), Heading("By class"), by_class)
+def all_sections(spec: str, findings: Sequence[Finding], samples: Json) -> Iterator[Section]:
+    every = [each for finding in findings for each in (finding, *finding.parts)]
+    headings = ["Cue", "Same class", "Other class", None, "Effect, in points", "Status"]
+    table = Table("reliance", headings, [*map(_row, every)])
+    measured = [finding for finding in every if finding.overall.images]
+    by_class = Table("pulls", ["Class", *(finding.cue for finding in measured)], _class_rows(measured), shown=12)
+    blocks = (Paragraph(_METHOD), table, Paragraph(_STATUSES, is_note=True), Heading("Effects by class"), by_class)
     yield Section("What the model leans on", blocks)
-    if cues.get("patch", {}).get("box"):
-        yield _map_section(cues["patch"])
-    for name, entry in cues.items():
-        if shown := audit["samples"].get(f"{spec}/{name}/other"):
-            flipped = shown["flipped"] if _flag(entry).startswith("flagged") else shown["flipped"][:_FEW]
+    for finding in every:
+        yield from cue_named(finding.cue).sections(finding)
+    for finding in every:
+        if shown := samples.get(f"{spec}/{finding.cue}/other"):
+            flipped = shown["flipped"][: None if finding.own_status is Status.FLAGGED else _FEW]
             cards = flipped_cards(shown | {"flipped": flipped}, ("original", "donor", "altered"))
-            heading = Heading(f"With the donor's {name}")
+            heading = Heading(f"With {cue_named(finding.cue).title} of another class")
             yield Section("Swaps that changed its mind", [Paragraph(_SWAPS, is_note=True), heading, cards])
 
 
-def _map_section(patch: Json) -> Section:
-    deepest = max(LEAST_FULL_SCALE, *map(max, patch["map"]))
-    note = (
-        f"The map is a rough guide from a few images; full orange stands for a pull of {points(deepest)} points on the "
-        "label's probability. The box is the patch in the table above, which was measured on other images."
-    )
-    around = patch["surroundings"]["pull"]
-    caption = f"The patch at the {place_of(patch['box'])} pulls by {points(patch['pull'])} points"
-    caption += "." if around is None else f", and its surroundings by {points(around)}."
-    image, pull_map = patch["pictures"]
-    cards = [
-        Card([Picture(image, "an image, with the patch's box")], caption),
-        Card([Picture(pull_map, "the map of pull over that image")], "The map of pull."),
-    ]
-    return Section("Where the model looks", [Cards(cards), Paragraph(note, is_note=True)])
-
-
-def _flag(entry: Json) -> str:
-    if entry["pull"] is None:
-        return "not measured"
-    if entry["flagged"]:
-        return "flagged"
-    if any(own["flagged"] for own in entry["per_class"].values()):
-        return "flagged by class"
-    if is_untested(entry):
-        return "too little changed"
-    return "undecided" if is_undecided(entry) else "does not stand out" if is_object(entry) else "not flagged"
-
-
-def _row(name: str, entry: Json) -> list[Cell | Bar]:
-    pull, flag, threshold = pull_in(entry), _flag(entry), entry["threshold"]
-    second = next((f"by its {key}" for key in ("grain", "tint") if entry.get(key, {}).get("flagged")), "")
+def _row(finding: Finding) -> list[Cell | Bar]:
+    effect, is_flagged = finding.overall.estimate, finding.status is Status.FLAGGED
+    why = f"threshold {points(finding.margin)}"
+    if finding.status is not finding.own_status:
+        why = f"by its {' and '.join(part.cue for part in finding.parts if part.status is finding.status)}"
+    elif is_flagged and finding.overall.status is not Status.FLAGGED:
+        why = f"for {counted(len(finding.flagged_classes), 'class')}"
     return [
-        Cell(name, counted(entry["images"], "image"), trained_on=entry["trained_on"]),
-        Cell(percent(entry["same_class_accuracy"])),
-        Cell(percent(entry["other_class_accuracy"])),
-        Bar(pull, COLORS[bool(entry["flagged"])], entry["trained_on"], threshold),
-        Cell(points(pull.value), span(pull.interval), "strong"),
-        Cell(flag, second or f"threshold {points(threshold)}", "bad" if flag.startswith("flagged") else ""),
+        Cell(finding.cue, counted(finding.overall.images, "image"), trained_on=finding.trained_on),
+        *(Cell(percent(accuracy)) for accuracy in finding.accuracies),
+        Bar(effect, COLORS[is_flagged], bool(finding.trained_on), finding.margin),
+        Cell(points(effect.value), span(effect.interval), "strong"),
+        Cell(finding.status, why, "bad" if is_flagged else ""),
     ]
 
 
-def _class_rows(cues: Json) -> list[list[Cell]]:
-    """Flagged classes first, then by their highest pull."""
+def _class_rows(findings: Sequence[Finding]) -> list[list[Cell]]:
+    """Flagged classes first, then by their highest effect."""
 
-    def cell(own: Json) -> Cell:
-        if own["pull"] is None:
-            return Cell(MISSING)
-        text = points(own["pull"])
-        return Cell(f"⚑ {text}" if own["flagged"] else text, span(own["interval"]), "bad" if own["flagged"] else "")
+    def cell(own: Effect) -> Cell:
+        text, interval = points(own.estimate.value), span(own.estimate.interval)
+        return Cell(f"⚑ {text}", interval, "bad") if own.status.flagged else Cell(text, interval)
 
-    classes = {label: [cue["per_class"][label] for cue in cues.values()] for label in cues["color"]["per_class"]}
-    order = sorted(classes, key=lambda label: max((bool(e["flagged"]), e["pull"] or 0) for e in classes[label]))
+    labels = dict.fromkeys(label for finding in findings for label in finding.per_class)
+    classes = {label: [finding.per_class.get(label, Effect()) for finding in findings] for label in labels}
+    order = sorted(classes, key=lambda label: max((bool(e.status.flagged), e.size) for e in classes[label]))
     return [[Cell(label), *map(cell, classes[label])] for label in reversed(order)]

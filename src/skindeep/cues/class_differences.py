@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy import ndimage
+from scipy.special import betaincinv
 from torch import Tensor
 
 from skindeep.data.reader import to_float
-from skindeep.measure.probes.reliance.pairs import Pairs
 from skindeep.transforms.regions import Box
 
 _LONGEST_SIDE, _MOST_IMAGES, _CHUNK = 128, 500, 16
@@ -30,7 +31,7 @@ class Spot(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Differences:
+class ClassDifferences:
     """For color, fine detail and contrast: maps of the share of each pixel's variance that the class explains."""
 
     maps: np.ndarray
@@ -39,17 +40,15 @@ class Differences:
     shrink: int  # from the images to the maps
 
     @classmethod
-    def among(cls, pairs: Pairs) -> "Differences":
-        from scipy.special import betaincinv
-
-        positions, shrink = pairs.positions[:_MOST_IMAGES], -(-max(pairs.size) // _LONGEST_SIDE)
-        truth = pairs.sample.truth[positions]
+    def among(cls, pixels: Tensor, truth: np.ndarray) -> "ClassDifferences":
+        size, truth = (pixels.shape[2], pixels.shape[3]), truth[:_MOST_IMAGES]
+        shrink = -(-max(size) // _LONGEST_SIDE)
         count, classes = len(truth), len(np.unique(truth))
         between, total, squares = (torch.zeros(()) for _ in range(3))
         for label in np.unique(truth):
-            own, of_class = positions[truth == label], torch.zeros(())
+            own, of_class = np.flatnonzero(truth == label), torch.zeros(())
             for start in range(0, len(own), _CHUNK):
-                images = to_float(pairs.sample.pixels[own[start : start + _CHUNK]])
+                images = to_float(pixels[own[start : start + _CHUNK]])
                 views = _views(F.avg_pool2d(images, shrink, ceil_mode=True))
                 of_class, squares = of_class + views.sum(0), squares + views.square().sum(0)
             between, total = between + of_class.square() / len(own), total + of_class
@@ -57,12 +56,10 @@ class Differences:
         explained, variance = ((sums - total.square() / count).sum(1) for sums in (between, squares))
         shares = _blurred(explained / (variance + count * 255**-2), 3)
         chance = betaincinv(max(1, classes - 1) / 2, max(1, count - classes) / 2, 1 - _BY_CHANCE)
-        return cls(shares.numpy(), float(chance), pairs.size, shrink)
+        return cls(shares.numpy(), float(chance), size, shrink)
 
     def spots(self, within: Box) -> Iterator[Spot]:
         """In each map, the connected area around its highest point within a box. It may reach far past that."""
-        from scipy import ndimage
-
         top, left = within.top // self.shrink, within.left // self.shrink
         for view, shares in zip(_VIEWS, self.maps, strict=True):
             part = shares[top : -(-within.bottom // self.shrink), left : -(-within.right // self.shrink)]

@@ -1,0 +1,195 @@
+"""Swapping one cue between images, on as many of them as it takes to settle its status."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from skindeep.core.estimate import Estimate
+from skindeep.cues.base import Cue, Replies, Swap
+from skindeep.cues.finding import CLASS_MARGIN, Effect, Finding, Status, status_of
+from skindeep.measure import scores
+from skindeep.measure.bench import Bench
+from skindeep.measure.observations import Observations, rows_by_value
+from skindeep.measure.sample import Sample, Trial
+from skindeep.measure.statistics import Paired
+from skindeep.transforms.regions import Box, swap_region
+
+_BY_CLASS = "/by-class"  # a class's further images have conditions of their own, or they would sway the overall effect
+_GROWTH = 1.5  # of the images, from one look to the next
+_Z_AFTER_LOOKING = 3.1  # where the answers chose the number of images, it takes a 99.8% interval to cover 95%
+_FEWEST_OF_A_CLASS, _ENOUGH_OF_A_CLASS = 3, 20
+_SEARCHED, _INSPECTED, _GLANCED_AT = 32, 32, 100
+
+
+def choose_donors(truth: np.ndarray, seed: int) -> np.ndarray:
+    """A row for each image that has both kinds of donor: its position, a donor of its class, and one of another."""
+    groups = rows_by_value(truth)
+    order = np.concatenate(groups)
+    random, start, rows = np.random.default_rng(seed), 0, [np.empty((0, 3), np.int64)]
+    for group in groups:
+        if 1 < len(group) < len(truth):
+            # Drawn from `order` with this class's stretch left out.
+            others = random.integers(len(truth) - len(group), size=len(group))
+            rows.append(np.stack([group, np.roll(group, 1), order[others + len(group) * (others >= start)]], 1))
+        start += len(group)
+    pairs = np.concatenate(rows)
+    return pairs[np.argsort(pairs[:, 0])]
+
+
+def swap_trial(sample: Sample, condition: str, swap: Swap, own: np.ndarray, donors: np.ndarray, cue: Cue) -> Trial:
+    def images(positions: np.ndarray) -> Tensor:
+        pixels, masks = sample.images(positions), sample.masks if cue.needs_masks else None
+        return pixels if masks is None else torch.cat([pixels, masks[positions].to(pixels)], 1)
+
+    return Trial(condition, own, lambda part: swap(images(own[part]), images(donors[part])).clamp(0, 1), donors)
+
+
+def pull_of(seen: Observations, condition: str, label: str | None = None) -> Paired:
+    rows = np.arange(len(seen)) if label is None else seen.classes[label]
+
+    def differences(end: str) -> np.ndarray:
+        return seen.correct(f"{condition}/same{end}", rows) - seen.correct(f"{condition}/other{end}", rows)
+
+    pull = Paired.of(differences("") if label is None else np.fmax(differences(""), differences(_BY_CLASS)), rows)
+    return replace(pull, z=_Z_AFTER_LOOKING) if _key(seen, condition, label) in seen.stopped else pull
+
+
+def _key(seen: Observations, condition: str, label: str | None) -> tuple[str, int | None]:
+    return condition, None if label is None else int(seen.truth[seen.classes[label][0]])
+
+
+class Schedule(NamedTuple):
+    """Counts of images. A cue ends before `usual` only if it is clear, and goes past it only while undecided."""
+
+    first: int
+    usual: int
+
+
+@dataclass
+class CueTest:
+    """One cue under test. It serves the cue as its `Tester`."""
+
+    bench: Bench
+    cue: Cue
+    condition: str
+    pairs: np.ndarray  # as from `choose_donors`, in the bench's random order
+    schedule: Schedule
+    searched: int = 0
+    _recorded: dict[str, list[np.ndarray]] = field(default_factory=lambda: {"": [], _BY_CLASS: []})
+
+    def __post_init__(self) -> None:
+        self.pixels, self.truth = self.bench.sample.pixels, self.bench.sample.truth
+        self.searched = min(_SEARCHED, max(1, len(self.pairs) // 4))
+
+    def run(self, spared: Box | None) -> Finding:
+        self.cue = cue = self.cue.search(self, spared)
+        swap = cue.swap if spared is None or cue.carries_object else _sparing(spared, cue.swap)
+        searched, fresh = np.split(self.pairs, [self.searched * cue.is_searched])
+        done = self._settle_overall(swap, fresh if cue.is_suspect else fresh[: min(_GLANCED_AT, self.schedule.first)])
+        if cue.is_suspect:
+            self._settle_classes(swap, np.vstack([fresh[done:], searched]), min(self.schedule.usual, len(fresh)) - done)
+        own, _, other = fresh[:done][fresh[:done].max(1) < len(self.truth)].T
+        self.bench.show(trial := swap_trial(self.bench.sample, f"{self.condition}/other", swap, own, other, cue))
+        changed = _share_changed(self.bench.sample, trial, cue.blur) if cue.if_unchanged else None
+        return cue.review(replace(self._finding(self.condition), changed=changed), self)
+
+    def _settle_overall(self, swap: Swap, pairs: np.ndarray) -> int:
+        """Returns how many of the pairs it used."""
+        (first, usual), done = self.schedule, 0
+        while done < len(pairs):
+            goal = max(first, math.ceil(_GROWTH * done))
+            more = pairs[done : min(goal, usual) if done < usual else goal]
+            self._record(self.condition, swap, more, "")
+            done += len(more)
+            status = self._look(None, is_planned=done in (usual, len(pairs))).status
+            if status is Status.CLEAR or (status is Status.FLAGGED and done >= usual):
+                break
+        return done
+
+    def _settle_classes(self, swap: Swap, pairs: np.ndarray, usual: int) -> None:
+        """A class gets its images among the first `usual` unless it is clear, and more while it leaves the cue open."""
+        seen, truth = self.bench.seen, self.bench.seen.truth[self.bench.order[pairs[:, 0]]]
+        is_flagged = self._effect(self.condition, None).status is Status.FLAGGED
+        left = {label: np.flatnonzero(truth == seen.truth[rows[0]]) for label, rows in seen.classes.items()}
+        while left := {label: rest for label, rest in left.items() if len(rest)}:
+            more = []
+            for label, rest in left.items():
+                effect = self._look(label, is_planned=(is_past := rest[0] >= usual))
+                is_suspect = effect.size > CLASS_MARGIN and effect.images < _ENOUGH_OF_A_CLASS
+                is_open = effect.images < _FEWEST_OF_A_CLASS or is_suspect or effect.is_open(self.cue.margin)
+                if (is_open and not is_flagged) if is_past else effect.status is not Status.CLEAR:
+                    step = max(_FEWEST_OF_A_CLASS - effect.images, math.ceil((_GROWTH - 1) * effect.images))
+                    more, left[label] = more + rest[:step].tolist(), rest[step:]
+                    seen.stopped.discard(_key(seen, self.condition, label))
+                else:
+                    left[label] = rest[:0]
+            self._record(self.condition, swap, pairs[more], _BY_CLASS)
+
+    def _look(self, label: str | None, is_planned: bool) -> Effect:
+        seen = self.bench.seen
+        (seen.stopped.discard if is_planned else seen.stopped.add)(_key(seen, self.condition, label))
+        return self._effect(self.condition, label)
+
+    def _effect(self, condition: str, label: str | None) -> Effect:
+        pull = pull_of(self.bench.seen, condition, label)
+        estimate = pull.estimate(self.bench.seen.subjects)
+        return Effect(estimate, len(pull.rows), status_of(estimate, self.cue.margin if label is None else CLASS_MARGIN))
+
+    def _finding(self, condition: str) -> Finding:
+        classes = {label: self._effect(condition, label) for label in self.bench.seen.classes}
+        absent = {stratum.label: Effect() for stratum in self.bench.seen.absent_classes}
+        return Finding(self.cue.name, self.cue.margin, self._effect(condition, None), classes | absent)
+
+    def _record(self, condition: str, swap: Swap, pairs: np.ndarray, end: str) -> None:
+        if condition == self.condition:
+            self._recorded[end].append(pairs)
+        for bench, (own, *donors) in self.bench.holding(pairs):
+            for kind, given in zip(("same", "other"), donors, strict=True):
+                bench.extend(swap_trial(bench.sample, f"{condition}/{kind}{end}", swap, own, given, self.cue))
+
+    def ask(self, swap: Swap, images: np.ndarray, same_class: bool = False) -> Replies:
+        right, label_scores = [np.empty(0, bool)], [np.empty(0)]
+        for bench, (own, same, other) in self.bench.holding(self.pairs[images]):
+            answers = bench.ask(swap_trial(bench.sample, "", swap, own, same if same_class else other, self.cue))
+            assert answers.label_score is not None
+            right.append(answers.outputs == bench.sample.truth[own])
+            label_scores.append(answers.label_score)
+        return Replies(np.concatenate(right), np.concatenate(label_scores))
+
+    def measure_too(self, name: str, swap: Swap) -> Finding:
+        for end, parts in self._recorded.items():
+            for pairs in parts:
+                self._record(f"{self.condition}/{name}", swap, pairs, end)
+        return self._finding(f"{self.condition}/{name}")
+
+    def drop_under(self, name: str, swap: Swap) -> Estimate:
+        condition, seen = f"{self.condition}/{name}", self.bench.seen
+        for bench, (own, _, other) in self.bench.holding(self.pairs[self.searched : self.schedule.usual]):
+            bench.extend(swap_trial(bench.sample, condition, swap, own, other, self.cue))
+        return scores.drop(seen, condition=condition).estimate(seen.subjects)
+
+    def save(self, picture: Tensor) -> str:
+        return self.bench.gallery.save(picture)
+
+
+def _sparing(box: Box, swap: Swap) -> Swap:
+    def spared(images: Tensor, donors: Tensor) -> Tensor:
+        swapped = swap(images, donors)
+        return swap_region(swapped, images[:, : swapped.shape[1]], box.mask(*images.shape[2:]))
+
+    return spared
+
+
+def _share_changed(sample: Sample, trial: Trial, blur: int) -> float | None:
+    """The share of images that the trial moves by a gray level in 255, after averaging over squares of side `blur`."""
+    changed = []
+    for start in range(0, min(_INSPECTED, len(trial.positions)), 8):
+        part = slice(start, start + 8)
+        change = F.avg_pool2d(trial.render(part) - sample.images(trial.positions[part]), blur, ceil_mode=True)
+        changed += (change.square().mean((1, 2, 3)) > 255**-2).tolist()
+    return float(np.mean(changed)) if changed else None
