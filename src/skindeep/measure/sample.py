@@ -56,6 +56,7 @@ class Reservoir:
     def __init__(self, size: int, seed: int) -> None:
         self.size, self.seed = size, seed
         self._heap: list[tuple[int, int, int]] = []  # a key, a row, and a slot in the arrays
+        self._keys: list[int] = []  # of every image
         self._pixels: Tensor | None = None  # (N, H, W, C)
         self._masks: Tensor | None = None
 
@@ -68,6 +69,7 @@ class Reservoir:
             self._pixels, pixels = to_float(self._pixels), to_float(pixels)
         for index, digest in enumerate(batch.digests.tolist()):
             key = derive_seed(self.seed, digest), batch.start + index
+            self._keys.append(key[0])
             if len(self._heap) < self.size:
                 heapq.heappush(self._heap, (*key, slot := len(self._heap)))
             elif key > self._heap[0][:2]:
@@ -79,7 +81,7 @@ class Reservoir:
                 self._masks[slot] = batch.masks[index]
 
     def take(self, truth: np.ndarray, device: torch.device) -> tuple[np.ndarray, Sample]:
-        """The rows of the sample in the set, and the sample."""
+        """All rows of the set in random order, and the sample, which holds the first of those."""
         _, rows, slots = np.array(sorted(self._heap, reverse=True)).T
         pixels, masks = (
             None if held is None else torch.from_numpy(reorder_in_place(held.numpy(), slots))
@@ -87,4 +89,5 @@ class Reservoir:
         )
         assert pixels is not None
         self._heap, self._pixels, self._masks = [], None, None
-        return rows, Sample(pixels.permute(0, 3, 1, 2), truth[rows], device, self.seed, masks)
+        order = np.argsort(np.array(self._keys, np.uint64), kind="stable")[::-1]
+        return order, Sample(pixels.permute(0, 3, 1, 2), truth[rows], device, self.seed, masks)

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skindeep.core.messages import progress
+from skindeep.core.errors import require
+from skindeep.core.messages import each_warning_once, progress
 from skindeep.core.options import Columns
 from skindeep.data.imageset import ImageSet
 from skindeep.data.matching import Match, match_labels
@@ -68,8 +69,7 @@ def survey(
     sizes = [probe.sample_size(shape) for probe in probes.values() if isinstance(probe, SampleProbe)]
     reservoir = Reservoir(min(len(images), max([Gallery.candidates(shape), *sizes])), seed)
     kept, known = _kept_outputs(classifier, images)
-    probing = predictor.quickened()
-    recorders = {c: Recorder(predictor if c == CLEAN else probing, len(images), kept) for c in (CLEAN, *alterations)}
+    recorders = {c: Recorder(predictor, len(images), kept) for c in (CLEAN, *alterations)}
     reader = Reader(images, classifier.preprocess, with_masks=bool(sizes) and images.has_masks)
     # On a CPU, decoding ahead would only take cores from the model.
     for batch in reader.batches(predictor.batch_size, title, ahead=0 if device.type == "cpu" else 2):
@@ -98,7 +98,7 @@ def survey(
         output_names=output_names(adopt_names(classifier, match)),
     )
     result = Survey(seen, match, reader)
-    return _examined(result, reservoir, probing, probes, alterations) if probes else result
+    return _examined(result, reservoir, predictor, probes, alterations) if probes else result
 
 
 def _examined(
@@ -109,9 +109,18 @@ def _examined(
     alterations: Mapping[str, Alter],
 ) -> Survey:
     seen, shape = result.seen, predictor.classifier.preprocess.shape
-    rows, sample = reservoir.take(seen.truth, predictor.device)
+    order, sample = reservoir.take(seen.truth, predictor.device)
+    rows, reader = order[: len(sample)], result.reader
+
+    def read(rows: np.ndarray) -> Sample:
+        images = replace(reader.images, rows=np.array(reader.rows)[rows])
+        with each_warning_once(never=[""]):  # the first pass has given them
+            (batch,) = Reader(images, reader.preprocess, sample.masks is not None).batches(len(rows), "Reading more")
+        require(len(batch.pixels) == len(rows), f"{images.name} changed while it was being audited.")
+        return replace(sample, pixels=batch.pixels, truth=seen.truth[rows], masks=batch.masks)
+
     with progress("Probing a sample", None) as bar:
-        bench = Bench(sample, rows, seen, predictor, result.gallery, bar)
+        bench = Bench(sample, order, seen, predictor, result.gallery, bar, read)
         for spec, probe in probes.items():
             if isinstance(probe, Alteration):
                 trial = _replay(spec, alterations[spec], sample, seen.digests[rows])

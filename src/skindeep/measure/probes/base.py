@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from skindeep.core.errors import require
-from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json
 from skindeep.core.specs import options_of
+from skindeep.cues.finding import Finding
 from skindeep.display.blocks import Section
 from skindeep.measure.bench import Bench
 from skindeep.measure.metrics import Figure, Scope, Shape
@@ -15,21 +15,6 @@ from skindeep.measure.sample import Sample, Trial
 from skindeep.models.classifier import Classifier, History
 
 _MOST_SAMPLE_BYTES = 1 << 30
-
-
-@dataclass(frozen=True)
-class Cue:
-    """Whether the model takes the class from one thing. The audit's first lines rank these."""
-
-    name: str  # as in "The model leans on color."
-    pull: Estimate
-    flagged: bool
-    flagged_classes: Sequence[str]  # strongest first
-    is_undecided: bool  # the images were too few to place the pull below its threshold
-    evidence: str  # a sentence or two, with the figures
-    trained_on: bool | None
-    untested: str = ""  # why the pull says nothing, as in "the images are all gray"
-    scanned_as: Sequence[str] = ()  # the cues of the data's scan that offer it
 
 
 class Probe:
@@ -64,7 +49,7 @@ class Probe:
         """Warnings."""
         return ()
 
-    def cues(self, spec: str, audit: Json) -> Iterable[Cue]:
+    def findings(self, spec: str, audit: Json) -> Iterable[Finding]:
         return ()
 
     def sentences(self, spec: str, audit: Json) -> Iterable[str]:
