@@ -73,7 +73,9 @@ def _decisive_box(tester: Tester, images: np.ndarray, window: Box) -> Box | None
 
     def square(center: np.ndarray, side: float) -> Box:
         corner = np.round(center - side / 2 * size)
-        return Box(*np.concatenate([corner, corner + np.floor(side * size)]).astype(int).tolist()).grown(0, *size.tolist())
+        return Box(*np.concatenate([corner, corner + np.floor(side * size)]).astype(int).tolist()).grown(
+            0, *size.tolist()
+        )
 
     if len(images) < _FEWEST_TO_DECIDE or not decides(window):
         return None

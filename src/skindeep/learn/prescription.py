@@ -1,37 +1,23 @@
 """Choosing a cure from an audit's findings, and the settings that suit it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
-from skindeep.core.folders import Json
+from skindeep.cues import CUES
+from skindeep.cues.base import Setting
+from skindeep.cues.finding import Finding, Status
 from skindeep.display.wording import listing
-from skindeep.learn.findings import Finding, curable, findings_of
-from skindeep.learn.methods.cure import Cure
+from skindeep.learn.methods.cure import GENERAL
 from skindeep.learn.settings import careful_rate, count_weights
 from skindeep.models.classifier import Classifier
 
-# From this pull on, the cue does most of the model's work. Below it, the cue is one piece of evidence among others.
-_DOMINANT = 0.35
-# Color and texture are real evidence in most photographs, so a pretrained model loses all of one only from here on.
-_OVERWHELMING = 0.6
+_STRONG = 0.3  # this far past its margin, a cue does most of the model's work, and no image may keep it
+_DECIDES_A_CLASS = 0.75  # the low end of the interval of that class's effect
 _HIGHEST_RATE = 3e-3
 _UNEVEN = 3  # the largest class over the smallest
-_PLACES = ("border", "patch", "background")
-_EFFECTS = {
-    "color": "the color of another",
-    "texture": "the texture of another",
-    "cast": "another's cast, brightness and contrast",
-    "grain": "another's sharpness, noise and compression",
-    "border": "another border",
-    "background": "another background",
-    "patch": "that patch from another",
-    "light": "other light",
-    "tint": "a random tint",
-    "focus": "another focus",
-    "resurface": "now and then a random surface or a drawn look",
-}
 
 
 @dataclass(frozen=True)
@@ -49,7 +35,8 @@ class Prescription(NamedTuple):
     method: str
     reasons: list[str]
     gentle: bool
-    control: str = "trivialaugment"
+    control: str
+    findings: list[Finding]  # of the audit, those that the cure treats
 
 
 def is_uneven(labels: Iterable[object]) -> bool:
@@ -70,105 +57,92 @@ def fine_tuning(model: Classifier, gentle: bool, pretrained: bool) -> dict[str, 
     return settings | {"keep_start": 0.3} if gentle else settings
 
 
-def prescribe(audit: Json, scan: Json | None, keep: Collection[str], situation: Situation) -> Prescription:
-    found = findings_of(audit, scan)
-    found = curable(found if situation.pretrained else _leading(found), keep)
-    cure = (_for_pretrained if situation.pretrained else _for_small)(found, keep, situation)
-    reasons = [finding.reason for finding in found.values()] or ["No cue that may be changed is flagged."]
-    reasons.append(_treatment(cure))
-    if "background" in found and not situation.masks:
-        reasons.append("DATA has no masks, so the border stands in for the background.")
+def prescribe(
+    findings: Sequence[Finding], in_data: Collection[str], keep: Collection[str], situation: Situation
+) -> Prescription:
+    """Each flagged cue gets its augmentation: on every image if one of them is strong, and else on a part of them.
+
+    `in_data` names the cues that the scan of the training data flagged.
+    """
+    treated = _treated(findings, keep)
+    reasons = [*map(_reason, treated)]
+    keys: dict[str, Setting] = {}
+    for finding in treated:
+        keys |= CUES[finding.cue].treatment(finding, situation.pretrained and not _is_strong(finding), situation.masks)
+    for cue in (CUES[name] for name in in_data):
+        if cue.is_curable and not cue.carries_object and cue.name not in keys and _may_change(cue.name, keep):
+            keys |= cue.treatment(Finding(cue.name, cue.margin), situation.pretrained, situation.masks)
+            reasons.append(f"In the training data, {cue.title} alone tells the class.")
+    is_mild = not any(map(_is_strong, treated))
+    keys |= dict.fromkeys(_general(keys, is_mild, keep, situation), True)
+    keys = {key: value for key, value in keys.items() if _may_change(key, keep)}
+
+    reasons = [*(reasons or ["No cue that may be changed is flagged."]), _treatment(keys, is_mild, situation)]
     evens_classes = situation.pretrained and situation.uneven
     if situation.groups:
         reasons.append(f"Each pair of a class and a {listing(situation.groups)} is drawn equally often.")
     elif evens_classes:
         reasons.append("The classes differ in size, so the cure and the control draw each equally often.")
-    method = _spec(cure) + "+balanced" * bool(situation.groups or evens_classes)
-    return Prescription(method, reasons, cure.gentle or cure.spare, "trivialaugment" + "+balanced" * evens_classes)
+    method = _spec(keys | {"spare" if situation.pretrained else "gentle": is_mild})
+    method += "+balanced" * bool(situation.groups or evens_classes)
+    return Prescription(method, reasons, is_mild, "trivialaugment" + "+balanced" * evens_classes, treated)
 
 
-def as_first_released(audit: Json, keep: Collection[str], cure: Cure) -> Prescription:
-    """For a folder whose cure is already chosen."""
-    found = curable(findings_of(audit, None), keep)
-    reasons = [found[cue].reason for cue in ("color", "texture") if cue in found and found[cue].overall]
-    reasons = reasons or ["No cue that may be changed is flagged."]
-    return Prescription(_spec(cure), [*reasons, _treatment(cure)], cure.gentle, "erm")
+def _may_change(key: str, keep: Collection[str]) -> bool:
+    perturbs = GENERAL[key].perturbs if key in GENERAL else CUES[key].also_perturbs | {key}
+    return perturbs.isdisjoint(CUES[name].part_of or name for name in keep)
 
 
-def _leading(found: Mapping[str, Finding]) -> dict[str, Finding]:
-    """A small network pays dearly for each change, and one shortcut shows in several swaps."""
-    overall = {cue: finding for cue, finding in found.items() if finding.overall}
-    chosen = overall or {
-        cue: finding for cue, finding in found.items() if finding.strongest >= _DOMINANT or not finding.strongest
-    }
-    surface = max((chosen[cue].pull for cue in ("color", "texture") if cue in chosen), default=0)
-    return {cue: finding for cue, finding in chosen.items() if cue not in _PLACES or finding.pull >= surface}
+def _treated(findings: Sequence[Finding], keep: Collection[str]) -> list[Finding]:
+    """One shortcut shows in several swaps, as a colored frame does in color. Real evidence yields to the others."""
+    every = (each for finding in findings for each in (finding, *finding.parts))
+    flagged = [
+        f for f in every if f.own_status is Status.FLAGGED and CUES[f.cue].is_curable and _may_change(f.cue, keep)
+    ]
+    rival = max((_strength(finding) for finding in flagged if not CUES[finding.cue].carries_object), default=-1)
+    return [finding for finding in flagged if not CUES[finding.cue].carries_object or _strength(finding) > rival]
 
 
-def _by_place(found: Mapping[str, Finding], situation: Situation) -> Cure:
-    surround = "border" in found or "background" in found
-    return Cure(
-        color=False,
-        texture=False,
-        patch=tuple(round(edge, 3) for edge in found["patch"].box) if "patch" in found else (),
-        border="border" in found if situation.masks else surround,
-        background=surround and situation.masks,
-        grain="grain" in found,
-        light=True,
-    )
+def _strength(finding: Finding) -> float:
+    """A rare class counts as much as a common one. The highest of many classes' effects is mostly a noisy outlier."""
+    classes = [effect for effect in finding.per_class.values() if effect.images] or [finding.overall]
+    lows = (low for effect in classes if (low := effect.estimate.low or 0) >= _DECIDES_A_CLASS)
+    return max(finding.overall.size, fmean(effect.size for effect in classes), *lows)
 
 
-def _for_small(found: Mapping[str, Finding], keep: Collection[str], situation: Situation) -> Cure:
-    """With no finding, the mildest change that `keep` allows."""
-    treated = [cue for cue in ("color", "texture") if cue in found]
-    if not found:
-        treated = [cue for cue in ("texture", "color") if cue not in keep][:1]
-    return replace(
-        _by_place(found, situation),
-        color="color" in treated,
-        texture="texture" in treated,
-        gentle=bool(treated) and max((finding.pull for finding in found.values()), default=0) < _DOMINANT,
-        light=not (found or treated),
-        tint="tint" in found,
-    )
+def _is_strong(finding: Finding) -> bool:
+    return CUES[finding.cue].is_harmless or _strength(finding) >= finding.margin + _STRONG
 
 
-def _for_pretrained(found: Mapping[str, Finding], keep: Collection[str], situation: Situation) -> Cure:
-    swaps, seldom_evidence = _by_place(found, situation), [found[cue] for cue in (*_PLACES, "grain") if cue in found]
-    strongest = max((finding.strongest for finding in seldom_evidence), default=0)
-    # A colored frame pulls as color too, and its own swap cures it.
-    color, texture = (
-        found[cue].pull if cue in found and found[cue].pull > strongest else 0 for cue in ("color", "texture")
-    )
-    is_mild = max(color, texture, *(finding.strength for finding in seldom_evidence)) < _DOMINANT and not swaps.patch
-    is_broad = is_mild and ("texture" in found or not (swaps.border or swaps.background))
-    return replace(
-        swaps,
-        color=color >= _OVERWHELMING,
-        texture=texture >= _OVERWHELMING,
-        cast=color > 0,
-        tint="color" not in keep and (not situation.gray or "tint" in found or "color" in found),
-        focus="texture" not in keep,
-        resurface=(is_broad or texture >= _DOMINANT) and "color" not in keep and "texture" not in keep,
-        spare=is_mild,  # untouched images protect clean accuracy, but would keep teaching a strong shortcut
-    )
+def _general(keys: Collection[str], is_mild: bool, keep: Collection[str], situation: Situation) -> list[str]:
+    """A pretrained model gains from general changes. A small one pays dearly for each, and gets the mildest or none."""
+    if not situation.pretrained:
+        allowed = [cue for cue in CUES.values() if cue.is_default and _may_change(cue.name, keep)]
+        return [] if keys else [min(allowed, key=lambda cue: cue.margin).name if allowed else "light"]
+    is_broad = is_mild and not any(key in CUES for key in keys)
+    return [*["tint"] * (not situation.gray), "light", "focus", *["resurface"] * is_broad]
 
 
-def _spec(cure: Cure) -> str:
-    def text(value: bool | tuple[float, ...]) -> str:
+def _reason(finding: Finding) -> str:
+    effect, where = finding.overall, ""
+    if effect.status is not Status.FLAGGED:
+        effect, where = finding.per_class[label := finding.flagged_classes[0]], f" in the class {label}"
+    return f"Swapping {CUES[finding.cue].phrase(finding)} costs the model {100 * effect.size:.0f} points{where}."
+
+
+def _spec(keys: Mapping[str, Setting]) -> str:
+    def text(value: Setting) -> str:
         return "-".join(f"{edge:g}" for edge in value) if isinstance(value, tuple) else str(value).lower()
 
-    values = {key.name: getattr(cure, key.name) for key in fields(cure)}
-    shown = {key: value for key, value in values.items() if value or key in ("color", "texture", "gentle")}
-    return "cure:" + ",".join(f"{key}={text(value)}" for key, value in shown.items())
+    values = {name: False for name, cue in CUES.items() if cue.is_default} | {k: v for k, v in keys.items() if v}
+    return "cure:" + ",".join(f"{key}={text(value)}" for key, value in values.items())
 
 
-def _treatment(cure: Cure) -> str:
-    changes = [key for key in _EFFECTS if getattr(cure, key)]
-    if set(changes) <= {"color", "texture"}:
-        cues = " and ".join(changes)
-        if cure.gentle:
-            return f"So the model learns to give one answer for an image and for a copy with other {cues}."
-        return f"So each training image gets the {cues} of another."
-    which = "three training images in four" if cure.spare else "training images"
-    return f"So {which} get {listing([_EFFECTS[key] for key in changes], len(changes))}."
+def _treatment(keys: Collection[str], is_mild: bool, situation: Situation) -> str:
+    swapped = [CUES[key].title for key in keys if key in CUES]
+    changes = [f"{listing(swapped)} from other images"] * bool(swapped) + [
+        GENERAL[k].words for k in keys if k in GENERAL
+    ]
+    if is_mild and not situation.pretrained:
+        return f"So the model learns to give one answer for an image and for a copy with {listing(changes)}."
+    return f"So {'three training images in four' if is_mild else 'all training images'} get {listing(changes, 9)}."
