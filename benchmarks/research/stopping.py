@@ -1,4 +1,4 @@
-"""What stopping a cue early costs in coverage and in flags, on simulated answers. See docs/shortcuts.md."""
+"""What choosing the number of images by the answers costs, on simulated answers. See docs/results/shortcuts.md."""
 
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -6,60 +6,55 @@ from types import SimpleNamespace
 import numpy as np
 
 from benchmarks.research.common import percent, print_table
+from skindeep.cues import CUES
+from skindeep.cues.base import Swap
+from skindeep.cues.finding import Status
 from skindeep.measure.observations import Answers, Observations
-from skindeep.measure.probes.reliance.cues import BORDER, COLOR, Kind
-from skindeep.measure.probes.reliance.pairs import pull_of
-from skindeep.measure.probes.reliance.stopping import record_until_clear
-from skindeep.measure.sample import Trial
+from skindeep.measure.probes.reliance.trials import CueTest, Schedule
 
-CLASSES, FIRST = 10, 50
-NOISE = 0.01  # the share of answers that turns each way at random
+CLASSES, USUAL = 10, 500
+NOISE = 0.02  # the share of answers that turns each way at random
 
 
 @dataclass
-class Answered:
-    """Stands in for a bench, with the model's answers drawn beforehand."""
+class Answered(CueTest):
+    """With the model's answers drawn beforehand."""
 
-    seen: Observations
-    right: dict[str, np.ndarray]
+    right: dict[str, np.ndarray] | None = None
 
-    @property
-    def sample(self) -> SimpleNamespace:
-        return SimpleNamespace(truth=self.seen.truth)
-
-    def extend(self, trial: Trial) -> None:
-        rows, donor = trial.positions, trial.condition.split("/")[2]
-        self.seen.add(trial.condition, Answers(rows, np.where(self.right[donor][rows], self.seen.truth[rows], -1)))
+    def _record(self, condition: str, swap: Swap, pairs: np.ndarray, end: str) -> None:
+        seen, rows = self.bench.seen, pairs[:, 0]
+        for donor, right in self.right.items():
+            seen.add(f"{condition}/{donor}{end}", Answers(rows, np.where(right[rows], seen.truth[rows], -1)))
 
 
-def simulate(kind: Kind, images: int, pull: float, label: str | None, runs: int) -> np.ndarray:
-    """For the whole sample and with stopping: the mean count of images, the coverage, and the share flagged.
+def simulate(cue: str, images: int, effect: float, label: str | None, runs: int, first: int = 50) -> np.ndarray:
+    """The mean count of images used, the coverage, and the shares of the runs that end flagged and clear.
 
-    `pull` holds for the class `label` alone, or for all.
+    `effect` holds for the class `label` alone, or for all.
     """
     random, found = np.random.default_rng(0), []
     for _ in range(runs):
-        truth, draw = random.permutation(images) % CLASSES, random.random(images)
-        labels, pulls = list(map(str, truth)), pull * (np.ones(images) if label is None else truth == int(label))
-        right = {"same": draw >= NOISE, "other": draw < 1 - NOISE - pulls}
-        for first in (images, FIRST):
-            seen, condition = Observations(labels, np.arange(images), labels, truth), f"reliance/{kind.key}"
-            trials = tuple(Trial(f"{condition}/{donor}", np.arange(images), None) for donor in right)
-            record_until_clear(Answered(seen, right), kind, condition, trials, first)
-            _, low, high = pull_of(seen, condition, label).estimate(seen.subjects)
-            used = sum(len(answers.rows) for answers in seen.conditions.values()) / 2
-            found.append([used, low <= pull <= high, kind.is_above_threshold(seen, "reliance", label)])
-    return np.reshape(found, (runs, 2, 3)).mean(0)
+        rows, truth, draw = np.arange(images), random.permutation(images) % CLASSES, random.random(images)
+        labels, effects = list(map(str, truth)), effect * (np.ones(images) if label is None else truth == int(label))
+        seen = Observations(labels, rows, labels, truth)
+        bench = SimpleNamespace(seen=seen, order=rows, sample=SimpleNamespace(pixels=None, truth=truth))
+        right = {"same": draw >= NOISE, "other": draw < 1 - NOISE - effects}
+        test = Answered(bench, CUES[cue], cue, rows[:, None], Schedule(first, USUAL), right=right)
+        finding = test.settle(None, test.pairs, test.pairs[:0])[0]
+        _, low, high = (finding.overall if label is None else finding.per_class[label]).estimate
+        used = sum(len(answers.rows) for answers in seen.conditions.values()) / 2
+        found.append([used, low <= effect <= high, finding.status is Status.FLAGGED, finding.status is Status.CLEAR])
+    return np.mean(found, 0)
 
 
 if __name__ == "__main__":
-    cases = [(BORDER, 300, pull, None) for pull in (0, 0.06, 0.1, 0.15)]
-    cases += [(COLOR, 500, pull, None) for pull in (0, 0.2, 0.25)]
-    cases += [(BORDER, 300, pull, "0") for pull in (0.3, 0.4, 0.6)]
+    cases = [("border", effect, None) for effect in (0, 0.05, 0.1, 0.15)]
+    cases += [("color", effect, None) for effect in (0, 0.3)] + [("border", effect, "0") for effect in (0.3, 0.4, 0.6)]
     rows = []
-    for kind, images, pull, label in cases:
-        whole, stopped = simulate(kind, images, pull, label, 2000)
-        shares = (percent([run[column]]) for column in (1, 2) for run in (whole, stopped))
-        rows.append([kind.key, "one class" if label else "all", pull, images, round(stopped[0]), *shares])
-    head = ["Cue", "Of", "Pull", "Images", "Used", "Coverage", "with stopping", "Flagged", "with stopping"]
-    print_table(head, rows)
+    for cue, effect, label in cases:
+        for images in (300, 3000):
+            used, *shares = simulate(cue, images, effect, label, 300)
+            row = [cue, "one class" if label else "all", round(100 * effect), images, round(used)]
+            rows.append(row + [percent([share]) for share in shares])
+    print_table(["Cue", "Of", "True effect", "Images", "Used", "Coverage", "Flagged", "Clear"], rows)

@@ -3,100 +3,97 @@ from dataclasses import replace
 import pytest
 from torch import nn
 
-from skindeep.learn.findings import CUES
+from skindeep.cues import CUES
+from skindeep.cues.finding import CLASS_MARGIN, Finding
 from skindeep.learn.methods import parse_method
-from skindeep.learn.methods.cure import Cure
 from skindeep.learn.prescription import Situation, fine_tuning, is_uneven, prescribe
+from tests.cues.test_finding import effect
 from tests.learn.tiny import make_loop
 
 SMALL, PRETRAINED = Situation(), Situation(pretrained=True)
-NOTHING = Cure(color=False, texture=False, light=True)
-STRONG = {"spare": False, "resurface": False}
-BOX = (0.0, 0.75, 0.125, 1.0)
+CURABLE = [name for name, cue in CUES.items() if cue.is_curable]
+PATCH = "patch=0-0.75-0.125-1"
 
 
-def audit(**pulls):
-    """A tuple is the pull over all images, and then that in each class."""
+def audit(**effects):
+    """A tuple is the effect over all images, and then that in each class."""
 
-    def entry(pull):
-        pull, *own = pull if isinstance(pull, tuple) else (pull, 0)
-        classes = {str(i): {"pull": x, "interval": [x - 0.2, 1], "flagged": x > 0.3} for i, x in enumerate(own)}
-        return {"pull": pull, "flagged": pull and pull > 0.15, "per_class": classes}
+    def finding(name, sizes):
+        overall, *own = sizes if isinstance(sizes, tuple) else (sizes,)
+        classes = {str(label): effect(size, 0.2, CLASS_MARGIN) for label, size in enumerate(own)}
+        margin, details = CUES[name].margin, {"box": (0.0, 0.75, 0.125, 1.0)}
+        return Finding(name, margin, effect(overall, margin=margin), classes, details=details)
 
-    entries = {cue: entry(pulls.get(cue, 0)) for cue in (*CUES, "grain")}
-    entries["texture"]["grain"], entries["patch"]["box"] = entries.pop("grain"), BOX
-    return {"reliance": entries}
-
-
-def cure(found, situation, keep=(), scan=None):
-    return parse_method(prescribe(found, scan, keep, situation).method).methods[0]
+    return [finding(name, effects.get(name, 0)) for name in CURABLE]
 
 
-@pytest.mark.parametrize(
-    ("pulls", "keep", "expected"),
-    [
-        ({"color": 0.9}, [], Cure(color=True, texture=False)),
-        ({"texture": 0.9}, [], Cure(color=False, texture=True)),
-        ({"color": 0.2, "texture": 0.9}, [], Cure(color=True, texture=True)),
-        ({"color": 0.2}, [], Cure(color=True, texture=False, gentle=True)),
-        ({}, [], Cure(color=False, texture=True, gentle=True)),
-        ({"color": None, "texture": None}, [], Cure(color=False, texture=True, gentle=True)),
-        ({"color": 0.9, "texture": 0.2}, ["color"], Cure(color=False, texture=True, gentle=True)),
-        ({"texture": 0.9}, ["texture"], Cure(color=True, texture=False, gentle=True)),
-        ({"color": 0.9, "border": 0.3, "texture": (0, 0.5)}, [], Cure(color=True, texture=False)),
-        ({"border": 0.6}, [], Cure(color=False, texture=False, border=True)),
-        ({"patch": (0.1, 0.6)}, [], Cure(color=False, texture=False, patch=BOX)),
-        ({}, ["color", "texture"], NOTHING),
-    ],
-)
-def test_a_small_networks_cure_follows_the_findings_and_spares_a_kept_cue(pulls, keep, expected):
-    found = cure(audit(**pulls), SMALL, keep)
-    assert found == expected and not found.perturbs() & set(keep)
+def keys(found, situation, keep=(), in_data=()):
+    method = prescribe(found, in_data, keep, situation).method
+    assert not parse_method(method).perturbs & set(keep)
+    return {pair.removesuffix("=true") for pair in method.removeprefix("cure:").split(",") if "false" not in pair}
 
 
 @pytest.mark.parametrize(
-    ("pulls", "situation", "expected"),
+    ("effects", "keep", "expected"),
     [
-        ({"patch": (0.05, 0.4)}, PRETRAINED, STRONG | {"patch": BOX}),
-        ({"border": 0.2}, PRETRAINED, {"border": True, "resurface": False}),
-        ({"border": (0.05, 0.8, 0)}, PRETRAINED, STRONG | {"border": True}),  # in a rare class, one of two
-        ({"border": (0.2, 0.8, 0.6, *[0.1] * 10)}, PRETRAINED, {"border": True, "resurface": False}),
-        ({"border": (0.1, 1, *[0] * 11)}, PRETRAINED, STRONG | {"border": True}),
-        ({"border": 0.9, "color": 0.7}, PRETRAINED, STRONG | {"border": True}),
-        ({"grain": 0.6}, PRETRAINED, STRONG | {"grain": True}),
-        ({"background": 0.6}, PRETRAINED, STRONG | {"border": True}),
-        ({"background": 0.6}, replace(PRETRAINED, masks=True), STRONG | {"background": True}),
-        ({"color": 0.3}, PRETRAINED, {"cast": True}),
-        ({"color": 0.9}, PRETRAINED, STRONG | {"color": True, "cast": True}),
-        ({}, replace(PRETRAINED, gray=True), {"tint": False}),
+        ({"color": 0.9}, [], {"color"}),
+        ({"texture": 0.9}, [], {"texture"}),
+        ({"color": 0.25, "texture": 0.9}, [], {"color", "texture"}),
+        ({"color": 0.25}, [], {"color", "gentle"}),
+        ({}, [], {"texture", "gentle"}),
+        ({"color": 0.9, "texture": 0.2}, ["color"], {"texture", "gentle"}),
+        ({"texture": 0.9}, ["texture"], {"color", "gentle"}),
+        ({"color": 0.9, "border": 0.3}, [], {"color", "border"}),
+        ({"color": 0.5, "border": 0.6}, [], {"border"}),
+        ({"patch": (0.1, 0.6, 0)}, [], {PATCH}),
+        ({}, ["color", "texture"], {"light", "gentle"}),
     ],
 )
-def test_each_finding_adds_its_own_cure_to_that_of_a_sound_pretrained_model(pulls, situation, expected):
-    usual = cure(audit(), PRETRAINED)
-    assert cure(audit(**pulls), situation) == replace(usual, **expected) != usual
+def test_a_small_networks_cure_follows_the_findings_and_spares_a_kept_cue(effects, keep, expected):
+    assert keys(audit(**effects), SMALL, keep) == expected
 
 
-@pytest.mark.parametrize("kept", CUES)
+@pytest.mark.parametrize(
+    ("effects", "masks", "expected"),
+    [
+        ({}, False, {"resurface", "spare"}),
+        ({"patch": (0.05, 0.45, 0)}, False, {PATCH}),
+        ({"border": 0.2}, False, {"border", "spare"}),
+        ({"border": (0.05, 0.8, 0)}, False, {"border"}),  # in a rare class, one of two
+        ({"border": (0.2, 0.8, 0.6, *[0.1] * 10)}, False, {"border", "spare"}),
+        ({"border": (0.1, 1, *[0] * 11)}, False, {"border"}),
+        ({"border": 0.9, "color": 0.7}, False, {"border"}),
+        ({"grain": 0.6}, False, {"grain"}),
+        ({"background": 0.6}, False, {"border"}),
+        ({"background": 0.6}, True, {"background"}),
+        ({"color": 0.3}, False, {"cast", "resurface", "spare"}),
+        ({"color": 0.9}, False, {"color"}),
+    ],
+)
+def test_each_finding_adds_its_own_cure_to_the_general_changes_of_a_pretrained_model(effects, masks, expected):
+    assert keys(audit(**effects), replace(PRETRAINED, masks=masks)) == expected | {"tint", "light", "focus"}
+
+
+def test_gray_images_get_no_tint():
+    assert "tint" not in keys(audit(), replace(PRETRAINED, gray=True))
+
+
+@pytest.mark.parametrize("kept", CURABLE)
 def test_no_kept_cue_is_changed_whatever_is_flagged(kept):
-    everything = audit(**dict.fromkeys((*CUES, "grain"), 0.9))
-    assert kept in cure(everything, replace(PRETRAINED, masks=True)).perturbs()
-    assert kept not in cure(everything, replace(PRETRAINED, masks=True), [kept]).perturbs()
+    everything, situation = audit(**dict.fromkeys(CURABLE, 0.8) | {kept: 0.9}), replace(PRETRAINED, masks=True)
+    for keep in ([], [kept]):
+        assert (kept in parse_method(prescribe(everything, [], keep, situation).method).perturbs) == (not keep)
 
 
-@pytest.mark.parametrize(("cue", "swap"), [("file", "grain"), ("border", "border")])
-def test_a_finding_of_the_scan_is_cured_even_for_one_class(cue, swap):
-    cues = {
-        key: {"flagged": False, "flagged_classes": ["cat"] * (key == cue), "title": key} for key in ("file", "border")
-    }
-    assert getattr(cure(audit(), PRETRAINED, scan={"cues": cues}), swap) and not getattr(
-        cure(audit(), PRETRAINED), swap
-    )
+def test_the_scan_adds_only_a_cue_that_cannot_be_the_object_and_a_flag_on_the_file_is_no_grain():
+    usual = keys(audit(), PRETRAINED)
+    assert keys(audit(), PRETRAINED, in_data=["file", "color", "spectrum"]) == usual
+    assert keys(audit(), PRETRAINED, in_data=["border"]) - usual == {"border"}
 
 
 def test_only_the_cure_evens_out_groups_and_both_even_out_classes():
     grouped, uneven = (
-        prescribe(audit(), None, [], replace(PRETRAINED, **given))
-        for given in ({"groups": ("site",)}, {"uneven": True})
+        prescribe(audit(), [], [], replace(PRETRAINED, **given)) for given in ({"groups": ("site",)}, {"uneven": True})
     )
     assert grouped.method.endswith("+balanced") and grouped.control == "trivialaugment"
     assert uneven.method.endswith("+balanced") and uneven.control == "trivialaugment+balanced"

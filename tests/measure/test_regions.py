@@ -7,7 +7,6 @@ from PIL import Image, ImageFilter
 from torch import nn
 
 import skindeep
-from skindeep.measure.probes.reliance import Reliance
 from skindeep.transforms.regions import Box, depth
 
 PALETTE = torch.tensor([[0.9, 0.1, 0.1], [0.1, 0.9, 0.1], [0.1, 0.1, 0.9], [0.9, 0.9, 0.1]])
@@ -178,10 +177,9 @@ def test_among_gray_images_with_one_border_nothing_reassures_and_a_tint_is_tried
     result = skindeep.audit(Tinted(images, labels, middle), data, probes=["reliance"])
     color, border = (result.to_dict()["reliance"][name] for name in ("color", "border"))
     assert color["changed"] == border["changed"] == color["pull"] == border["pull"] == 0
-    assert color["flagged"] == color["tint"]["flagged"] == reads_tint
+    assert color["status"] == border["status"] == "not tested" and color["tint"]["flagged"] == reads_tint
     assert color["tint"]["drop"] == pytest.approx(0.5 * reads_tint, abs=0.06)
-    untested = [cue.name for cue in Reliance().cues("reliance", result.to_dict()) if cue.untested]
-    assert untested == (["the border"] if reads_tint else ["color", "the border"])
+    assert ("tint of 5 in 255" in str(result)) == reads_tint
 
 
 def test_a_model_that_reads_sharpness_is_flagged_for_texture_by_the_grain():
@@ -201,4 +199,4 @@ def test_a_model_that_reads_sharpness_is_flagged_for_texture_by_the_grain():
     result = skindeep.audit(Sharpness(), data, probes=["reliance"], size=64)
     texture = result.to_dict()["reliance"]["texture"]
     assert texture["interval"][0] < texture["threshold"] and texture["grain"]["flagged"] and texture["flagged"]
-    assert "Its grain" in str(result)
+    assert "With noise and compression of another class" in str(result)

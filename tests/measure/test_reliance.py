@@ -6,11 +6,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import skindeep
-from skindeep.measure.probes.reliance import choose_donors
-from skindeep.measure.probes.reliance.pairs import Pairs
-from skindeep.measure.probes.reliance.texture import texture_trials
-from skindeep.measure.sample import Sample
-from skindeep.transforms.swap import swap_texture
+from skindeep.measure.probes.reliance.trials import choose_donors
 
 SIDE = 24
 
@@ -56,21 +52,13 @@ def test_of_three_perfect_models_each_is_pulled_by_the_cue_that_it_reads(cue):
 def test_one_class_gives_no_figure_and_says_why():
     result = skindeep.audit(Reads("color"), redundant()[::2], probes=["reliance"]).to_dict()
     assert result["reliance"]["color"]["pull"] is None and result["reliance"]["color"]["flagged"] is None
-    assert any("Reliance was not measured" in warning for warning in result["warnings"])
+    assert "needs two classes" in result["reliance"]["color"]["needs"]
 
 
 @given(st.lists(st.integers(0, 4), min_size=1, max_size=30), st.integers(0, 9))
 def test_every_image_that_can_gets_a_donor_of_its_class_and_one_of_another(labels, seed):
     truth = np.array(labels)
-    positions, same, other = choose_donors(truth, seed)
+    positions, same, other = choose_donors(truth, seed).T
     assert list(positions) == [row for row, label in enumerate(labels) if 1 < labels.count(label) < len(labels)]
     assert (truth[same] == truth[positions]).all() and (same != positions).all()
     assert (truth[other] != truth[positions]).all()
-
-
-def test_kept_textures_give_the_plain_swap_also_when_there_is_no_more_room():
-    pixels = torch.rand(300, 3, 16, 16, generator=torch.Generator().manual_seed(0))
-    pairs = Pairs.of(Sample(pixels, np.arange(300) % 3, torch.device("cpu"), 0))
-    for trial, plain in zip(texture_trials(pairs, ""), pairs.trials("", swap_texture), strict=True):
-        for part in (slice(0, 50), slice(0, 8), slice(40, 300)):
-            torch.testing.assert_close(trial.render(part), plain.render(part))

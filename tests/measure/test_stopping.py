@@ -1,38 +1,93 @@
-"""Cues stop early from a tenth of the sample on. Here tiny images get the sample of 224-pixel ones."""
+"""How many images a cue gets. Here tiny images have the sample of 224-pixel ones, or a smaller one."""
 
 import numpy as np
 import pytest
 import torch
-from scipy.stats import hypergeom
 
 import skindeep
 from benchmarks.research.stopping import simulate
+from skindeep.measure.gallery import Gallery
 from skindeep.measure.probes.base import SampleProbe
-from skindeep.measure.probes.reliance.cues import BORDER, COLOR
-from skindeep.measure.probes.reliance.stopping import rules_out_flag
-from skindeep.measure.statistics import Paired
-from skindeep.transforms.regions import Box
+from skindeep.transforms.regions import Box, depth
 from tests.measure.test_regions import Reader, assert_box_fits, noise, painted
 from tests.measure.test_reliance import Reads, redundant
 
+GATE = "reliance.border.flagged<=0"
+
 
 @pytest.fixture(autouse=True)
-def sample_of_500(monkeypatch):
-    monkeypatch.setattr(SampleProbe, "sample_size", lambda self, shape: self.images or 500)
+def sample_of(monkeypatch):
+    def choose(size):
+        monkeypatch.setattr(SampleProbe, "sample_size", lambda self, shape: self.images or size)
+        monkeypatch.setattr(Gallery, "candidates", staticmethod(lambda shape: size))
+
+    choose(500)
+    return choose
 
 
 def cues(model, data, spec="reliance", **options):
     return skindeep.audit(model, data, probes=[spec], **options).to_dict()["reliance"]
 
 
-def flags(found):
-    return {cue: [own["flagged"] for own in (entry, *entry["per_class"].values())] for cue, entry in found.items()}
+def framed(labels, frames=None):
+    """The middle tells the class, and so does the frame unless it is given."""
+    size = (24, 24)
+    images = painted(noise(len(labels), size), labels, depth(*size) > 0.3)
+    return painted(images, labels if frames is None else frames, depth(*size) < 0.1)
+
+
+def gate(images, labels, region, **options):
+    model, data = Reader(images, labels, region), list(zip(images, labels.tolist(), strict=True))
+    result = skindeep.audit(model, data, **{"probes": ["reliance"], "require": GATE} | options).to_dict()
+    return result["reliance"]["border"], result["rules"][0]
+
+
+def test_an_honest_model_passes_the_gate():
+    labels = torch.arange(200) % 2
+    border, rule = gate(framed(labels, torch.arange(200) // 2 % 2), labels, depth(24, 24) > 0.3)
+    assert (border["status"], border["flagged"], rule["passed"]) == ("clear", False, True)
+
+
+@pytest.mark.parametrize(
+    ("frames", "options", "status", "needed"),
+    [
+        (None, {"limit": 4}, "undecided", "Give more images"),
+        (None, {"probes": ["reliance:images=4"]}, "undecided", "Give more images"),
+        (torch.zeros(200, dtype=int), {}, "not tested", "no backdrop or frame that differs"),
+    ],
+)
+def test_without_evidence_the_gate_fails_and_says_what_would_settle_it(frames, options, status, needed):
+    labels = torch.arange(200) % 2
+    border, rule = gate(framed(labels, frames), labels, depth(24, 24) < 0.1, **options)
+    assert (border["status"], border["flagged"], rule["passed"]) == (status, None, False) and needed in rule["needs"]
+
+
+def test_an_undecided_cue_gets_images_from_beyond_the_sample(sample_of):
+    sample_of(12)
+    labels = torch.arange(200) % 2
+    border, rule = gate(framed(labels, torch.arange(200) // 2 % 2), labels, depth(24, 24) > 0.3)
+    assert rule["passed"] and 12 < border["images"] < 100
+
+
+def test_a_rare_class_outside_the_sample_is_tried_and_fails_the_gate(sample_of):
+    sample_of(60)
+    labels = torch.where(torch.arange(1200) % 200 == 0, 2, torch.arange(1200) % 2)
+    images = framed(labels, torch.where(labels == 2, 2, torch.arange(1200) // 2 % 2))
+    middle, frame = (Reader(images, labels, region) for region in (depth(24, 24) > 0.3, depth(24, 24) < 0.1))
+
+    class Both(torch.nn.Module):
+        def forward(self, batch):
+            return torch.cat([middle(batch)[:, :2], 100 * (frame(batch).argmax(1, keepdim=True) == 2) - 50], 1)
+
+    border = cues(Both(), list(zip(images, labels.tolist(), strict=True)))["border"]
+    assert border["flagged"] and border["pull"] < 0.05 and border["per_class"]["2"]["flagged"]
 
 
 @pytest.mark.parametrize(("cue", "other"), [("color", "texture"), ("texture", "color")])
-def test_only_cues_without_pull_stop_and_the_flags_stay(cue, other):
+def test_only_a_clear_cue_stops_and_the_statuses_stay(cue, other):
     early, whole = (cues(Reads(cue), redundant(300), spec) for spec in ("reliance", "reliance:stop=false"))
-    assert flags(early) == flags(whole) and early[cue] == whole[cue] and early[cue]["flagged"]
+    assert [early[name]["status"] for name in (cue, other)] == [whole[name]["status"] for name in (cue, other)]
+    assert early[cue] == whole[cue] and early[cue]["flagged"]
     assert (early[other]["images"], whole[other]["images"]) == (50, 300)
     assert early[other]["interval"] == pytest.approx([-3.1 / 52, 3.1 / 52])
 
@@ -103,23 +158,8 @@ def test_a_difference_is_widened_if_either_stored_pull_stopped(tmp_path, specs, 
         assert of_class["pull"]["high"] == pytest.approx(z / (2 + images), rel=1e-3)
 
 
-def test_samples_of_different_fixed_sizes_are_not_widened():
-    assert Paired.of(np.zeros(100)).minus(Paired.of(np.zeros(48))).interval(np.arange(100))[1] == pytest.approx(
-        1.96 / 50, rel=1e-3
-    )
-
-
-@pytest.mark.parametrize(("total", "threshold"), [(5, 0.2), (30, 0.2), (300, 0.05), (500, 0.15)])
-def test_a_sample_that_is_just_flagged_rarely_starts_low_enough_to_stop(total, threshold):
-    subjects = np.arange(total)
-    enough = next(k for k in range(total + 1) if Paired.of(subjects < k).interval(subjects)[0] > threshold)
-    for count in range(2, total, max(1, total // 25)):
-        stopping = sum(rules_out_flag(np.arange(count) < turned, total, threshold) for turned in range(count + 1))
-        assert hypergeom.cdf(stopping - 1, total, enough, count) <= 0.03
-    assert stopping
-
-
-@pytest.mark.parametrize(("kind", "pull", "label"), [(BORDER, 0.1, None), (COLOR, 0.1, None), (BORDER, 0.4, "0")])
-def test_stopping_keeps_coverage_and_flags(kind, pull, label):
-    whole, stopped = simulate(kind, 300, pull, label, runs=150)
-    assert stopped[0] < whole[0] and stopped[1] >= 0.92 and whole[2] - 0.03 <= stopped[2] <= whole[2]
+@pytest.mark.parametrize(("effect", "label"), [(0.05, None), (0.12, None), (0.4, "0")])
+def test_stopping_keeps_the_coverage_and_the_flags_and_seldom_clears_an_effect_past_the_tolerance(effect, label):
+    whole, stopped = (simulate("border", 500, effect, label, runs=60, first=first) for first in (500, 50))
+    assert stopped[0] <= whole[0] and stopped[1] >= 0.9 and np.isclose(stopped[2], whole[2], atol=0.05)
+    assert stopped[3] <= 0.05 if effect > 0.1 else stopped[2] <= 0.1

@@ -90,13 +90,20 @@ class CueTest:
         self.cue = cue = self.cue.search(self, spared)
         swap = cue.swap if spared is None or cue.carries_object else _sparing(spared, cue.swap)
         searched, fresh = np.split(self.pairs, [self.searched * cue.is_searched])
-        done = self._settle_overall(swap, fresh if cue.is_suspect else fresh[: min(_GLANCED_AT, self.schedule.first)])
-        if cue.is_suspect:
-            self._settle_classes(swap, np.vstack([fresh[done:], searched]), min(self.schedule.usual, len(fresh)) - done)
-        own, _, other = fresh[:done][fresh[:done].max(1) < len(self.truth)].T
+        finding, used = self.settle(swap, fresh, searched)
+        own, _, other = used[used.max(1) < len(self.truth)].T
         self.bench.show(trial := swap_trial(self.bench.sample, f"{self.condition}/other", swap, own, other, cue))
         changed = _share_changed(self.bench.sample, trial, cue.blur) if cue.if_unchanged else None
-        return cue.review(replace(self._finding(self.condition), changed=changed), self)
+        return cue.review(replace(finding, changed=changed), self)
+
+    def settle(self, swap: Swap, fresh: np.ndarray, searched: np.ndarray) -> tuple[Finding, np.ndarray]:
+        """Also returns the pairs of the overall effect. The searched ones serve only a class that has no others left."""
+        if self.cue.is_suspect:
+            done = self._settle_overall(swap, fresh)
+            self._settle_classes(swap, np.vstack([fresh[done:], searched]), min(self.schedule.usual, len(fresh)) - done)
+        else:
+            done = self._settle_overall(swap, fresh[: min(_GLANCED_AT, self.schedule.first)])
+        return self._finding(self.condition), fresh[:done]
 
     def _settle_overall(self, swap: Swap, pairs: np.ndarray) -> int:
         """Returns how many of the pairs it used."""

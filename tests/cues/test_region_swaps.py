@@ -3,8 +3,9 @@ import pytest
 import torch
 from scipy.fft import dctn
 
-from skindeep.transforms.grain import swap_grain
-from skindeep.transforms.regions import Box, backdrop_of, depth, swap_background, swap_border
+from skindeep.cues.border import Border
+from skindeep.cues.grain import Grain
+from skindeep.transforms.regions import Box, backdrop_color, backdrop_of, depth, swap_background
 
 
 def random_images(*shape, seed=0):
@@ -13,7 +14,7 @@ def random_images(*shape, seed=0):
 
 def test_grain_has_the_donors_strengths_and_its_own_signs_and_coarse_parts():
     own, donor = random_images(2, 1, 1, 19, 32)
-    swapped = swap_grain(own, donor)
+    swapped = Grain().swap(own, donor)
     before, given, after = (
         dctn(image[0, 0, :16].numpy().reshape(2, 8, 4, 8).swapaxes(1, 2), axes=(2, 3), norm="ortho").reshape(8, 64)
         for image in (own, donor, swapped)
@@ -28,10 +29,16 @@ def test_grain_has_the_donors_strengths_and_its_own_signs_and_coarse_parts():
 def test_the_border_swap_moves_the_backdrop_and_not_an_object_that_reaches_the_edge(channels):
     thing = Box(16, 16, 64, 48).mask(64, 64)
     own, donor = (torch.where(thing, a, b).expand(1, channels, -1, -1) for a, b in ((0.9, 0.1), (0.7, 0.3)))
-    swapped = swap_border(own, donor)
+    swapped = Border().swap(own, donor)
     backdrop = ~Box(14, 14, 64, 50).mask(64, 64)
     assert torch.equal(swapped[..., thing], own[..., thing])
     assert torch.equal(swapped[..., backdrop], donor[..., backdrop])
+
+
+@pytest.mark.parametrize("thing", [Box(28, 28, 36, 36), Box(8, 0, 64, 64)])
+def test_the_backdrops_color_is_found_behind_a_small_object_and_one_that_covers_most_of_the_edge(thing):
+    image = torch.where(thing.mask(64, 64), 0.9, torch.tensor([0.1, 0.2, 0.3]).view(1, 3, 1, 1))
+    assert backdrop_color(image)[0].tolist() == pytest.approx([0.1, 0.2, 0.3], abs=1e-5)
 
 
 def test_a_picture_that_is_alike_all_over_has_no_backdrop():

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from skindeep.transforms.swap import swap_color, swap_texture, texture_of
+from skindeep.cues.color import Color
+from skindeep.cues.texture import Texture, texture_of
 
+swap_color, swap_texture = Color().swap, Texture().swap
 LUMA = np.array([0.299, 0.587, 0.114])
 
 

@@ -1,0 +1,47 @@
+import pytest
+
+from skindeep.core.estimate import Estimate
+from skindeep.cues.finding import CLASS_MARGIN, Effect, Finding, Status, status_of
+from skindeep.cues.wording import needs
+
+
+def effect(value, reach=0.02, margin=0.05):
+    estimate = Estimate(value, value - reach, value + reach)
+    return Effect(estimate, 100, status_of(estimate, margin))
+
+
+def of_class(value, reach):
+    return {"cat": effect(value, reach, CLASS_MARGIN), "dog": effect(0, 0.1, CLASS_MARGIN)}
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "status", "flagged"),
+    [
+        (0.06, 0.3, "flagged", True),
+        (-0.1, 0.09, "clear", False),
+        (-0.1, 0.11, "undecided", None),
+        (0.04, 1, "undecided", None),
+        (None, None, "not tested", None),
+    ],
+)
+def test_the_interval_against_the_margin_gives_the_status(low, high, status, flagged):
+    found = status_of(Estimate(low, low, high), 0.05)
+    assert (found, found.flagged) == (status, flagged)
+
+
+@pytest.mark.parametrize(
+    ("given", "status", "needed"),
+    [
+        ({"per_class": of_class(0.1, 0.3)}, Status.CLEAR, ""),
+        ({"per_class": of_class(0.9, 0.1)}, Status.FLAGGED, ""),
+        ({"per_class": of_class(0.9, 0.8)}, Status.UNDECIDED, "too few images show cat"),
+        ({"per_class": {"cat": Effect()}}, Status.UNDECIDED, "too few images show cat"),
+        ({"changed": 0.1}, Status.UNTESTED, "no backdrop or frame that differs"),
+        ({"changed": 0.1, "per_class": of_class(0.9, 0.1)}, Status.FLAGGED, ""),
+        ({"parts": (Finding("grain", 0.05, effect(0.5)),)}, Status.FLAGGED, ""),
+        ({"parts": (Finding("grain", 0.05, effect(0.1, 0.2)),)}, Status.UNDECIDED, "Give more images"),
+    ],
+)
+def test_a_cue_without_an_overall_effect_is_clear_only_if_nothing_else_speaks_against_it(given, status, needed):
+    finding = Finding("border", 0.05, effect(0), **given)
+    assert finding.status is status and needed in needs(finding) and bool(needs(finding)) == bool(needed)
