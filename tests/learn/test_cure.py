@@ -1,13 +1,18 @@
 """The changes that `cure` makes."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import skindeep
 from skindeep.core.hardware import autocast
+from skindeep.cues import CUES
 from skindeep.learn.methods import parse_method
 from skindeep.learn.methods.base import Context
+from skindeep.learn.methods.cure import GENERAL
 from skindeep.learn.prescription import fine_tuning
 from skindeep.transforms import scene
 from skindeep.transforms.base import Draws
@@ -103,3 +108,31 @@ def test_a_cast_is_the_donors_means_and_contrast():
     torch.testing.assert_close(swapped.mean((2, 3)), donors.mean((2, 3)))
     torch.testing.assert_close(swapped.var((2, 3)).mean(1), donors.var((2, 3)).mean(1))
     assert np.corrcoef(swapped[0, 0].flatten(), images[0, 0].flatten())[0, 1] == pytest.approx(1)
+
+
+class OnlyOnTheDevice(TorchDispatchMode):
+    """A tensor on the meta device has no value to read, and a CUDA graph cannot copy one from the host either."""
+
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        assert not any(isinstance(each, torch.Tensor) and each.ndim and not each.is_meta for each in arguments), (
+            function
+        )
+        return function(*arguments, **keywords or {})
+
+
+@pytest.mark.parametrize("key", [*(name for name, cue in CUES.items() if cue.is_curable), *GENERAL])
+def test_no_change_of_the_cure_goes_through_the_host(key):
+    recipe = parse_method(f"cure:{key}={'0-0-0.5-0.5' if key == 'patch' else 'true'},spare=true")
+    classifier, inputs = make_loop().trainer.classifier.to("meta"), torch.empty(8, 3, 16, 16, device="meta")
+    context = Context(classifier, Draws(8, inputs.device), nullcontext(), objects=inputs[:, :1] > 0)
+    with OnlyOnTheDevice():
+        assert recipe.augment(recipe.stage(inputs, lambda unmoved: unmoved, context), context).shape == inputs.shape
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [("cure:boder=true", "Did you mean 'border'"), ("cure:color=false,texture=false", "changes nothing")],
+)
+def test_a_cure_that_is_misspelled_or_empty_is_refused(spec, message):
+    with pytest.raises(skindeep.InputError, match=message):
+        parse_method(spec)

@@ -58,7 +58,9 @@ def test_a_new_cue_reaches_the_scan_the_audit_rules_the_cure_keep_and_the_report
 
     scan = skindeep.scan(train, require="cues.side_light.flagged<=0", out=tmp_path / "scan")
     assert scan.to_dict()["cues"]["side_light"]["flagged"] and not scan.passed
-    audit = skindeep.audit(model, val, probes=["reliance"], require="reliance.side_light.flagged<=0", out=tmp_path / "a")
+    audit = skindeep.audit(
+        model, val, probes=["reliance"], require="reliance.side_light.flagged<=0", out=tmp_path / "a"
+    )
     assert audit.to_dict()["reliance"]["side_light"]["pull"] == 1 and not audit.passed
     for result in (scan, audit):
         assert title in str(result).lower() and title in (result.out / "report.html").read_text().lower()

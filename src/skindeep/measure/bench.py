@@ -52,7 +52,7 @@ class Bench:
     def ask(self, trial: Trial) -> Answers:
         """For each of the trial's positions. Nothing is kept, as suits a search."""
         truth, classes = self.sample.truth[trial.positions], np.unique(self.seen.truth)
-        keeps = trial.keeps_probabilities and self.seen.under(CLEAN).probabilities is not None
+        keeps = trial.keeps_probabilities and self.seen.under(CLEAN).log_odds is not None
         recorder = Recorder(self.predictor, len(truth), classes if keeps else None)
         recorder.over(truth, trial.render, self.bar.update)
         return recorder.answers(self.rows[trial.positions], truth, classes)

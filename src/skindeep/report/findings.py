@@ -27,9 +27,9 @@ Finding = Headline
 
 def audit_headline(audit: AuditRecord) -> Headline:
     readings, probes, score, main = Readings.of(audit), audit.probes, leading_score([audit]), audit.main
-    cues = [cue for spec, probe in probes.items() for cue in probe.cues(spec, audit.tree)]
+    found = [each for spec, probe in probes.items() for each in probe.findings(spec, audit.tree)]
     own = [sentence for spec, probe in probes.items() for sentence in probe.sentences(spec, audit.tree)]
-    shortcuts = list(shortcut_sentences(cues, audit.tree))
+    shortcuts = list(shortcut_sentences(found, audit.tree))
     if not all(probe.takes_ordinary_data for probe in probes.values()):
         lead, *details = *own, *shortcuts, *_largest_drop(readings)
     else:

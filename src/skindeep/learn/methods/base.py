@@ -79,14 +79,7 @@ class Method:
 
     def stage(self, inputs: Tensor, move: Callable[[Tensor], Tensor], context: Context) -> Tensor:
         """Change normalized images while marks and masks are in their places. `move` then crops and flips them."""
-        whole = self.restage(inputs, context)
-        return self.sparing(whole, move(whole), context.draws)
-
-    def restage(self, inputs: Tensor, context: Context) -> Tensor:
-        return inputs
-
-    def sparing(self, original: Tensor, changed: Tensor, draws: Draws) -> Tensor:
-        return changed
+        return move(inputs)
 
     def augment(self, inputs: Tensor, context: Context) -> Tensor:
         """Make a view of normalized images."""

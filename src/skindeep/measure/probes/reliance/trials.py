@@ -97,7 +97,7 @@ class CueTest:
         return cue.review(replace(finding, changed=changed), self)
 
     def settle(self, swap: Swap, fresh: np.ndarray, searched: np.ndarray) -> tuple[Finding, np.ndarray]:
-        """Also returns the pairs of the overall effect. The searched ones serve only a class that has no others left."""
+        """Also returns the pairs of the overall effect. The searched ones serve only a class that has no others."""
         if self.cue.is_suspect:
             done = self._settle_overall(swap, fresh)
             self._settle_classes(swap, np.vstack([fresh[done:], searched]), min(self.schedule.usual, len(fresh)) - done)
@@ -149,7 +149,7 @@ class CueTest:
 
     def _finding(self, condition: str) -> Finding:
         classes = {label: self._effect(condition, label) for label in self.bench.seen.classes}
-        absent = {stratum.label: Effect() for stratum in self.bench.seen.absent_classes}
+        absent = {stratum.label: Effect() for stratum in self.bench.seen.absent_in()}
         return Finding(self.cue.name, self.cue.margin, self._effect(condition, None), classes | absent)
 
     def _record(self, condition: str, swap: Swap, pairs: np.ndarray, end: str) -> None:
