@@ -8,6 +8,7 @@ import skindeep
 from benchmarks.research.stopping import simulate
 from skindeep.measure.gallery import Gallery
 from skindeep.measure.probes.base import SampleProbe
+from skindeep.measure.probes.reliance import Reliance
 from skindeep.transforms.regions import Box, depth
 from tests.measure.test_regions import Reader, assert_box_fits, noise, painted
 from tests.measure.test_reliance import Reads, redundant
@@ -21,6 +22,7 @@ def sample_of(monkeypatch):
         monkeypatch.setattr(SampleProbe, "sample_size", lambda self, shape: self.images or size)
         monkeypatch.setattr(Gallery, "candidates", staticmethod(lambda shape: size))
 
+    monkeypatch.setattr(Reliance, "tests_cues", False)  # the scan takes longer than the probe here
     choose(500)
     return choose
 
@@ -33,7 +35,8 @@ def framed(labels, frames=None):
     """The middle tells the class, and so does the frame unless it is given."""
     size = (24, 24)
     images = painted(noise(len(labels), size), labels, depth(*size) > 0.3)
-    return painted(images, labels if frames is None else frames, depth(*size) < 0.1)
+    levels = torch.tensor([0.0, 0.15, 1.0])[labels if frames is None else frames]
+    return torch.where(depth(*size) < 0.1, levels.view(-1, 1, 1, 1), images)
 
 
 def gate(images, labels, region, **options):

@@ -76,7 +76,7 @@ class Color(Cue):
         hue, drop = None, Estimate()
         if finding.changes_too_little and tester.pixels.shape[1] == 3 and tester.searched:
             tints = {hue: partial(_tinted, color=color) for hue, color in _HUES.items()}
-            hue = min(tints, key=lambda hue: tester.ask(tints[hue], np.arange(tester.searched)).label_score.mean())
+            hue = min(tints, key=lambda hue: [*map(np.mean, tester.ask(tints[hue], np.arange(tester.searched)))])
             drop = tester.drop_under("tint", tints[hue])
         flagged = status_of(drop, _TINT_MARGIN).flagged
         tint = {"drop": drop.value, "interval": drop.interval, "flagged": flagged, "hue": hue}

@@ -12,7 +12,8 @@ from skindeep.core.folders import Json
 # that lies on the margin.
 TOLERANCE = 0.05
 CLASS_MARGIN = 0.2  # high, since one of many classes passes a low margin by chance
-_HALF = 0.5
+_MOST_OF_A_CLASS = 0.5
+_LEAST_CHANGED = 0.25  # a cue of two values that is unrelated to the class changes half of the images
 
 
 class Status(StrEnum):
@@ -50,7 +51,7 @@ class Effect(NamedTuple):
 
     def is_open(self, margin: float) -> bool:
         """Whether a class keeps its cue from being clear: it was not tried, or its few images point to an effect."""
-        is_large = self.size > _HALF or (self.size > CLASS_MARGIN and (self.estimate.low or 0) > margin)
+        is_large = self.size > _MOST_OF_A_CLASS or (self.size > CLASS_MARGIN and (self.estimate.low or 0) > margin)
         return self.status is Status.UNTESTED or (self.status is Status.UNDECIDED and is_large)
 
     @classmethod
@@ -89,7 +90,7 @@ class Finding:
     @property
     def changes_too_little(self) -> bool:
         """Then a low effect says nothing."""
-        return self.changed is not None and self.changed < _HALF
+        return self.changed is not None and self.changed < _LEAST_CHANGED
 
     @property
     def own_status(self) -> Status:
