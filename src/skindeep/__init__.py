@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from skindeep.workflows.export import export
     from skindeep.workflows.harden import harden
     from skindeep.workflows.scan import scan
+    from skindeep.workflows.split import split
     from skindeep.workflows.train import train
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "export",
     "harden",
     "scan",
+    "split",
     "train",
 ]
 
@@ -55,6 +57,7 @@ _HOMES = {
     "export": "workflows.export",
     "harden": "workflows.harden",
     "scan": "workflows.scan",
+    "split": "workflows.split",
     "train": "workflows.train",
 }
 

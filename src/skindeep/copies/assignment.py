@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import coo_array
 
-from skindeep.copies.matching import clusters, components
+from skindeep.copies.matching import clusters, joined
 
 # What counts as a copy depends a little on the rest of the set. With this margin, a later search of the parts is clean.
 _REACH = 1.5
@@ -29,9 +29,7 @@ def assign(
     """
     units = clusters(signatures, _REACH).near
     if subjects is not None:
-        people = _numbers(subjects) + len(units)
-        units = components(2 * len(units), np.stack([units, people], 1))[units]
-        units = np.unique(units, return_inverse=True)[1]
+        units = joined(units, _numbers(subjects))
     classes = _numbers(labels)
     strata = [classes, np.zeros_like(classes)]
     for values in map(_numbers, groups):

@@ -15,8 +15,8 @@ ALWAYS_BELOW, NEVER_ABOVE = 0.025, 0.12
 STANDS_OUT = 0.2  # between those two, a copy has at most this share of the usual distance to a neighbor
 # Under a fixed camera, distinct parts share a layout, and only the fine detail tells them apart. Detail is measured as
 # a share of the bits in which neighbors usually differ.
-ALIKE, DETAIL_AGREES = 0.4, 0.85  # where half of the set is this near, the detail must agree too
-CROWDED, DETAIL_STANDS_OUT = 0.12, 0.6  # where a twentieth is this near, only the detail counts
+ALIKE, DETAIL_AGREES = 0.32, 0.85  # where many images are this near, the detail must agree too
+CROWDED, DETAIL_STANDS_OUT = 0.12, 0.6  # where they are this near, only the detail counts
 _FEWEST = 5  # images, to tell what is usual
 _NEIGHBORS, _SEARCHED, _SAMPLE, _BATCH = 16, 16, 256, 256
 _ONES = np.array([number.bit_count() for number in range(256)], np.int16)
@@ -42,6 +42,12 @@ def clusters(signatures: Sequence[bytes], reach: float = 1) -> Clusters:
     records = as_records(signatures)
     _, first, exact = np.unique(records["digest"], return_index=True, return_inverse=True)
     return Clusters(components(len(first), _links(records[first], records[first], reach))[exact], exact)
+
+
+def joined(numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """New numbers from 0, shared by the images that have one of the `numbers` or one of the `values` in common."""
+    others = np.unique(values, return_inverse=True)[1] + numbers.max() + 1
+    return components(others.max() + 1, np.stack([numbers, others], 1))[numbers]
 
 
 def components(count: int, links: np.ndarray) -> np.ndarray:
@@ -76,19 +82,23 @@ def _links(asked: np.ndarray, known: np.ndarray, reach: float) -> np.ndarray:
     if not len(known):
         return found[0]
     # The search is approximate, and more so in a larger set, which keeps its cost for each image level.
-    tree, slack = KDTree(directions(known, _SEARCHED)), max(2, (len(known) / 1000) ** (1 / 3))
-    everything = np.concatenate([asked, known])
-    sample = everything[np.unique(everything["digest"], return_index=True)[1][:_SAMPLE]]
+    tree, slack = KDTree(_search_keys(known)), max(2, (len(known) / 1000) ** (1 / 3))
+    crowding = _crowding(asked, known)[:, None]
     for start in range(0, len(asked), _BATCH):
         batch = asked[start : start + _BATCH]
-        neighbors = tree.query(directions(batch, _SEARCHED), range(1, min(_NEIGHBORS, len(known)) + 1), eps=slack)[1]
-        rows, columns = _copies_among(batch, known[neighbors], sample, reach)
+        neighbors = tree.query(_search_keys(batch), range(1, min(_NEIGHBORS, len(known)) + 1), eps=slack)[1]
+        rows, columns = _copies_among(batch, known[neighbors], crowding[start : start + _BATCH], reach)
         found.append(np.stack([start + rows, neighbors[rows, columns]], 1))
     return np.concatenate(found)
 
 
+def _search_keys(records: np.ndarray) -> np.ndarray:
+    # The tree cannot divide equal keys, and would compare each with all. A trace of the digest sets them apart.
+    return np.column_stack([directions(records, _SEARCHED), records["color"] / 255, records["digest"] / 2.0**80])
+
+
 def _copies_among(
-    images: np.ndarray, neighbors: np.ndarray, sample: np.ndarray, reach: float
+    images: np.ndarray, neighbors: np.ndarray, crowding: np.ndarray, reach: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows and columns of those `neighbors` that are copies, nearest first."""
     own = images[:, None]
@@ -101,19 +111,30 @@ def _copies_among(
     detail = (bits + 2 * np.sqrt(usual_bits)) / usual_bits
 
     same_layout = distances <= reach * np.clip(STANDS_OUT * usual, ALWAYS_BELOW * scale, NEVER_ABOVE * scale)
-    if len(sample) >= _FEWEST:
-        nearest, typical = _distances_to_set(images, sample)
-        same_layout &= (nearest > CROWDED / reach) & ((typical > ALIKE / reach) | (detail <= DETAIL_AGREES))
+    same_layout &= (crowding > CROWDED / reach) & ((crowding > ALIKE / reach) | (detail <= DETAIL_AGREES))
     same_detail = (detail <= DETAIL_STANDS_OUT) & (distances <= NEVER_ABOVE * scale)
     same_color = np.abs(own["color"].astype(int) - neighbors["color"]).max(-1) <= 3 + 0.1 * own["contrast"]
+    same_color &= np.abs(np.log((own["contrast"] + 1.0) / (neighbors["contrast"] + 1.0))) <= 0.4
     rows, columns = np.nonzero(same_color & (same_layout | same_detail))
     order = np.lexsort((distances[rows, columns], bits[rows, columns], rows))
     return rows[order], columns[order]
 
 
-def _distances_to_set(images: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """To the dozenth nearest image of the sample, and to the median one."""
-    distances = np.sqrt(np.maximum(2 - 2 * directions(images, 32) @ directions(sample, 32).T, 0))
-    distances.sort()
-    most = len(sample) * 3 // 4
-    return distances[:, [min(12, most)]], distances[:, [max(len(sample) // 2, min(12, most))]]
+def _crowding(asked: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """For each asked image, the distance within which lie a twentieth of all images.
+
+    It is never less than a third of all images have, since one crowd in a varied set is a picture with many copies.
+    """
+    everything = np.concatenate([asked, known])
+    sample = everything[np.unique(everything["digest"], return_index=True)[1][:_SAMPLE]]
+    if len(sample) < _FEWEST:
+        return np.full(len(asked), np.inf)
+    rank, sampled = min(12, len(sample) * 3 // 4), directions(sample, 32)
+
+    def reached(images: np.ndarray) -> np.ndarray:
+        distances = np.sort(np.sqrt(np.maximum(2 - 2 * directions(images, 32) @ sampled.T, 0)))
+        # A picture may have a dozen copies. In a small set, a dozen is most of it, and the median tells more.
+        return np.minimum(distances[:, rank], 0.75 * distances[:, len(sample) // 2])
+
+    own = np.concatenate([reached(batch) for batch in np.array_split(asked, 1 + len(asked) // _BATCH)])
+    return np.maximum(own, np.quantile(reached(sample), 1 / 3))

@@ -63,7 +63,9 @@ def _waves(gray: np.ndarray) -> bytes:
     waves = np.where(_UPPER, np.maximum(waves, waves.T), np.minimum(waves, waves.T))
     waves = waves.ravel()[_ORDER] * np.sqrt(FREQUENCIES)
     contrast = float(np.sqrt(waves @ waves))
-    roots = np.copysign(np.sqrt(np.abs(waves) / max(contrast, 0.05)), waves)  # finer steps for the weak waves
+    if contrast < 0.05:
+        return bytes(1 + len(waves))  # a flat picture has only rounding errors
+    roots = np.copysign(np.sqrt(np.abs(waves) / contrast), waves)  # finer steps for the weak waves
     return bytes([min(round(contrast), 255)]) + np.rint(127 * roots).astype(np.int8).tobytes()
 
 
