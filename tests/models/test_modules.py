@@ -6,6 +6,7 @@ from torch import nn
 
 from skindeep import InputError
 from tests.data.pictures import CLASSES, SIZE, accuracy, audit, ink_finder, pictures
+from tests.models.loading import load
 
 DATA = pictures()
 
@@ -147,3 +148,9 @@ def test_a_module_comes_back_as_it_went_in(classes, device):
         assert classes != CLASSES
     assert state(model) == before
     assert torch.equal(torch.get_rng_state(), random)
+
+
+def test_convnet7_has_seven_convolutions_and_ten_outputs():
+    classifier = load("convnet7")
+    assert sum(isinstance(layer, nn.Conv2d) for layer in classifier.modules()) == 7
+    assert (classifier.outputs, classifier.preprocess.size, classifier.trained) == (10, (32, 32), False)

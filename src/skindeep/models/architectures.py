@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from skindeep.core.errors import require
 from skindeep.core.preprocess import Preprocess
 from skindeep.models.classifier import History, Loaded
-from skindeep.models.convnet import convnet7
 from skindeep.models.spectral_conv import SpectralConv2d
 
 NAMES = ("digits", "convnet7", "preact-resnet20", "preact-resnet92", "preact-resnet200")
@@ -21,6 +20,18 @@ def digits() -> nn.Module:
         *(SpectralConv2d(64, 128, 5), nn.MaxPool2d(2), nn.ReLU()),
         *(nn.Flatten(), nn.Linear(128 * 5 * 5, 1024), nn.ReLU(), nn.Linear(1024, 1024), nn.ReLU(), nn.Linear(1024, 10)),
     )
+
+
+def convnet7() -> nn.Module:
+    """Fits CIFAR-10 in minutes on a CPU: pooling early leaves little work at full size."""
+    layers: list[nn.Module] = []
+    inputs = 3
+    for index, width in enumerate((32, 64, 64, 128, 128, 256, 256)):
+        layers.append(nn.Conv2d(inputs, width, 3, padding=1, bias=False))
+        layers += [nn.MaxPool2d(2)] if index in (0, 2, 4) else []
+        layers += [nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
+        inputs = width
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(inputs, 10))
 
 
 def _activate(channels: int) -> nn.Sequential:

@@ -59,7 +59,7 @@ class _PlainList:
         return []
 
 
-class _Survey(pickle.Unpickler):
+class _NameLister(pickle.Unpickler):
     """Lists the names in a pickle. It resolves none of them, so there is nothing real to call."""
 
     def __init__(self, file: IO[bytes], found: dict[str, type[_Unread]]) -> None:
@@ -81,10 +81,10 @@ def _stand_ins(file: IO[bytes]) -> list[tuple[type, str]]:
     if is_archive:
         with zipfile.ZipFile(file) as archive:
             name = next(name for name in archive.namelist() if name.split("/")[1:] == ["data.pkl"])
-            _Survey(io.BytesIO(archive.read(name)), found).load()
+            _NameLister(io.BytesIO(archive.read(name)), found).load()
     else:
         for _ in range(4):  # the format before torch 1.6 has three pickles before the content
-            _Survey(file, found).load()
+            _NameLister(file, found).load()
     file.seek(0)
     stand_ins: dict[str, type] = {name: _PlainDict if kind.takes_items else kind for name, kind in found.items()}
     return [(kind, name) for name, kind in (stand_ins | {"collections.deque": _PlainList}).items()]
