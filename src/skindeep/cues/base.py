@@ -10,7 +10,7 @@ from skindeep.core.estimate import Estimate
 from skindeep.core.specs import convert
 from skindeep.cues.finding import Finding
 from skindeep.cues.traits import Trait
-from skindeep.cues.views import Views
+from skindeep.cues.views import ImageViews
 from skindeep.display.blocks import Section
 from skindeep.transforms.base import Draws
 from skindeep.transforms.regions import Box
@@ -62,19 +62,19 @@ class Cue:
     scan_advice: ClassVar[str] = "Collect every class under the same conditions, or run skindeep harden."
     scan_caption: ClassVar[str] = "examples"  # what `isolate` shows
 
-    def features(self, views: Views, known: Views) -> list[Trait]:
+    def features(self, views: ImageViews, known: ImageViews) -> list[Trait]:
         """What the scan's learner sees. `known` is DATA, which fixes any scale when another set is measured."""
         raise NotImplementedError
 
-    def isolate(self, views: Views) -> np.ndarray:
+    def isolate(self, views: ImageViews) -> np.ndarray:
         """Pictures of the cue."""
         return views.thumbnails
 
-    def descriptions(self, views: Views) -> list[str] | None:
+    def descriptions(self, views: ImageViews) -> list[str] | None:
         """Each image's value in words, for a cue that no picture shows."""
         return None
 
-    def notes(self, views: Views) -> Iterable[str]:
+    def notes(self, views: ImageViews) -> Iterable[str]:
         """What the features leave out."""
         return ()
 

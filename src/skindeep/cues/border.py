@@ -12,7 +12,7 @@ from torch.nn.functional import max_pool2d
 
 from skindeep.cues.base import Cue, Tester
 from skindeep.cues.traits import OPPONENTS, Quantity, Trait, color_traits
-from skindeep.cues.views import SIDE, Views, in_chunks
+from skindeep.cues.views import SIDE, ImageViews, in_chunks
 from skindeep.transforms.base import Draws
 from skindeep.transforms.geometry import pixel_centers, resample
 from skindeep.transforms.gray import is_gray
@@ -41,7 +41,7 @@ class Border(Cue):
     before_crop = True
     also_perturbs = frozenset({"background", "patch"})
 
-    def features(self, views: Views, known: Views) -> list[Trait]:
+    def features(self, views: ImageViews, known: ImageViews) -> list[Trait]:
         colors, plain = _backdrops(views)
         is_plain = (plain if known is views else _backdrops(known)[1]).mean() >= _PLAIN_SETS
         parts = zip(in_chunks(views.thumbnails), in_chunks(colors), strict=True)
@@ -58,14 +58,14 @@ class Border(Cue):
             traits.append(Quantity(values[:, 3], f"has a {{side}} {name} (contrast {{bound}})", ("plainer", "busier")))
         return traits
 
-    def notes(self, views: Views) -> Iterator[str]:
+    def notes(self, views: ImageViews) -> Iterator[str]:
         if _backdrops(views)[1].mean() >= _PLAIN_SETS:
             yield (
                 "The images have plain backdrops, so whatever reaches from the middle to the edge was taken for the "
                 "object and left out. A mark that touches the object was left out with it."
             )
 
-    def isolate(self, views: Views) -> np.ndarray:
+    def isolate(self, views: ImageViews) -> np.ndarray:
         quarter = SIDE // 4
         lines = np.interp(np.arange(SIDE), [0, quarter, SIDE - quarter, SIDE], [0, _CORNER, SIDE - _CORNER, SIDE])
         pictures = views.thumbnails[:, lines.astype(int)[:, None], lines.astype(int)]
@@ -117,7 +117,7 @@ def _distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.maximum.reduce(np.moveaxis(np.abs(first.astype(np.int16) - second), -1, 0).copy())
 
 
-def _backdrops(views: Views) -> tuple[np.ndarray, np.ndarray]:
+def _backdrops(views: ImageViews) -> tuple[np.ndarray, np.ndarray]:
     """Each image's backdrop color, and whether a part of its edge has that color and the rest clearly another."""
     thumbnails = views.thumbnails
     batches = (torch.tensor(chunk).permute(0, 3, 1, 2) / 255 for chunk in in_chunks(thumbnails))

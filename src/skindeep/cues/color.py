@@ -14,7 +14,7 @@ from skindeep.core.rules import SHARE, SIGNED_SHARE
 from skindeep.cues.base import Cue, Setting, Tester
 from skindeep.cues.finding import Finding, status_of
 from skindeep.cues.traits import OPPONENTS, Category, Quantity, Trait, color_traits
-from skindeep.cues.views import SIDE, Views, in_chunks
+from skindeep.cues.views import SIDE, ImageViews, in_chunks
 from skindeep.display.wording import points, span
 from skindeep.transforms.base import Draws, standardize
 from skindeep.transforms.color import luminance
@@ -44,7 +44,7 @@ class Color(Cue):
     if_unchanged = "these images hardly differ in color"
     details: ClassVar = {"tint": {"drop": SIGNED_SHARE, "interval": [SIGNED_SHARE] * 2, "flagged": SHARE, "hue": ""}}
 
-    def features(self, views: Views, known: Views) -> list[Trait]:
+    def features(self, views: ImageViews, known: ImageViews) -> list[Trait]:
         found = _statistics(views)
         # Among gray images, color cannot belong to the object.
         is_mostly_gray = ((found if known is views else _statistics(known))[:, -1] < _GRAY_BELOW).mean() >= 1 / 3
@@ -58,7 +58,7 @@ class Color(Cue):
             Quantity(yellows, "has {side} range from blue to yellow (spread {bound})", ("a narrower", "a wider")),
         ]
 
-    def isolate(self, views: Views) -> np.ndarray:
+    def isolate(self, views: ImageViews) -> np.ndarray:
         thumbnails = views.thumbnails
         pictures = np.broadcast_to(thumbnails.mean((1, 2), keepdims=True).round(), thumbnails.shape).astype(np.uint8)
         pictures[:, SIDE // 2 :, SIDE // 2 :] = thumbnails[:, ::2, ::2]
@@ -99,7 +99,7 @@ class Color(Cue):
         return {"cast" if is_mild else self.name: True}
 
 
-def _statistics(views: Views) -> np.ndarray:
+def _statistics(views: ImageViews) -> np.ndarray:
     """For each image, the mean and the spread of each opponent color, and the saturation."""
     found = []
     for chunk in in_chunks(views.thumbnails):

@@ -7,7 +7,7 @@ import numpy as np
 
 from skindeep.cues.base import Cue
 from skindeep.cues.traits import Category, Quantity, Trait
-from skindeep.cues.views import FileFacts, Views
+from skindeep.cues.views import FileFacts, ImageViews
 
 _RATIOS = [(1, 1), (4, 3), (3, 4), (3, 2), (2, 3), (16, 9), (9, 16)]
 _RATIOS_FROM = 64  # pixels; smaller crops hit a ratio by chance
@@ -37,7 +37,7 @@ def _storage(fact: FileFacts) -> str:
     return f"JPEG at quality {fact.quality}" if fact.format == "JPEG" else fact.format
 
 
-def _sizes(views: Views, known: Views) -> list[str]:
+def _sizes(views: ImageViews, known: ImageViews) -> list[str]:
     """Empty for a size that is not a standard one."""
     standard = _standard_sizes(known.facts)
     return [f"{f.width}×{f.height}" if (f.width, f.height) in standard else "" for f in views.facts]
@@ -53,7 +53,7 @@ class File(Cue):
         "pixels. Test on a source that the model has not seen."
     )
 
-    def features(self, views: Views, known: Views) -> list[Trait]:
+    def features(self, views: ImageViews, known: ImageViews) -> list[Trait]:
         facts = views.facts
         sides, qualities = np.array([(max(f.width, f.height), f.quality) for f in facts]).T
         return [
@@ -68,13 +68,13 @@ class File(Cue):
             Category(np.array([f.compression for f in facts]), "has {}", "pixels"),
         ]
 
-    def descriptions(self, views: Views) -> list[str]:
+    def descriptions(self, views: ImageViews) -> list[str]:
         return [
             " ".join(filter(None, [size or "varied size,", f.depth * (f.depth != "8-bit"), f.channels, _storage(f)]))
             for f, size in zip(views.facts, _sizes(views, views), strict=True)
         ]
 
-    def notes(self, views: Views) -> Iterator[str]:
+    def notes(self, views: ImageViews) -> Iterator[str]:
         if not any(fact.format for fact in views.facts):
             yield "These images come already decoded, so the format and compression of their files were not tested."
         if 2 * _sizes(views, views).count("") >= len(views):

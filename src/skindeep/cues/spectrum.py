@@ -6,7 +6,7 @@ from scipy.ndimage import uniform_filter
 
 from skindeep.cues.base import Cue
 from skindeep.cues.traits import OPPONENTS, Quantity, Trait
-from skindeep.cues.views import SIDE, Views, in_chunks
+from skindeep.cues.views import SIDE, ImageViews, in_chunks
 
 _EDGES = np.array([1, 4, 8, 16, 24, 32, 44, 56, 2 * SIDE])  # in half waves across the picture
 _NAMES = ["coarse"] * 3 + ["medium"] * 2 + ["fine"] * 3
@@ -32,7 +32,7 @@ class Spectrum(Cue):
     )
     scan_caption = "the fine detail in the middle of examples, at full size"
 
-    def features(self, views: Views, known: Views) -> list[Trait]:
+    def features(self, views: ImageViews, known: ImageViews) -> list[Trait]:
         whole = np.concatenate([_decibels(chunk @ OPPONENTS[:, 0]) for chunk in in_chunks(views.thumbnails)])
         middle = np.concatenate([_decibels(chunk) for chunk in in_chunks(views.details)])
         return [
@@ -41,7 +41,7 @@ class Spectrum(Cue):
             for values, name in zip(rings.T, _NAMES, strict=True)
         ]
 
-    def isolate(self, views: Views) -> np.ndarray:
+    def isolate(self, views: ImageViews) -> np.ndarray:
         gray = views.details.astype(np.float32)
         detail = 128 + 6 * (gray - uniform_filter(gray, (1, 3, 3)))
         return detail.clip(0, 255).astype(np.uint8)[..., None].repeat(3, 3)

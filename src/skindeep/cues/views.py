@@ -40,7 +40,7 @@ class View(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Views:
+class ImageViews:
     """Of many images. It holds no labels, so a cue cannot see them."""
 
     thumbnails: np.ndarray  # (images, SIDE, SIDE, 3), uint8
@@ -50,8 +50,8 @@ class Views:
     def __len__(self) -> int:
         return len(self.facts)
 
-    def __getitem__(self, rows: np.ndarray) -> "Views":
-        return Views(self.thumbnails[rows], self.details[rows], [self.facts[row] for row in rows])
+    def __getitem__(self, rows: np.ndarray) -> "ImageViews":
+        return ImageViews(self.thumbnails[rows], self.details[rows], [self.facts[row] for row in rows])
 
 
 def in_chunks(images: np.ndarray) -> Iterator[np.ndarray]:

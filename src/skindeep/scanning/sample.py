@@ -13,7 +13,7 @@ from skindeep.copies.matching import components
 from skindeep.core.arrays import reorder_in_place
 from skindeep.core.hardware import derive_seed
 from skindeep.core.options import Columns
-from skindeep.cues.views import SIDE, FileFacts, View, Views, view_of
+from skindeep.cues.views import SIDE, FileFacts, ImageViews, View, view_of
 from skindeep.data.decode import Shown
 from skindeep.data.imageset import ImageSet
 from skindeep.data.reader import Reader
@@ -33,7 +33,7 @@ _LOTS = 100  # units are dealt to the folds in so many lots, since scikit-learn 
 class ScanSample:
     class_names: list[str]
     classes: np.ndarray
-    views: Views
+    views: ImageViews
     signatures: list[bytes]
     groups: dict[str, np.ndarray]
     subjects: np.ndarray | None
@@ -161,7 +161,7 @@ def read_sample(ranking: Ranking, size: int, columns: Columns, title: str = "Sca
     sample = ScanSample(
         names,
         np.array([numbers[label] for label in labels])[order],
-        Views(reorder_in_place(thumbnails, order), reorder_in_place(details, order), [facts[n] for n in order]),
+        ImageViews(reorder_in_place(thumbnails, order), reorder_in_place(details, order), [facts[n] for n in order]),
         [signatures[n] for n in order],
         {name: values[order] for name, values in groups.items()},
         None if subjects is None else subjects[order],
