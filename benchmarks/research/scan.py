@@ -1,29 +1,27 @@
-"""What `scan` flags on real sets, how often it cries wolf, and how well it finds near-copies."""
+"""What `scan` flags on real sets, how often it flags by chance, and how often an honest set passes."""
 
 import argparse
 import io
 import logging
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image
 
-import skindeep
 from benchmarks.research.common import data, print_table
 from skindeep.core.options import Columns
 from skindeep.data.imageset import open_data
-from skindeep.scanning.reading import Viewer
-from skindeep.scanning.sample import Sample, choose_rows, take_sample
-from skindeep.scanning.survey import Survey
+from skindeep.scanning.results import CueFinding
+from skindeep.scanning.sample import ScanSample, rank, read_sample
+from skindeep.scanning.survey import Trials, scan_cues
 
 SEED = 101  # not used in development
 SETS = ("leaves-lab-train", "leaves-field", "svhn-test-10k", "mnist-test")
 Pairs = list[tuple[Image.Image, str]]
 
 
-def load(name: str, count: int | None = None) -> Pairs:
-    images = open_data(data(f"{name}.parquet")).limited(count, SEED)
+def load(name: str) -> Pairs:
+    images = open_data(data(f"{name}.parquet"))
     return [(Image.open(io.BytesIO(item.raw)), str(item.label)) for item in images]
 
 
@@ -32,21 +30,21 @@ def jpeg(image: Image.Image, quality: int) -> Image.Image:
     return Image.open(file)
 
 
-def resized(image: Image.Image, scale: float, resampling: int = Image.Resampling.BICUBIC) -> Image.Image:
-    return image.resize((round(scale * image.width), round(scale * image.height)), resampling)
+def resized(image: Image.Image, scale: float) -> Image.Image:
+    return image.resize((round(scale * image.width), round(scale * image.height)), Image.Resampling.BICUBIC)
 
 
-def cell(entry: dict) -> str:
-    figure = f"{100 * entry['balanced_accuracy']['value']:.0f}"
-    return f"**{figure}**" if entry["flagged"] else figure
+def cell(cue: CueFinding) -> str:
+    figure = f"{100 * cue.balanced_accuracy.value:.0f}"
+    return {True: f"**{figure}**", False: figure, None: f"{figure}?"}[cue.status.flagged]
 
 
 def real_sets() -> None:
     rows = []
-    for name in SETS:
-        found = skindeep.scan(data(f"{name}.parquet"), seed=SEED).to_dict()
-        rows.append([name, f"{100 * found['chance']:.0f}", *map(cell, found["cues"].values())])
-    print_table(["Set (flags in bold)", "Chance", "File", "Border", "Color", "Spectrum"], rows)
+    for name in (*SETS, "cifar10-test", "pacs-112-photo"):
+        found = scan_cues(open_data(data(f"{name}.parquet")), Columns(), SEED)
+        rows.append([name, f"{100 * found.chance:.0f}", *map(cell, found.cues.values())])
+    print_table(["Set (flags in bold)", "Chance", *found.cues], rows)
 
 
 def stored_otherwise() -> None:
@@ -57,67 +55,39 @@ def stored_otherwise() -> None:
     for title, change in changes.items():
         named = 0
         for odd in classes:
-            found = skindeep.scan([(change(i) if label == odd else i, label) for i, label in pairs], seed=SEED)
-            named += found.to_dict()["cues"]["file"]["flagged_classes"] == [odd]
+            images = open_data([(change(image) if label == odd else image, label) for image, label in pairs])
+            sample, _ = read_sample(rank(images, SEED), len(images), Columns())
+            named += Trials(sample).cues["file"].finding.flagged_classes == [odd]
         rows.append([title, f"{named} of {len(classes)}"])
     print_table(["One class stored at", "That class alone is flagged"], rows)
 
 
-def shuffles(sample: Sample, size: int, runs: int) -> Iterator[Sample]:
+def draws(sample: ScanSample, size: int, runs: int, shuffle: bool) -> Iterator[list[bool | None]]:
+    """The flags of scans of random parts of the sample."""
     random = np.random.default_rng(SEED)
     for _ in range(runs):
         kept = random.permutation(len(sample.classes))[:size]
-        present, classes = np.unique(random.permutation(sample.classes[kept]), return_inverse=True)
-        yield Sample(
-            [sample.class_names[number] for number in present],
-            classes,
-            [sample.facts[index] for index in kept],
-            *(values[kept] for values in (sample.thumbnails, sample.details, sample.signatures)),
-            {name: values[kept] for name, values in sample.groups.items()},
-            None,
-        )
+        labels = random.permutation(sample.classes[kept]) if shuffle else sample.classes[kept]
+        present, classes = np.unique(labels, return_inverse=True)
+        names, signatures = [sample.class_names[n] for n in present], [sample.signatures[n] for n in kept]
+        groups = {name: values[kept] for name, values in sample.groups.items()}
+        found = Trials(ScanSample(names, classes, sample.views[kept], signatures, groups, None)).result()
+        yield [cue.status.flagged for cue in (found.cues | found.groups).values()]
 
 
-def shuffled_labels() -> None:
+def by_chance(runs: int = 20) -> None:
     rows = []
-    for name in SETS:
+    for name in (*SETS, "cifar10-test"):
         images = open_data(data(f"{name}.parquet"))
-        chosen, _ = choose_rows(images, SEED)
-        columns = Columns(["site"] if images.has_column("site") else [])
-        sample, row = take_sample(Viewer(replace(images, rows=chosen), chosen, name), columns, SEED), [name]
-        for size, runs in ((2000, 25), (120, 50)):
-            scans = (Survey(shuffled).result() for shuffled in shuffles(sample, size, runs))
-            row.append(f"{sum(any(f.flagged for f in (s.cues | s.groups).values()) for s in scans)} of {runs}")
-        rows.append(row)
-    print_table(["Runs with any flag, labels shuffled", "Up to 2,000 images", "120 images"], rows)
-
-
-def near_copies() -> None:
-    random = np.random.default_rng(SEED)
-    changes: dict[str, Callable[[Image.Image], Image.Image]] = {
-        "halved": lambda image: resized(image, 0.5),
-        "resized by 0.5 to 1.5": lambda image: resized(image, random.uniform(0.5, 1.5), int(random.choice([1, 2, 3]))),
-        "JPEG 50": lambda image: jpeg(image, 50),
-        "halved, then JPEG 50": lambda image: jpeg(resized(image, 0.5), 50),
-    }
-    rows = []
-    for known, unseen in (
-        ("leaves-lab-train", "leaves-lab-test"),
-        ("svhn-train-15k", "svhn-test-10k"),
-        ("mnist-train-10k", "mnist-test"),
-    ):
-        source = data(f"{known}.parquet")
-        originals, pairs = open_data(source).limited(300, SEED).rows, load(known, 300)
-        shifts = {title: [(change(image), label) for image, label in pairs] for title, change in changes.items()}
-        found = skindeep.scan(source, val=data(f"{unseen}.parquet"), shifts=shifts, seed=SEED).to_dict()["sets"]
-        right = [sum(originals[c["row"]] == c["original_row"] for c in found[title]["copies"]) for title in changes]
-        others = f"{len(found['val']['copies'])} in {found['val']['images']:,}"
-        rows.append([known, *(f"{count / len(pairs):.1%}" for count in right), others])
-    print_table(["Copies traced to their original", *changes, "Pairs with the test set"], rows)
+        sample, _ = read_sample(rank(images, SEED), 2000, Columns(["site"] if images.has_column("site") else []))
+        flagged = [sum(any(flags) for flags in draws(sample, size, runs, shuffle=True)) for size in (120, 500)]
+        clear = sum(set(flags) == {False} for flags in draws(sample, 300, runs, shuffle=False))
+        rows.append([name, *(f"{count} of {runs}" for count in (*flagged, clear))])
+    print_table(["Set", "Any flag, 120 shuffled", "Any flag, 500 shuffled", "All clear, 300 with true labels"], rows)
 
 
 if __name__ == "__main__":
-    parts = {"sets": real_sets, "stored": stored_otherwise, "shuffled": shuffled_labels, "copies": near_copies}
+    parts = {"sets": real_sets, "stored": stored_otherwise, "chance": by_chance}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     logging.getLogger("skindeep").setLevel(logging.ERROR)

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.metrics.pairwise import rbf_kernel
 
 from skindeep.cues.traits import Category, Quantity
-from skindeep.scanning.learner import Accuracy, KernelMap
+from skindeep.scanning.learner import Accuracy, KernelMap, ridge
 from skindeep.scanning.marks import class_effects, measure_mark
 from skindeep.scanning.sample import ScanSample
 
@@ -16,6 +17,13 @@ def sample_of(classes, subjects=None):
     sample = ScanSample(list(map(str, range(classes.max() + 1))), classes, None, [], {}, subjects)
     vars(sample)["_clusters"] = np.arange(len(classes))
     return sample
+
+
+def test_the_learner_gives_each_class_the_same_weight():
+    random, classes = np.random.default_rng(0), np.repeat([2, 5, 7], [600, 300, 100])
+    known, asked = random.normal(size=(1000, 4)) + classes[:, None] / 3, random.normal(1.5, 1, (500, 4))
+    reference = RidgeClassifier(0.1, class_weight="balanced").fit(known, classes).predict(asked)
+    assert (ridge(known, classes, asked) == reference).all()
 
 
 def test_the_map_reproduces_a_gaussian_kernel():

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
 from skindeep.copies import clusters, signature
-from skindeep.copies.matching import components
+from skindeep.copies.matching import joined
 from skindeep.core.arrays import reorder_in_place
 from skindeep.core.hardware import derive_seed
 from skindeep.core.options import Columns
@@ -26,7 +26,7 @@ POOL = 20_000  # the largest sample, and the most rows that are read only to cho
 FOLDS = 5
 FEWEST_UNITS = 3  # of a class that is tested, beside an image for each fold
 _LARGE_CLUSTER = 8
-_LOTS = 100  # units are dealt to the folds in so many lots, since scikit-learn takes a millisecond for each
+_LOTS = 50  # units are dealt to the folds in so many lots, since scikit-learn takes a millisecond for each
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +54,9 @@ class ScanSample:
     @cached_property
     def units(self) -> np.ndarray:
         """Copies, and images of one subject, share a number. They stay in one fold, and count as one image."""
-        images, links = np.arange(len(self.classes)), []
-        for values in (np.where(self.look_alikes, -1 - images, self._clusters), self.subjects):
-            if values is not None:
-                _, first, codes = np.unique(values, return_index=True, return_inverse=True)
-                links.append(np.stack([images, first[codes]], 1))
-        return components(len(images), np.concatenate(links))
+        images = np.arange(len(self.classes))
+        copies = joined(images, np.where(self.look_alikes, -1 - images, self._clusters))
+        return copies if self.subjects is None else joined(copies, self.subjects)
 
     @cached_property
     def class_units(self) -> np.ndarray:

@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import islice
 
 import numpy as np
-from sklearn.base import clone
 
 from skindeep.core.estimate import Estimate
 from skindeep.core.names import name_key
@@ -14,7 +13,7 @@ from skindeep.cues.base import Cue
 from skindeep.cues.finding import CLASS_MARGIN, Status, status_of
 from skindeep.cues.traits import Category, Trait
 from skindeep.display.wording import listing, percent, span
-from skindeep.scanning.learner import LOOK_UP, RIDGE, Accuracy, KernelMap, cross_validate
+from skindeep.scanning.learner import Accuracy, KernelMap, Learner, cross_validate, look_up, ridge
 from skindeep.scanning.marks import (
     ClassEffect,
     choose_marks,
@@ -45,7 +44,7 @@ def coverage_notes(sample: ScanSample) -> Iterator[str]:
 
 
 class CueTrial:
-    learner = RIDGE
+    learner: Learner = staticmethod(ridge)
 
     def __init__(self, cue: Cue, sample: ScanSample) -> None:
         self.cue, self.sample = cue, sample
@@ -185,7 +184,7 @@ class CueTrial:
         # Only the shared classes, since the other set may lack those that the cue marks.
         known = np.isin(sample.classes, shared)
         inputs, labels = self.inputs_of(self._traits)[known], sample.classes[known]
-        predicted = clone(self.learner).fit(inputs, labels).predict(self.inputs_of(self.traits_of(other)))
+        predicted = self.learner(inputs, labels, self.inputs_of(self.traits_of(other)))
         there = Accuracy.of(np.where(classes >= 0, predicted, -1), classes, other.units)
         if self.finding.status.flagged:
             answers = cross_validate(self.learner, inputs, labels, sample.folds[known])
@@ -199,7 +198,7 @@ class CueTrial:
 class ColumnTrial(CueTrial):
     """A column of the data, such as the site or the scanner."""
 
-    learner = LOOK_UP
+    learner = staticmethod(look_up)
 
     def __init__(self, column: str, sample: ScanSample) -> None:
         self.cue, self.sample, self._column = Cue(), sample, column
