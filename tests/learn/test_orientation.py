@@ -8,7 +8,8 @@ from skindeep.core.options import ModelOptions
 from skindeep.data.imageset import open_data
 from skindeep.learn.orientation import has_no_upright
 from skindeep.models.load import load_model
-from tests.learn.tiny import CPU, pictures
+
+CPU = torch.device("cpu")
 
 
 class Reads(nn.Module):
@@ -20,25 +21,43 @@ class Reads(nn.Module):
         return self.scores(images)
 
 
-def color(images):
-    return images.mean((2, 3))
+def pictures(classes):
+    """The class is the level of gray. In every other image of a class, the upper half is a little brighter."""
+    labels, is_up = torch.arange(120) % classes, torch.arange(120) // classes % 2
+    slopes = (2 * is_up - 1).view(-1, 1, 1, 1) * torch.tensor([1, 1, -1, -1]).view(4, 1)
+    pixels = (20 + 20 * labels.view(-1, 1, 1, 1) + 3 * slopes).expand(-1, 3, 4, 4).byte()
+    return list(zip(pixels, labels.tolist(), strict=True))
 
 
-def brighter_half(images):
-    return torch.stack([half.mean((1, 2, 3)) for half in images.chunk(2, 2)], 1)
+def level(images):
+    return -(255 * images.mean((1, 2, 3))[:, None] - 20 - 20 * torch.arange(12)).abs()
 
 
-def color_but_for_red(images):
-    """Two thirds of the images keep their answer, and the red ones fall into two classes that a flip exchanges."""
-    scores = color(images)
-    upper = brighter_half(images).argmax(1)
-    return torch.cat([scores, (scores[:, 0] + upper - 0.5)[:, None]], 1)
+def is_up(images):
+    return images[:, 0, 0, 0] > images[:, 0, -1, 0]
+
+
+def level_and_direction(images):
+    return torch.where(is_up(images)[:, None], level(images), level(images).roll(1, 1))
+
+
+def level_but_for_one(images):
+    """Nine images in ten keep their answer. The darkest fall into two classes that a flip exchanges."""
+    scores = level(images)
+    return torch.cat([scores, (scores[:, 0] + is_up(images) - 0.5)[:, None]], 1)
 
 
 @pytest.mark.parametrize(
-    ("scores", "expected"),
-    [(color, True), (brighter_half, False), (color_but_for_red, False), (lambda images: color(images) * 0, False)],
+    ("scores", "classes", "expected"),
+    [
+        (level, 10, True),
+        (level, 2, False),  # as with cats and dogs, which keep their answers upside down
+        (level, 4, False),
+        (level_and_direction, 10, False),
+        (level_but_for_one, 10, False),
+        (lambda images: level(images).clamp(min=-30) * (torch.arange(12) > 0), 10, False),  # nearly one answer
+    ],
 )
-def test_only_a_model_whose_answers_survive_turning_has_no_upright(scores, expected):
-    images = open_data(pictures(60))
+def test_only_a_choice_among_many_classes_that_survives_turning_shows_no_upright(scores, classes, expected):
+    images = open_data(pictures(classes))
     assert has_no_upright(load_model(Reads(scores), ModelOptions(), CPU, images.first_shape), images, 0) == expected
