@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from skindeep.data.generated import STYLES, generate_digits
 from skindeep.workflows import demo
+from skindeep.workflows.demo_digits import STYLES, generate_digits
 
 
 @pytest.fixture(autouse=True)

@@ -13,13 +13,12 @@ from skindeep.core.folders import PathLike, atomic, claim
 from skindeep.core.hardware import derive_seed, pick_device, pick_precision
 from skindeep.core.messages import each_warning_once
 from skindeep.core.results import Result
-from skindeep.data.generated import generate_digits
 from skindeep.data.imageset import ImageSet, open_data
 from skindeep.display.figures import image_bytes
 from skindeep.report.compare import write_compare_report
-from skindeep.report.scan import scan_finding
 from skindeep.workflows.audit import audit
 from skindeep.workflows.compare import compare
+from skindeep.workflows.demo_digits import generate_digits
 from skindeep.workflows.scan import scan
 from skindeep.workflows.train import train
 
@@ -51,7 +50,7 @@ def demo(out: PathLike, *, seed: int = 0, device: str | torch.device | None = No
         shifts = {style: _digits(folder, style, style, _TEST_IMAGES, seed) for style in ("colored", "textured")}
         _say("Scanning the training data.")
         scanned = scan(training, out=folder / "scan", val=test, seed=seed)
-        _say(f"{scan_finding(scanned.to_dict()).lead}\nIts report: {output.path / 'scan' / 'report.html'}")
+        _say(f"{str(scanned).splitlines()[0]}\nIts report: {output.path / 'scan' / 'report.html'}")
         audits = []
         for name, method in _METHODS.items():
             run = folder / "runs" / name
