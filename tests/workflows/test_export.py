@@ -1,5 +1,3 @@
-import json
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -105,15 +103,6 @@ def test_weights_too_large_for_one_onnx_file_lie_beside_it(tmp_path, monkeypatch
     assert sorted(file.name for file in tmp_path.iterdir()) == ["model.onnx", "model.onnx.data"]
     assert "Keep model.onnx.data beside model.onnx" in caplog.text
     torch.testing.assert_close(opened(noise(opened)), model(noise(opened)))
-
-
-@pytest.mark.parametrize("recommended", ["after", "control"])
-def test_exporting_a_cure_that_lost_is_a_warning(tmp_path, run, caplog, recommended):
-    folder = shutil.copytree(run.out, tmp_path / "hardened")
-    content = {"format": 1, "beat_control": False, "recommended": recommended, "before": {"model": {"name": "start"}}}
-    (folder / "harden.json").write_text(json.dumps(content))
-    assert skindeep.export(str(folder), out=tmp_path / "model.pt2").is_file()
-    assert (f"export {folder / 'control'}" in caplog.text) == (recommended == "control")
 
 
 def test_bad_requests(tmp_path, run):

@@ -1,19 +1,24 @@
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch import nn
 
 import skindeep
+from skindeep.core.options import Columns
+from skindeep.data.imageset import open_data
 from skindeep.learn import loop
-from skindeep.learn.prescription import Prescription
+from skindeep.learn.prescription import Situation, prescribe
 from skindeep.learn.trainer import Trainer
-from skindeep.workflows import harden_plans
+from skindeep.workflows import harden_plans, harden_sets
+from skindeep.workflows.harden_sets import split_data
 from tests.learn.tiny import weights
 
 MODEL = f"{__file__}:colorist"
-OLD_CURE = "cure:color=true,texture=true,gentle=false"
 
 
 def colorist():
@@ -54,7 +59,7 @@ def test_a_color_shortcut_is_named_and_cured_where_the_control_keeps_it(hardened
     content = hardened.to_dict()
     before, control, after = (content[name] for name in ("before", "control", "after"))
     assert before["reliance"]["color"]["flagged"] and not after["reliance"]["color"]["flagged"]
-    assert content["cure"]["method"] == "cure:color=true,texture=false,gentle=false"
+    assert content["cure"]["method"].startswith("cure:color=true,texture=false")
     assert [audit["shifts"]["reversed"]["accuracy"] for audit in (before, control)] == [0, 0]
     assert after["shifts"]["reversed"]["accuracy"] > 0.9 and content["beat_control"]
     assert content["clean_cost"]["value"] == before["clean"]["accuracy"] - after["clean"]["accuracy"]
@@ -69,11 +74,18 @@ def test_the_folder_is_a_run_of_the_hardened_model(hardened, files):
 
 def test_a_kept_cue_stays_and_the_failure_is_plain_and_the_control_gets_as_many_views(files, tmp_path, cli):
     flags = ["--val", files[1], "--shift", f"reversed={files[2]}", "--steps", 5, "--keep", "color"]
-    flags += ["--require", "beat_control>=1", "--require", "after.per_class.1.recall>=0.5"]
+    flags += [
+        "--require",
+        "beat_control>=1",
+        "--require",
+        "recommended>=1",
+        "--require",
+        "after.per_class.1.recall>=0.5",
+    ]
     done = cli("harden", MODEL, files[0], "--out", tmp_path, *flags)
     assert done.returncode == 3 and done.stdout.startswith("The cure did not beat the control.")
     assert "FAILED: beat_control>=1" in done.stdout and "Passed: after" in done.stdout
-    assert "Recommended: the model that you started with" in done.stdout
+    assert "Recommended: the starting model." in done.stdout and "FAILED: recommended>=1" in done.stdout
     cure, control = (json.loads((folder / "run.json").read_text()) for folder in (tmp_path, tmp_path / "control"))
     assert cure["views"] == 2 and "color=false" in cure["settings"]["method"]
     assert control["settings"] == cure["settings"] | {
@@ -82,10 +94,71 @@ def test_a_kept_cue_stays_and_the_failure_is_plain_and_the_control_gets_as_many_
     }
 
 
-def test_without_shifts_only_untrained_probes_are_evidence_and_a_tenth_is_held_out(files):
-    content = harden(files, val=None, shifts=None, keep=["color"], steps=2).to_dict()
-    assert content["evidence"]["names"] == ["noise", "jpeg"]
-    assert content["before"]["data"]["images"] == 8 and any("Without --val" in text for text in content["warnings"])
+def test_without_a_shift_beat_control_is_null_and_a_cure_that_removed_a_cue_ships(files):
+    rules = ["beat_control<=0", "evidence.difference.low>=0", "recommended>=1"]
+    content = harden(files, shifts=None, require=rules).to_dict()
+    assert content["beat_control"] is None and "relies clearly less on color" in content["reason"]
+    assert [(rule["passed"], "--shift" in rule.get("needs", "")) for rule in content["rules"]] == [
+        (False, True),
+        (False, True),
+        (True, False),
+    ]
+
+
+def test_rules_on_the_audits_pass_only_on_evidence(files):
+    """Four images leave a cue undecided, and a shift of training images proves nothing."""
+    rules = [f"{name}.reliance.color.flagged<=0" for name in ("before", "control", "after")]
+    rules += ["after.shifts.again.accuracy>=0.5", "differences.after_vs_before.shifts.again.accuracy>=-0.5"]
+    content = harden(files, shifts={"again": files[0]}, limit=4, steps=1, require=rules).to_dict()
+    assert all(not rule["passed"] and rule["needs"] for rule in content["rules"])
+    assert content["beat_control"] is None and content["cure"]["shifts_not_held_out"] == ["again"]
+
+
+def test_copies_of_data_are_left_out_of_all_three_audits(files, tmp_path):
+    trained, new = np.load(files[0]), np.load(files[2])
+    mirrored = {"images": trained["images"][:60, :, ::-1], "labels": trained["labels"][:60]}
+    np.savez(mixed := tmp_path / "mixed.npz", **{key: np.concatenate([mirrored[key], new[key][:20]]) for key in new})
+    content = harden(files, val=mixed, shifts={"web": mixed}, steps=1).to_dict()
+    for audit in (content[name] for name in ("before", "control", "after")):
+        assert [(part["images"], part["left_out"]) for part in (audit["data"], audit["shifts"]["web"])] == [
+            (20, 60)
+        ] * 2
+    assert content["before"]["clean"]["accuracy"] == content["before"]["shifts"]["web"]["accuracy"] == 0
+
+
+def test_the_tenth_keeps_copies_together_whatever_the_order_of_the_rows(files, tmp_path):
+    stored = np.load(files[0])
+    images = np.concatenate([stored["images"], stored["images"][:, :, ::-1]])
+    tenths = []
+    for order in (np.arange(160), np.random.default_rng(0).permutation(160)):
+        np.savez(tmp_path / "a.npz", images=images[order], labels=np.tile(stored["labels"], 2)[order])
+        tenths.append(set(order[split_data(open_data(tmp_path / "a.npz"), None, Columns(), 0, None).held_out.rows]))
+    assert tenths[0] == tenths[1] and len(tenths[0]) == 16 and {(row + 80) % 160 for row in tenths[0]} == tenths[0]
+
+
+def test_a_tenth_that_the_start_was_trained_on_is_marked_and_can_still_bound_the_cost(files):
+    start = skindeep.train(MODEL, files[0], method="erm", steps=1, mean=0.5, std=0.5).model
+    content = skindeep.harden(start, files[0], steps=1, keep="color", require="after.clean.accuracy>=0.5").to_dict()
+    assert content["after"]["data"]["images"] == 8 and content["after"]["data"]["seen_in_training"]
+    assert content["recommended"] == "after" and not content["rules"][0]["passed"]
+
+
+def test_export_takes_only_the_recommended_model(hardened, files, tmp_path, cli):
+    lost, file = harden(files, out=tmp_path / "lost", steps=1, keep="color"), tmp_path / "model.pt2"
+    for model in (lost, lost.model, lost.control, lost.out, str(lost.out), lost.out / "control"):
+        with pytest.raises(skindeep.InputError, match=r"Keep the starting model, \S*colorist\. .*--anyway"):
+            skindeep.export(model, file)
+    with pytest.raises(skindeep.InputError, match="did not recommend the hardened model"):
+        skindeep.export(MODEL, file, weights=lost.out / "model.safetensors", size=8)
+    with pytest.raises(skindeep.InputError, match="Export the hardened model instead"):
+        skindeep.export(hardened.out / "control", file)
+    unjudged = shutil.copytree(hardened.out, tmp_path / "unjudged", ignore=shutil.ignore_patterns("harden.json"))
+    for _ in ("with its hidden file", "without"):
+        done = cli("export", unjudged, "--out", file)
+        assert done.returncode == 2 and "holds no verdict" in done.stderr and not file.exists()
+        (unjudged / ".request.json").unlink(missing_ok=True)
+    assert cli("export", lost.out, "--out", file, "--anyway").returncode == 0 and file.exists()
+    assert skindeep.export(hardened, tmp_path / "won.pt2").exists()
 
 
 @pytest.mark.parametrize("stop_at", [30, 90])  # in the cure, and in the control
@@ -123,12 +196,14 @@ def test_bad_input_names_its_fault(files, options, message):
         harden(files, **options)
 
 
-def test_the_time_is_announced_and_a_shift_that_the_cure_saw_is_named(files, tmp_path, cli):
-    flags = ["--val", files[1], "--shift", f"reversed={files[2]}", "--steps", 3, "--unlabelled", files[2]]
-    done = cli("harden", MODEL, files[0], "--out", tmp_path, *flags)
-    assert "two fine-tunings will take" in done.stderr and "saw images of reversed as --unlabelled" in done.stdout
-    assert json.loads((tmp_path / "harden.json").read_text())["cure"]["shifts_not_held_out"] == ["reversed"]
-    assert json.loads((tmp_path / "control/run.json").read_text())["unlabelled"] is None
+def test_a_shift_whose_images_were_given_as_unlabelled_takes_no_part(files, tmp_path, cli):
+    np.save(pool := tmp_path / "pool.npy", np.load(files[2])["images"][10:, :, ::-1])
+    flags = ["--val", files[1], "--shift", f"reversed={files[2]}", "--steps", 3, "--unlabelled", pool]
+    done = cli("harden", MODEL, files[0], "--out", out := tmp_path / "out", *flags)
+    assert "two fine-tunings will take" in done.stderr and "as --unlabelled: reversed" in done.stdout
+    content = json.loads((out / "harden.json").read_text())
+    assert content["cure"]["shifts_not_held_out"] == ["reversed"] and content["beat_control"] is None
+    assert json.loads((out / "control/run.json").read_text())["unlabelled"] is None
 
 
 def test_a_group_is_drawn_evenly_which_cures_a_kept_cue_that_marks_it(files, tmp_path):
@@ -143,16 +218,14 @@ def test_a_group_is_drawn_evenly_which_cures_a_kept_cue_that_marks_it(files, tmp
     assert before == 0 and control < 0.5 and after > 0.9
 
 
-def test_a_folder_of_the_first_release_keeps_its_cure_and_its_plain_control(files, tmp_path, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(harden_plans, "prescribe", lambda *_: Prescription(OLD_CURE, [], False, "erm"))
-        first = harden(files, out=tmp_path, steps=2)
-    for path in (tmp_path / "run.json", tmp_path / "control/run.json"):
-        run = json.loads(path.read_text())
-        del run["settings"]["careful"]
-        path.write_text(json.dumps(run))
-    again = harden(files, out=tmp_path, steps=2)
-    assert (again.to_dict()["cure"]["method"], again.to_dict()["cure"]["control"]) == (OLD_CURE, "erm")
+def test_a_folder_keeps_its_cure_its_control_and_its_tenth_when_the_defaults_change(files, tmp_path, monkeypatch):
+    first = harden(files, out=tmp_path, val=None, steps=2)
+    (tmp_path / "harden.json").unlink()
+    other = prescribe([], [], ["texture"], Situation())._replace(method="cure:border=true", control="erm")
+    monkeypatch.setattr(harden_plans, "prescribe", lambda *_: other)
+    monkeypatch.setattr(harden_sets, "_SHARE", 0.2)
+    again = harden(files, out=tmp_path, val=None, steps=2)
+    assert again.to_dict()["cure"] | {"reasons": []} == first.to_dict()["cure"] | {"reasons": []}
     assert torch.equal(weights(again.model), weights(first.model))
 
 
@@ -171,5 +244,21 @@ def test_subjects_stay_on_one_side_or_are_counted_and_no_warning_is_repeated(fil
     assert (split["before"]["data"]["images"], split["before"]["data"]["subjects"]) == (8, 2)
     caplog.clear()
     shared = skindeep.harden(MODEL, data, val=f"{data}#rows=0:12", subject="plant", steps=1, mean=2).to_dict()
-    assert any("3 subject" in warning for warning in shared["warnings"])
+    assert any("3 subject" in warning for warning in shared["warnings"]) and shared["recommended"] == "before"
     assert len(set(caplog.messages)) == len(caplog.messages)
+
+
+def test_a_subject_of_data_is_left_out_of_val_and_no_id_or_path_is_passed_on(files, tmp_path):
+    for name, file, first in (("train", files[0], 0), ("val", files[1], 17)):
+        rows, stored = ["path,label,patient"], np.load(file)
+        for row, (pixels, label) in enumerate(zip(stored["images"], stored["labels"], strict=True)):
+            patient = f"MRN{9000 + first + row // 4}"
+            Image.fromarray(pixels).save(path := tmp_path / f"{patient}-{name}-{row}.png")
+            rows.append(f"{path},{label},{patient}")
+        path.write_bytes(b"")
+        (tmp_path / f"{name}.csv").write_text("\n".join(rows))
+    options = {"val": tmp_path / "val.csv", "subject": "patient", "steps": 1, "out": tmp_path / "out"}
+    result = skindeep.harden(MODEL, tmp_path / "train.csv", **options)
+    assert result.to_dict()["after"]["data"]["left_out"] == 12
+    for text in (str(result), *((result.out / name).read_text() for name in ("report.html", "harden.json"))):
+        assert "MRN9" not in text and str(tmp_path) not in text and str(Path(__file__).parent.resolve()) not in text

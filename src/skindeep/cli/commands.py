@@ -10,6 +10,7 @@ from typer import Argument, Option
 from skindeep.cli import options as o
 from skindeep.cli.output import finish
 from skindeep.cli.scan import scan
+from skindeep.cli.split import split
 from skindeep.core.messages import printable
 from skindeep.core.options import Columns, Computing, ModelOptions, TrainingOptions, keywords_of
 from skindeep.core.specs import parse_pairs
@@ -58,6 +59,7 @@ def demo(
 
 
 app.command()(scan)
+app.command()(split)
 
 
 @app.command()
@@ -133,8 +135,7 @@ def harden(
     ] = None,
     shifts: o.Shifts = None,
     keep: Annotated[
-        list[str] | None,
-        Option(metavar="CUE", help="A cue to leave alone: color, texture, border, patch or background."),
+        list[str] | None, Option(metavar="CUE", help="A cue to leave alone, as the audit names it. Repeatable.")
     ] = None,
     limit: o.Limit = None,
     rules: o.Rules = None,
@@ -165,7 +166,12 @@ def study(
         list[str] | None, Option(metavar="NAME=DATA", help="Where one of the study's data sets is.")
     ] = None,
     scale: Annotated[
-        str | None, Option(metavar="paper|small", help="The published recipe, or (by default) one for two cores.")
+        str | None,
+        Option(
+            metavar="paper|small|fitted",
+            help="The published recipe; by default one for two cores; or, for fourier-cifar10, a small network on all "
+            "the data.",
+        ),
     ] = None,
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Spread the runs over a Ray cluster; local starts one here.")
@@ -205,8 +211,9 @@ def preview(
 def export(
     run: Annotated[Path, Argument(metavar="RUN_DIR", help="A folder from train or harden.")],
     out: Annotated[Path, Option(metavar="FILE.onnx|FILE.pt2", help="The file to write.")],
+    anyway: Annotated[bool, Option("--anyway", help="Export a model that harden did not recommend.")] = False,
 ) -> None:
     """Save a run as one file, with its preprocessing and class names inside."""
     from skindeep.workflows.export import export
 
-    print(printable(f"Export: {export(run, out)}"))
+    print(printable(f"Export: {export(run, out, anyway=anyway)}"))

@@ -1,76 +1,229 @@
-"""Whether a cure did better than its control, on evidence that it did not train on, and which model to ship."""
+"""Which of the three models of `harden` to ship, and why."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from skindeep.core.estimate import Estimate
-from skindeep.measure.comparison import Change, NamedAudit, changes
-from skindeep.measure.statistics import Paired, mean_of_independent
+from skindeep.core.folders import Json
+from skindeep.display.wording import listing, percent, points
+from skindeep.measure.comparison import NamedAudit, changes
+from skindeep.measure.metrics import Path
+from skindeep.measure.observations import MAIN
+from skindeep.measure.statistics import mean_of_independent
+
+Choice = Literal["before", "control", "after"]
+MODELS: dict[Choice, str] = {"before": "the starting model", "control": "the control", "after": "the hardened model"}
+GAINS = ("difference", "after_vs_before", "control_vs_before")  # the keys under `evidence`
+# The balanced accuracy that a cure may cost where no shift shows its gain. See docs/results/verdicts.md.
+SMALL_COST, LARGE_COST = 0.03, 0.1
+_NEEDS_SHIFT = "Add --shift NAME=DATA, with new images from another camera or site for two or more classes."
 
 
-class Loss(NamedTuple):
-    """A class, a group's value or the worst group, on which the cured model is clearly worse."""
+class Regression(NamedTuple):
+    """A class, a group's value or the worst group, on which a model is worse than another."""
 
     than: str
     shift: str
     name: str
-    earlier: float | None
-    now: float | None
+    earlier: float
+    now: float
     difference: Estimate
+
+    @property
+    def where(self) -> str:
+        return f"{self.name} in the shift {self.shift}" if self.shift else self.name
+
+
+class Gain(NamedTuple):
+    """Of one model over another."""
+
+    balanced: Estimate
+    worst_groups: dict[str, Estimate]  # by column
+
+    @property
+    def sign(self) -> int:
+        """-1 if any of the figures is clearly worse; else 1 if any is clearly better."""
+        signs = {figure.sign for figure in (self.balanced, *self.worst_groups.values())}
+        return -1 if -1 in signs else max(signs)
 
 
 @dataclass(frozen=True)
 class Verdict:
-    kind: Literal["shifts", "probes"]
-    names: list[str]
-    over_control: Estimate
-    over_before: Estimate
-    control_over_before: Estimate
-    losses: list[Loss]
+    recommended: Choice | None  # format 1 has none
+    reason: str
+    beat_control: bool | None
+    names: list[str]  # what the gains were measured on
+    over_control: Gain
+    over_before: Gain
+    control_over_before: Gain
+    losses: list[Regression]
+    # Formats 1 and 2 went by plain accuracy and, without a shift, by probes.
+    score: str = "balanced accuracy"
+    kind: str = "shifts"
 
-    @property
-    def beat_control(self) -> bool:
-        return self.over_control.sign > 0
+    def to_json(self) -> Json:
+        gains = dict(zip(GAINS, (self.over_control, self.over_before, self.control_over_before), strict=True))
+        worst = {
+            column: {key: gain.worst_groups[column].to_json() for key, gain in gains.items()}
+            for column in self.over_control.worst_groups
+        }
+        needs = {"needs": _NEEDS_SHIFT} if self.beat_control is None else {}
+        evidence = {"kind": self.kind, "score": self.score, "names": self.names, "worst_group": worst, **needs}
+        losses = [loss._asdict() | {"difference": loss.difference.to_json()} for loss in self.losses]
+        return {
+            "recommended": self.recommended,
+            "reason": self.reason,
+            "beat_control": self.beat_control,
+            **needs,
+            "evidence": evidence | {key: gain.balanced.to_json() for key, gain in gains.items()},
+            "clearly_worse": {"count": len(losses), "figures": losses},
+        }
 
-    @property
-    def recommended(self) -> Literal["after", "control", "before"]:
-        if self.beat_control and self.over_before.sign >= 0:
-            return "after"
-        return "control" if self.control_over_before.sign > 0 else "before"
+    @classmethod
+    def from_json(cls, content: Json) -> "Verdict":
+        """From a `harden.json` of any format."""
+        evidence, losses = content["evidence"], content.get("clearly_worse", {}).get("figures", [])
+
+        def gain(key: str) -> Gain:
+            worst = {column: Estimate.from_json(own[key]) for column, own in evidence.get("worst_group", {}).items()}
+            return Gain(Estimate.from_json(evidence.get(key)), worst)
+
+        return cls(
+            content.get("recommended"),
+            content.get("reason", ""),
+            content["beat_control"],
+            evidence["names"],
+            gain(GAINS[0]),
+            gain(GAINS[1]),
+            gain(GAINS[2]),
+            [Regression(**loss | {"difference": Estimate.from_json(loss["difference"])}) for loss in losses],
+            evidence.get("score", "accuracy"),
+            evidence["kind"],
+        )
 
 
-def judge(before: NamedAudit, control: NamedAudit, after: NamedAudit) -> Verdict:
-    """By the mean gain in accuracy over the shifts or, without any, over the probes that are not `trained_on`."""
-    over_control, over_before = list(changes(control, after)), list(changes(before, after))
-    accuracies = [change.metric for change in over_control if change.metric.title and change.metric.name == "accuracy"]
-    shifts = [metric for metric in accuracies if metric.origin == "shift"]
-    evidence = shifts or [metric for metric in accuracies if metric.origin == "probe" and not metric.trained_on]
-    paths = [metric.path for metric in evidence]
+class _Duel:
+    """A later model against an earlier one, on the same images."""
 
-    def gain(found: Sequence[Change]) -> Estimate:
-        chosen = [change for change in found if change.metric.path in paths]
-        if shifts:
-            return mean_of_independent([change.estimate() for change in chosen])
-        # Probes share their images, so they are averaged within each image first.
-        gains = [change.statistic.values for change in chosen if isinstance(change.statistic, Paired)]
-        return Paired.of(np.mean(gains, axis=0)).estimate(chosen[0].subjects) if gains else Estimate()
+    def __init__(self, first: NamedAudit, last: NamedAudit) -> None:
+        self._first, self._last = first, last
+        self._changes = {change.metric.path: change for change in changes(first, last)}
 
-    return Verdict(
-        "shifts" if shifts else "probes",
-        [metric.title for metric in evidence],
-        gain(over_control),
-        gain(over_before),
-        gain(list(changes(before, control))),
-        [*_losses(over_before, before, after), *_losses(over_control, control, after)],
-    )
+    def _values(self, path: Path) -> tuple[float, float]:
+        metric = self._changes[path].metric
+        earlier, now = (
+            (metric.read(audit.record.tree) or Estimate()).value or 0.0 for audit in (self._first, self._last)
+        )
+        return earlier, now
+
+    def difference(self, path: Path) -> Estimate:
+        return self._changes[path].estimate() if path in self._changes else Estimate()
+
+    def gain(self, sets: Sequence[str]) -> Gain:
+        """The mean over `sets`."""
+        roots = {name: ("shifts", name) if name else () for name in sets}
+
+        def mean(paths: Sequence[Path]) -> Estimate:
+            found = [figure for figure in map(self.difference, paths) if figure.interval]
+            return mean_of_independent(found) if found else Estimate()
+
+        worst: dict[str, list[Path]] = {}
+        for name, root in roots.items():
+            for column in self._last.sets[name].groups:
+                worst.setdefault(column, []).append((*root, "groups", column, "worst"))
+        balanced = mean([(*(root or ("clean",)), "balanced_accuracy") for root in roots.values()])
+        return Gain(balanced, {column: mean(paths) for column, paths in worst.items()})
+
+    def _loss(self, path: Path) -> Regression:
+        metric = self._changes[path].metric
+        return Regression(self._first.name, metric.shift, metric.population, *self._values(path), self.difference(path))
+
+    def _populations(self) -> dict[Path, Regression]:
+        return {path: self._loss(path) for path, change in self._changes.items() if change.metric.population}
+
+    def clear_losses(self) -> list[Regression]:
+        return [loss for loss in self._populations().values() if loss.difference.sign < 0]
+
+    def collapses(self, shifts: Collection[str]) -> Iterator[Regression]:
+        """The classes and worst groups of which the later model has lost more than half."""
+        populations = self._populations()
+        regained = {loss.name for loss in populations.values() if loss.shift in shifts and loss.difference.sign > 0}
+        for path, loss in populations.items():
+            if path[-1] not in ("recall", "worst") or loss.shift not in (MAIN, *shifts) or loss.now >= loss.earlier / 2:
+                continue
+            # On images that carry the shortcut, it was the shortcut that found the class.
+            if loss.shift == MAIN and loss.name in regained:
+                continue
+            # Two images show nothing clearly, but their class may still be a large part of the task.
+            weighs = path[-1] == "recall" and loss.earlier - loss.now >= LARGE_COST * self._classes(loss.shift)
+            if (loss.difference.sign < 0 or weighs) and not (path[-1] == "recall" and self._was_a_guess(path)):
+                yield loss
+
+    def _classes(self, name: str) -> int:
+        return len(self._last.sets[name].classes)
+
+    def _was_a_guess(self, recall: Path) -> bool:
+        """A model that gives one answer to most images has a high recall there, and a low F1."""
+        pairs = zip(self._values(recall), self._values((*recall[:-1], "precision")), strict=True)
+        earlier, now = (found * right / (found + right or 1) for found, right in pairs)
+        return now > earlier
 
 
-def _losses(found: Sequence[Change], first: NamedAudit, last: NamedAudit) -> Iterator[Loss]:
-    for change in found:
-        metric = change.metric
-        if metric.population and (difference := change.estimate()).sign < 0:
-            earlier, now = ((metric.read(audit.summary) or Estimate()).value for audit in (first, last))
-            yield Loss(first.name, metric.shift, metric.population, earlier, now, difference)
+def judge(audits: Sequence[NamedAudit], held_out: Collection[str], classes: int, treated: Collection[str]) -> Verdict:
+    """From the audits of the starting model, the control and the hardened model.
+
+    `held_out` names the sets that count as evidence, `classes` is the number in the training data, and `treated` names
+    the flagged cues that the cure changed.
+    """
+    before, control, after = audits
+    unseen = [name for name in after.sets if name != MAIN and name in held_out]
+    # A shift that has one class, or lacks one of its own, can show harm but no gain.
+    shifts = [name for name in unseen if after.record.sets[name].balanced_accuracy.value is not None]
+    untested = classes - len({output for name in (MAIN, *unseen) for output in after.sets[name].truth.tolist()})
+    rival, cured, controlled = _Duel(control, after), _Duel(before, after), _Duel(before, control)
+    over_control, over_before, control_over_before = (duel.gain(shifts) for duel in (rival, cured, controlled))
+    beat_control = over_control.sign > 0 if shifts else None
+
+    def fault(duel: _Duel) -> str:
+        if lost := next(duel.collapses(unseen), None):
+            return f"has lost most of {lost.where} ({percent(lost.earlier)} before, {percent(lost.now)} now)"
+        if worse := [n for n in unseen if n not in shifts and duel.difference(("shifts", n, "accuracy")).sign < 0]:
+            return f"is clearly worse than the starting model on {listing(worse)}"
+        if untested >= LARGE_COST * classes:
+            return f"was not tested on {untested} of the {classes} classes, since no audited image shows them"
+        if shifts and duel.gain(shifts).sign < 1:
+            return f"is not clearly better than the starting model on {listing(shifts)}"
+        return ""
+
+    choice: Choice
+    if not shifts:
+        ships, reason = (False, flaw) if (flaw := fault(cured)) else _without_shift(cured, MAIN in held_out, treated)
+        choice, reason = "after" if ships else "before", f"The hardened model {reason}."
+    elif not (flaw := fault(cured)) and (beat_control or fault(controlled)):
+        others = "both other models" if beat_control else f"the starting model, and the control {fault(controlled)}"
+        choice, reason = "after", f"On the held-out shifts, the hardened model is clearly better than {others}."
+    elif control_flaw := fault(controlled):
+        choice, reason = "before", f"The hardened model {flaw}. The control {control_flaw}."
+    else:
+        flaw = flaw or "is not clearly better than the control"
+        choice, reason = "control", f"The control is clearly better than the starting model. The hardened model {flaw}."
+    losses = [*cured.clear_losses(), *rival.clear_losses()]
+    return Verdict(choice, reason, beat_control, shifts, over_control, over_before, control_over_before, losses)
+
+
+def _without_shift(cured: _Duel, is_held_out: bool, treated: Collection[str]) -> tuple[bool, str]:
+    """No gain can be shown, so the cure ships if it costs little. Also gives the reason."""
+    balanced, worst_groups = cured.gain([MAIN])
+    if not is_held_out or balanced.value is None:
+        return False, "was not tested on held-out images of every class"
+    if worse := [column for column, gain in worst_groups.items() if gain.sign < 0]:
+        return False, f"is clearly worse than the starting model on the worst group of {listing(worse)}"
+    removed = [cue for cue in treated if cured.difference(("reliance", cue, "pull")).sign < 0]
+    merits = [f"relies clearly less on {listing(removed)}"] if removed else []
+    merits += ["is clearly better on the worst group"] if any(gain.sign > 0 for gain in worst_groups.values()) else []
+    cost, limit = round(-balanced.value, 9), LARGE_COST if merits else SMALL_COST
+    price = f"costs {points(cost)} points of" if cost > 0 else "costs no"
+    if cost < limit:
+        return True, listing([*merits, f"{price} balanced accuracy"])
+    return False, f"{price} balanced accuracy, and with no shift to show a gain it must cost under {100 * limit:.0f}"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from skindeep.core.folders import Json, read_result
 from skindeep.display.wording import listing
+from skindeep.measure.audit_record import AuditRecord
 from skindeep.report.findings import Headline
 from skindeep.report.page import write_page
 from skindeep.report.side_by_side import Contrast, Pair, SideBySide, merged_warnings
@@ -26,7 +27,7 @@ def compare_text(content: Json) -> str:
 def _table(content: Json) -> SideBySide:
     audits = content["audits"]
     contrasts = [Contrast(number, 0, audit["differences"]) for number, audit in enumerate(audits) if number]
-    return SideBySide([audit["name"] for audit in audits], audits, contrasts)
+    return SideBySide([audit["name"] for audit in audits], [*map(AuditRecord.from_json, audits)], contrasts)
 
 
 def _finding(table: SideBySide) -> Headline:

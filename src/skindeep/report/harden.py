@@ -1,129 +1,100 @@
 """The report of `harden`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json, read_result
 from skindeep.display.wording import change, counted, listing, percent, points, span
-from skindeep.report.findings import Finding
+from skindeep.measure.audit_record import AuditRecord
+from skindeep.measure.verdict import MODELS, Regression, Verdict
+from skindeep.report.findings import Headline
 from skindeep.report.page import write_page
 from skindeep.report.side_by_side import Contrast, SideBySide, merged_warnings
 
-_COLUMNS = ("before", "control", "after")
 _MOST_LOSSES = 5
+_OUTCOMES = {
+    True: "The cure beat the control.",
+    False: "The cure did not beat the control.",
+    None: "Without a held-out shift, no gain is proven.",
+}
 _NEXT = "To go further, give it more --steps, or try the broader skindeep train --method skindeep."
+_ADD_SHIFT = "To measure the gain, add --shift NAME=DATA, with images from another camera, site or season."
 
 
-def write_harden_report(folder: Path) -> None:
-    content = read_result(folder, "harden")
-    table = _table(content)
-    warnings = merged_warnings(content["warnings"], {name: content[name] for name in _COLUMNS})
-    context = {"finding": _finding(content), "cure": _cure(content["cure"]), "warnings": warnings}
+def write_harden_report(folder: Path, content: Json | None = None) -> None:
+    """From the folder's own `harden.json`, unless `content` is given."""
+    stored = content or read_result(folder, "harden")
+    table = _table(stored)
     write_page(
         folder,
         "harden.html",
-        version=content["version"],
+        version=stored["version"],
+        finding=_opening(stored, table),
+        cure=_cure(stored["cure"]),
+        warnings=merged_warnings(stored["warnings"], {name: stored[name] for name in MODELS}),
         table=table,
         examples={},
-        rules=content.get("rules", []),
-        **context,
+        rules=stored.get("rules", []),
+        in_folder=content is None,
     )
 
 
 def harden_text(content: Json) -> str:
-    return "\n\n".join([_finding(content).text, "\n".join(_cure(content["cure"])), _table(content).text()])
+    table = _table(content)
+    return "\n\n".join([_opening(content, table).text, "\n".join(_cure(content["cure"])), table.text()])
 
 
 def _table(content: Json) -> SideBySide:
     differences = content["differences"]
     contrasts = [Contrast(2, 0, differences["after_vs_before"]), Contrast(2, 1, differences["after_vs_control"])]
-    return SideBySide(_COLUMNS, [content[name] for name in _COLUMNS], contrasts)
+    return SideBySide(list(MODELS), [AuditRecord.from_json(content[name]) for name in MODELS], contrasts)
 
 
-def _finding(content: Json) -> Finding:
-    lead = "The cure beat the control." if content["beat_control"] else "The cure did not beat the control."
-    worse = content.get("clearly_worse", {}).get("figures", [])
-    if names := list(dict.fromkeys(_where(loss) for loss in worse if loss["than"] == "before")):
-        lead += f" The hardened model is clearly worse than before on {listing(names, 3)}."
-    details = [
-        *_recommendation(content),
-        *_evidence(content["evidence"]),
-        *_not_held_out(content["cure"]),
-        *_losses(_table(content)),
-    ]
-    details += [*map(_loss, worse[:_MOST_LOSSES]), _cost(content)]
-    if worse[_MOST_LOSSES:]:
-        details.append(
-            f"harden.json lists {len(worse) - _MOST_LOSSES:,} more such losses. Among many, some are chance."
-        )
-    return Finding(lead, details if content["beat_control"] else [*details, _NEXT])
+def _opening(content: Json, table: SideBySide) -> Headline:
+    verdict = Verdict.from_json(content)
+    lead = [_OUTCOMES[verdict.beat_control]]
+    if verdict.recommended:
+        lead.append(f"Recommended: {MODELS[verdict.recommended]}.")
+    if worse := list(dict.fromkeys(loss.where for loss in verdict.losses if loss.than == "before")):
+        lead.append(f"The hardened model is clearly worse than before on {listing(worse, 3)}.")
+    details = [verdict.reason, *_evidence(verdict)]
+    if seen := content["cure"].get("shifts_not_held_out"):
+        details.append(f"Not held out, since training saw its images or had them as --unlabelled: {listing(seen)}.")
+    details += [*_worse_conditions(table), *map(_loss, verdict.losses[:_MOST_LOSSES])]
+    if more := len(verdict.losses[_MOST_LOSSES:]):
+        details.append(f"harden.json lists {more:,} more such losses. Among many, some are chance.")
+    details += [_cost(Estimate.from_json(content["clean_cost"]), table), _NEXT * (verdict.beat_control is False)]
+    return Headline(" ".join(lead), list(filter(None, details)))
 
 
-def _recommendation(content: Json) -> list[str]:
-    reasons = {
-        "after": "the hardened model. It beat the control, and is not clearly worse than the one you started with",
-        "control": "the control, in control/. It is clearly better than the model that you started with",
-        "before": "the model that you started with. Neither fine-tuning is a proven gain",
-    }
-    return (
-        [f"Recommended: {reasons[content['recommended']]}, on the evidence below."] if "recommended" in content else []
-    )
+def _evidence(verdict: Verdict) -> Iterator[str]:
+    (balanced, worst_groups), names = verdict.over_control, verdict.names
+    if names and balanced.value is not None:
+        where = f"{'averaged over' if names[1:] else 'on'} {listing(names)}"
+        gains = {verdict.score: balanced} | {f"the worst group of {key}": gain for key, gain in worst_groups.items()}
+        for score, gain in gains.items():
+            meaning = {1: "", 0: " That could be chance.", -1: " The control did better."}[gain.sign]
+            yield f"Against the control, {score} {where} changed by {change(gain)}.{meaning}"
+    if verdict.kind != "shifts" or not names:
+        yield _ADD_SHIFT
 
 
-def _where(loss: Json) -> str:
-    return f"{loss['name']} in the shift {loss['shift']}" if loss["shift"] else str(loss["name"])
-
-
-def _loss(loss: Json) -> str:
-    other = "before" if loss["than"] == "before" else "for the control"
-    return (
-        f"On {_where(loss)}, accuracy is {percent(loss['now'])}, against {percent(loss['earlier'])} {other}: "
-        f"{change(Estimate.from_json(loss['difference']))}."
-    )
-
-
-def export_warning(folder: Path) -> str | None:
-    """For the folder of a cure that lost."""
-    content = read_result(folder, "harden")
-    better = content.get("recommended", "after" if content["beat_control"] else "control")
-    choices = {
-        "control": f"Its control did as well or better: export {folder / 'control'}.",
-        "before": f"Keep the model that it started from, {content['before']['model']['name']}.",
-    }
-    return None if better == "after" else f"The cure in {folder} was no proven gain. {choices[better]}"
-
-
-def _evidence(evidence: Json) -> list[str]:
-    names, difference = evidence["names"], Estimate.from_json(evidence["difference"])
-    advice = "For proof on real data, add --shift NAME=DATA, with images from another camera, site or season."
-    if not names or difference.value is None:
-        return [f"Nothing here is independent of the cure, so there is no evidence either way. {advice}"]
-    plural = "s" if len(names) > 1 else ""
-    on_shifts = evidence["kind"] == "shifts"
-    where = f"on the shift{plural}" if on_shifts else f"under the untrained probe{plural}"
-    meaning = {1: "", 0: " That could be chance.", -1: " The control did better."}[difference.sign]
-    sentence = f"Against the control, {'mean ' if plural else ''}accuracy {where} {listing(names)} changed by"
-    return [f"{sentence} {change(difference)}.{meaning}", *([] if on_shifts else [advice])]
-
-
-def _not_held_out(cure: Json) -> list[str]:
-    names = cure.get("shifts_not_held_out")
-    return [f"The cure saw images of {listing(names)} as --unlabelled, so that gain is not held out."] if names else []
-
-
-def _losses(table: SideBySide) -> list[str]:
+def _worse_conditions(table: SideBySide) -> Iterator[str]:
     """A mean can hide a loss, and a cure can beat a control that itself did harm."""
-    sentences = []
-    for contrast, other in enumerate(("it did before", "the control")):
+    for contrast, other in enumerate(("before", "the control")):
         pairs = [*table.pairs(contrast, "shift"), *table.pairs(contrast, "probe")]
         if names := [pair.name for pair in pairs if pair.verdict < 0]:
-            sentences.append(f"The hardened model does clearly worse than {other} on {listing(names)}.")
-    return sentences
+            yield f"The hardened model does clearly worse than {other} on {listing(names)}."
 
 
-def _cost(content: Json) -> str:
-    cost = Estimate.from_json(content["clean_cost"])
-    before, after = (content[name]["clean"]["accuracy"] for name in ("before", "after"))
+def _loss(loss: Regression) -> str:
+    other = f"{percent(loss.earlier)} {'before' if loss.than == 'before' else 'for the control'}"
+    return f"On {loss.where}, accuracy is {percent(loss.now)}, against {other}: {change(loss.difference)}."
+
+
+def _cost(cost: Estimate, table: SideBySide) -> str:
+    before, _, after = (audit.main.accuracy.value or 0 for audit in table.audits)
     verb = "fell" if after < before else "rose" if after > before else "went"
     kind, shown = ("gain", cost.negated()) if (cost.value or 0) < 0 else ("cost", cost)
     return (
@@ -133,8 +104,7 @@ def _cost(content: Json) -> str:
 
 
 def _cure(cure: Json) -> list[str]:
-    control = cure.get("control", "erm")
-    how = "plainly" if control == "erm" else "with crops and TrivialAugment"
+    how = "plainly" if cure.get("control", "erm") == "erm" else "with crops and TrivialAugment"
     helps = [f"{counted(cure['unlabelled'], 'unlabelled image')}"] if cure.get("unlabelled") else []
     helps += [f"the teacher {cure['teacher']}"] if cure.get("teacher") else []
     return [

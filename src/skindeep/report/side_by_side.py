@@ -8,6 +8,7 @@ from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json
 from skindeep.display.blocks import Section
 from skindeep.display.wording import MISSING, change, listing, text_table
+from skindeep.measure.audit_record import AuditRecord
 from skindeep.measure.conditions import SCORES
 from skindeep.measure.metrics import look_up
 from skindeep.measure.probes import PROBES
@@ -65,7 +66,7 @@ class Row(NamedTuple):
 
 
 class SideBySide:
-    def __init__(self, names: Sequence[str], audits: Sequence[Json], contrasts: Sequence[Contrast]) -> None:
+    def __init__(self, names: Sequence[str], audits: Sequence[AuditRecord], contrasts: Sequence[Contrast]) -> None:
         self.names, self.audits, self._contrasts = names, audits, contrasts
         self.headings = [f"{names[contrast.last]} − {names[contrast.first]}" for contrast in contrasts]
         self.score, readings = leading_score(audits), [Readings.of(audit) for audit in audits]
@@ -127,9 +128,8 @@ class SideBySide:
     def sections(self) -> list[Section]:
         found: list[Section] = []
         for name, kind in PROBES.items():
-            entries = {
-                n: e for n, audit in enumerate(self.audits) for e in audit["probes"].values() if e["kind"] == name
-            }
+            stored = ((n, entry) for n, audit in enumerate(self.audits) for entry in audit.tree["probes"].values())
+            entries = {number: entry for number, entry in stored if entry["kind"] == name}
             found += kind.side_by_side(entries, self.names) if entries else ()
         return joined(found)
 

@@ -1,6 +1,5 @@
 """`export`: a model as one ONNX or `.pt2` file, with its preprocessing and class names inside."""
 
-import json
 import os
 import sys
 from contextlib import redirect_stdout
@@ -10,33 +9,60 @@ from tempfile import TemporaryDirectory
 import torch
 from torch import nn
 
-from skindeep.core.errors import blame_input, import_extra, require
+from skindeep.core.errors import InputError, blame_input, import_extra, require
 from skindeep.core.folders import PathLike, atomic, read_result
 from skindeep.core.hardware import seeded
 from skindeep.core.messages import warn
-from skindeep.core.options import ModelOptions, as_keywords
+from skindeep.core.options import Classes, ModelOptions, Numbers, Size, bundle
 from skindeep.core.results import Result
 from skindeep.models.classifier import Classifier, borrowed
-from skindeep.models.description import describe
-from skindeep.models.exported import METADATA_KEY
-from skindeep.models.load import Model, load_model, require_head
+from skindeep.models.exported import METADATA_KEY, export_description
+from skindeep.models.load import WEIGHTS_FILE, Model, load_model, require_head
 from skindeep.models.preprocessing import parse_size
-from skindeep.report.harden import export_warning
+from skindeep.models.weights import split_source
+from skindeep.workflows.harden_record import stored_objection
 
 _CPU = torch.device("cpu")
 
 
-@as_keywords(without={"from_scratch"})
-def export(model: Model | Result, out: PathLike, *, options: ModelOptions) -> Path:
-    """Write a run, a result of `train` or `harden`, or any trained model to `out`, which ends in .onnx or .pt2.
+def export(
+    model: Model | Result,
+    out: PathLike,
+    *,
+    anyway: bool = False,
+    weights: PathLike | None = None,
+    size: Size | None = None,
+    mean: Numbers | None = None,
+    std: Numbers | None = None,
+    classes: Classes | None = None,
+    resize: int | None = None,
+    bgr: bool | None = None,
+    output: str | None = None,
+) -> Path:
+    """Write a model as one file, and return its path.
 
     The graph takes RGB floats in [0, 1], shaped (N, C, H, W), and gives logits. Normalization is inside it.
+
+    Args:
+        model: A run folder, a result of `train` or `harden`, or any trained model.
+        out: The file to write, ending in .onnx or .pt2. It must not exist yet.
+        anyway: Export a model that `harden` did not recommend.
+        weights: A state dict or safetensors file to load into the model.
+        size: The model's input size, as N or (H, W).
+        mean: Subtracted from pixels in [0, 1], red first.
+        std: Divides them next.
+        classes: The class names in output order, or a file of them.
+        resize: Resize the shorter side to this, then crop the center.
+        bgr: Whether the model takes blue first.
+        output: Which of the model's outputs holds the scores.
     """
+    options = bundle(ModelOptions, locals())
     path = Path(out).expanduser()
     require(path.suffix in (".onnx", ".pt2"), f"--out must end in .onnx or .pt2, found {path}.")
     _require_absent(path)
     source = _source(model)
-    _warn_of_a_lost_cure(model.out if isinstance(model, Result) else source)
+    if not anyway and (objection := _objection(source, weights)):
+        raise InputError(f"{objection} To export this one all the same, add --anyway (in Python, anyway=True).")
 
     def shape() -> tuple[int, ...]:
         require(options.size is not None, "The model does not state the size of its images. Give size=N or (H, W).")
@@ -69,11 +95,13 @@ def _source(model: Model | Result) -> Model:
     return model
 
 
-def _warn_of_a_lost_cure(source: Model | None) -> None:
-    if isinstance(source, str | os.PathLike):
-        folder = Path(source).expanduser()
-        if (folder / "harden.json").is_file() and (message := export_warning(folder)):
-            warn(message)
+def _objection(source: Model, weights: PathLike | None) -> str | None:
+    if weights:
+        file = split_source(weights)[0]
+        return stored_objection(file.parent) if file.name == WEIGHTS_FILE else None
+    if isinstance(source, nn.Module):
+        return source.not_recommended if isinstance(source, Classifier) else None
+    return stored_objection(Path(source).expanduser()) if isinstance(source, str | os.PathLike) else None
 
 
 def _require_absent(path: Path) -> None:
@@ -81,8 +109,7 @@ def _require_absent(path: Path) -> None:
 
 
 def _write(classifier: Classifier, path: Path) -> None:
-    description = describe(classifier, "export") | {"preprocessing": classifier.preprocess.geometry_only().describe()}
-    description.pop("output", None)  # the graph has only the one
+    description = export_description(classifier)
     example, shapes = (torch.zeros(2, *classifier.preprocess.shape),), ({0: torch.export.Dim.AUTO},)
     with blame_input(f"torch cannot export {classifier.name}"):
         program = torch.export.export(classifier, example, dynamic_shapes=shapes)
@@ -94,14 +121,14 @@ def _write(classifier: Classifier, path: Path) -> None:
         for part in program.graph_module.modules():
             for node in part.graph.nodes if isinstance(part, torch.fx.GraphModule) else ():
                 node.meta.pop("stack_trace", None)
-        torch.export.save(program, path, extra_files={METADATA_KEY: json.dumps(description)})
+        torch.export.save(program, path, extra_files={METADATA_KEY: description})
         return
     import_extra("onnxscript", "onnx")
     with blame_input(f"ONNX cannot express {classifier.name}. Export it as .pt2"):
         graph = torch.onnx.export(program, input_names=["images"], output_names=["logits"], verbose=False)
         assert graph is not None
     import_extra("onnx_ir.passes.common", "onnx").ClearMetadataAndDocStringPass()(graph.model)
-    graph.model.metadata_props[METADATA_KEY] = json.dumps(description)
+    graph.model.metadata_props[METADATA_KEY] = description
     graph.save(path, external_data=False)
 
 
