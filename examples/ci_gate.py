@@ -1,18 +1,23 @@
-"""An audit as a gate in CI. Usage: python ci_gate.py MODEL DATA OUT
+"""An audit as a gate in CI. Usage: python ci_gate.py MODEL DATA OUT [GROUP_COLUMN...]
 
 The same from a shell, where a failed rule gives the exit status 3:
 
-    skindeep audit MODEL DATA --out OUT --probe radial --limit 2000 \\
-        --require 'clean.balanced_accuracy>=0.9' --require 'probes.radial.balanced_accuracy>=0.7'
+    skindeep audit MODEL DATA --out OUT --probe reliance --limit 2000 \\
+        --require 'clean.balanced_accuracy.low>=0.9' --require 'reliance.border.flagged<=0'
 """
 
 import sys
 
 import skindeep
 
-model, data, out = sys.argv[1:]
-# Balanced, since a model that always gives the commonest class can have a high accuracy, and no drop at all.
-rules = ["clean.balanced_accuracy>=0.9", "probes.radial.balanced_accuracy>=0.7"]
-result = skindeep.audit(model, data, out=out, probes=["radial"], limit=2000, require=rules)
+model, data, out, *groups = sys.argv[1:]
+rules = [
+    # Balanced, so that a rare class counts. The interval's lower end, so that a few lucky images do not pass.
+    "clean.balanced_accuracy.low>=0.9",
+    # This holds only if the images show that the model ignores their border. "Undecided" and "not tested" fail.
+    "reliance.border.flagged<=0",
+    *(f"groups.{column}.worst>=0.8" for column in groups),
+]
+result = skindeep.audit(model, data, out=out, probes=["reliance"], groups=groups, limit=2000, require=rules)
 print(result)
 sys.exit(0 if result.passed else 3)

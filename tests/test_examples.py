@@ -1,3 +1,5 @@
+import ast
+import json
 import runpy
 import sys
 from pathlib import Path
@@ -5,9 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-
-import skindeep
-from tests.data.pictures import CLASSES, ink_finder, pictures, write_folder
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -33,22 +32,59 @@ def test_volume(capsys):
     assert len(set(capsys.readouterr().out.splitlines())) == 4
 
 
-@pytest.mark.parametrize(("labels", "status"), [(CLASSES, 0), (CLASSES[::-1], 3)])
-def test_ci_gate(tmp_path, monkeypatch, labels, status):
-    (tmp_path / "net.py").write_text(f"from {ink_finder.__module__} import ink_finder")
-    model = skindeep.train(f"{tmp_path}/net.py:ink_finder", pictures(), out=tmp_path / "run", classes=CLASSES, steps=1)
-    data = write_folder(tmp_path / "data", pictures(classes=labels))
-    monkeypatch.setattr(sys, "argv", ["ci_gate.py", str(model.out), str(data), str(tmp_path / "audit")])
+def test_notebook():
+    formatter = pytest.importorskip("IPython.core.formatters").DisplayFormatter()
+    names, pages = {}, []
+    for cell in json.loads((EXAMPLES / "notebook.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            code = ast.parse("".join(cell["source"]))
+            last = code.body.pop().value if isinstance(code.body[-1], ast.Expr) else None
+            exec(ast.unparse(code), names)
+            pages += [formatter.format(eval(ast.unparse(last), names))[0]["text/html"]] if last else []
+    scan, training, audit, table = pages
+    assert "data:image/" in scan and "Trained with erm" in training and "<table" in table
+    assert "data:image/" in audit and names["result"].to_dict()["reliance"]["border"]["flagged"]
+
+
+NETWORKS = """
+import torch
+
+class Reads(torch.nn.Module):
+    def __init__(self, rows, columns, gain=20):
+        super().__init__()
+        self.rows, self.columns, self.gain = rows, columns, gain
+
+    def forward(self, x):
+        return self.gain * (x[:, :, self.rows, self.columns].mean((1, 2, 3))[:, None] - 0.5) * torch.tensor([-1, 1])
+
+middle = lambda: Reads(slice(6, 10), slice(6, 10))
+frame = lambda: Reads(slice(1), slice(None))
+constant = lambda: Reads(slice(1), slice(None), 0)
+"""
+ROWS = np.arange(400)
+LABELS, UNRELATED, AT_SMALL_SITE = ROWS % 2, ROWS // 2 % 2, ROWS < 6
+
+
+@pytest.mark.parametrize(
+    ("network", "middles", "frames", "labels", "status"),
+    [
+        ("middle", LABELS, UNRELATED, LABELS, 0),
+        ("frame", LABELS, LABELS, LABELS, 3),
+        ("middle", LABELS, 0 * LABELS, LABELS, 3),
+        ("middle", LABELS[:8], UNRELATED[:8], LABELS[:8], 3),
+        ("constant", AT_SMALL_SITE, UNRELATED, AT_SMALL_SITE, 3),
+        ("middle", LABELS ^ AT_SMALL_SITE, UNRELATED, LABELS, 3),
+    ],
+    ids=["honest", "reads the border", "border not tested", "few images", "rare class", "small site"],
+)
+def test_ci_gate(tmp_path, monkeypatch, network, middles, frames, labels, status):
+    images = np.zeros((len(labels), 16, 16, 3)) + 10 + 240 * frames[:, None, None, None]
+    images[:, 3:-3, 3:-3] = np.random.default_rng(0).normal(50, 9, (len(labels), 10, 10, 3))
+    images[:, 3:-3, 3:-3] += 150 * middles[:, None, None, None]
+    monkeypatch.chdir(tmp_path)
+    np.savez("a.npz", images=images.astype(np.uint8), labels=1 * labels, site=1 * AT_SMALL_SITE[: len(labels)])
+    Path("net.py").write_text(NETWORKS)
+    monkeypatch.setattr(sys, "argv", ["", f"net.py:{network}", "a.npz#label=labels", "audit", "site"])
     with pytest.raises(SystemExit) as stop:
         run("ci_gate.py")
-    assert stop.value.code == status
-    assert (tmp_path / "audit/report.html").is_file()
-
-
-def test_ci_gate_stops_a_model_that_always_gives_the_common_class(tmp_path, monkeypatch):
-    code = "from torch import nn\nbuild = lambda: nn.Sequential(nn.Flatten(), nn.Linear(12, 2), nn.Threshold(99, 0))"
-    (tmp_path / "net.py").write_text(code)
-    np.savez(tmp_path / "a.npz", images=np.zeros((20, 2, 2, 3), np.uint8), labels=np.arange(20) // 18)
-    monkeypatch.setattr(sys, "argv", ["", f"{tmp_path}/net.py:build", f"{tmp_path}/a.npz", f"{tmp_path}/audit"])
-    with pytest.raises(SystemExit, match="3"):
-        run("ci_gate.py")
+    assert stop.value.code == status and Path("audit/report.html").is_file()
