@@ -1,6 +1,7 @@
 """A result as the last line of a notebook's cell, and as a table."""
 
 import inspect
+import pickle
 
 import pytest
 
@@ -17,7 +18,7 @@ def test_a_result_shows_its_pictures_and_leaves_the_notebook_alone(photos, color
     result = skindeep.audit(color_model(), photos / "main", probes=["noise"], classes=CLASSES)
     own = '<div id="own"><h1>a</h1><p class="note">b</p><table><tr><th>c</th><td class="wide">d</td></tr></table></div>'
     page, styles = browser.new_page(viewport={"width": 600, "height": 800}), []
-    for cell in ("", result._repr_html_()):
+    for cell in ("", pickle.loads(pickle.dumps(result))._repr_html_()):
         page.set_content(f'<!doctype html><main>{own}</main><div style="height: 9px; overflow: hidden">{cell}</div>')
         styles.append([one.evaluate(STYLES) for one in page.locator("body, body > main, #own *").all()])
     assert styles[0] == styles[1]

@@ -55,7 +55,9 @@ def test_folders_give_what_results_do_and_rules_set_the_status(pair, tmp_path, c
     assert cli("compare", *folders, "--out", tmp_path / "down").returncode == 2
 
 
-@pytest.mark.parametrize("rule", ["differences.clean.accuracy.low>=-2", "audits.1.clean.balanced_accuracy<=90"])
+@pytest.mark.parametrize(
+    "rule", ["differences.clean.accuracy.low>=-2", "audits.1.clean.balanced_accuracy<=90", "audits.0.data.images>=0"]
+)
 def test_a_rule_that_cannot_fail_is_refused(pair, rule):
     with pytest.raises(skindeep.InputError, match="can never fail"):
         skindeep.compare(*pair, require=rule)

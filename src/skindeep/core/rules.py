@@ -76,7 +76,10 @@ def parse_rules(texts: Iterable[str] | str | None) -> list[Rule]:
 def check_rules(rules: Iterable[Rule], outline: Json) -> None:
     """Refuse paths and bounds that do not fit `outline`: the result to come, with a `Range` for each figure."""
     for rule in rules:
-        if not isinstance(span := _look_up(outline, rule.path), Range):
+        span = _look_up(outline, rule.path)
+        if isinstance(span, int) and span >= 0:  # a flag or a count that is known already
+            span = SHARE if isinstance(span, bool) else COUNT
+        if not isinstance(span, Range):
             continue
         hint = "Figures are fractions: write 0.2 for 20%." if span.high <= 2 and rule.bound >= 1 else ""
         limits = f"is at least {span.low:g}" if span.high == math.inf else f"lies from {span.low:g} to {span.high:g}"

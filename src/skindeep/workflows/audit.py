@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,7 @@ from skindeep.data.matching import classes_of
 from skindeep.data.reader import Reader, fingerprint
 from skindeep.measure.catalog import contents_of
 from skindeep.measure.errors import chance_warning
+from skindeep.measure.gallery import Gallery
 from skindeep.measure.inference import Predictor
 from skindeep.measure.metrics import Scope
 from skindeep.measure.observations import MAIN, Observations, Stratum, needs_images
@@ -210,18 +211,19 @@ def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLik
         content["model"]["preprocessing"] = classifier.preprocess.describe()  # that of a wrapper has no mean or std
         content["request"] = {"advice": plan.gives_advice, "trainable": is_trainable, "flags": plan.flags}
         content = pseudonyms.hide(as_json(content | {"rules": [rule.check(content) for rule in plan.rules]}))
-
-        def write_report(folder: Path) -> None:
-            gallery.write(folder)
-            pseudonyms.write(folder)
-            write_json(folder / "audit.json", content)
-            write_audit_report(folder)
-
+        write_report = partial(_write_report, content, gallery, pseudonyms)
         if output:
             output.expect(images=[fingerprint(seen.digests, seen.labels) for seen in sets.values()])
             write_predictions(output.path / PREDICTIONS, sets)
             write_report(output.path)
         return AuditResult(content, output.path if output else None, sets, _text=audit_text, _report=write_report)
+
+
+def _write_report(content: Json, gallery: Gallery, pseudonyms: Pseudonyms, folder: Path) -> None:
+    gallery.write(folder)
+    pseudonyms.write(folder)
+    write_json(folder / "audit.json", content)
+    write_audit_report(folder)
 
 
 def _without_ids(seen: Observations, reader: Reader, columns: Columns, pseudonyms: Pseudonyms) -> Observations:

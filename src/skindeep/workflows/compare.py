@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,15 +36,15 @@ def compare(*audits: Audit | Iterable[Audit], out: PathLike | None = None, requi
     with claim(out, "compare") as output:
         opened = [open_audit(one, name) for one, name in zip(given, _names(given), strict=True)]
         content = without_paths(as_json(_comparison(opened, rules)))
-
-        def write(folder: Path) -> None:
-            write_json(folder / "compare.json", content)
-            write_compare_report(folder)
-
         if output:
             output.expect(audits=[derive_seed(audit.summary | {"rules": None}) for audit in opened])
-            write(output.path)
-        return Result(content, output.path if output else None, _text=compare_text, _report=write)
+            _write(content, output.path)
+        return Result(content, output.path if output else None, _text=compare_text, _report=partial(_write, content))
+
+
+def _write(content: Json, folder: Path) -> None:
+    write_json(folder / "compare.json", content)
+    write_compare_report(folder)
 
 
 def open_audit(audit: Audit, name: str) -> NamedAudit:
