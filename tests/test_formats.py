@@ -30,9 +30,16 @@ def test_a_stored_run_still_gives_its_stored_audit(stored):
     images = stored / "images.npz"
     now = skindeep.audit(stored / "run", images, probes=list(then["probes"]), shifts={"again": images})
     assert now.to_dict()["model"]["history"] == then["model"]["history"]
-    found = skindeep.compare([stored / "audit", now]).to_dict()["differences"]
+    found = skindeep.compare([stored / "audit", now], out=stored / "now").to_dict()["differences"]
     assert then["clean"]["accuracy"] == 1 and found["clean"]["accuracy"]["value"] == 0
     assert found["probes"]["radial:r=2"]["accuracy"]["value"] == found["reliance"]["color"]["pull"]["value"] == 0
+
+
+def test_an_old_audit_passes_no_rule_on_what_it_left_open(stored):
+    rules = ["audits.0.reliance.color.flagged<=0", "audits.0.clean.accuracy>=0.9"]
+    found = skindeep.compare(stored / "audit", stored / "audit", require=rules).to_dict()
+    assert found["audits"][0]["reliance"]["color"]["interval"][1] > 0.3
+    assert [rule["passed"] for rule in found["rules"]] == [False, True]
 
 
 def test_a_stored_audit_gives_its_report(stored):

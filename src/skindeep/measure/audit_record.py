@@ -1,6 +1,7 @@
 """An audit's result as types. The `audit.json` of every format becomes them here, and nowhere else."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from skindeep.core.errors import blame_input
 from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json
+from skindeep.cues.finding import Finding, Status
 from skindeep.measure.catalog import contents_of
 from skindeep.measure.metrics import Contents, Scope
 from skindeep.measure.observations import MAIN, Observations
@@ -106,7 +108,7 @@ class AuditRecord:
     @classmethod
     def from_json(cls, stored: Json) -> "AuditRecord":
         with blame_input("The audit's results are damaged"):
-            tree = _upgraded(stored)
+            tree = stored if stored["format"] >= 3 else _upgraded(deepcopy(stored))
             model, data = tree["model"], tree["data"]
             main = data | tree["clean"] | {key: tree[key] for key in ("per_class", "groups", "needs") if key in tree}
             return cls(
@@ -144,14 +146,30 @@ class AuditRecord:
 
 
 def _upgraded(stored: Json) -> Json:
+    """From formats 1 and 2: with today's keys, and without the all-clears that those gave on no evidence."""
     is_export = PurePath(stored["model"]["name"]).suffix.lower() in (".onnx", ".pt2")
     request = {"advice": True, "trainable": not is_export, "flags": []}
     of_a_set = {"subjects": None, "left_out": 0, "seen_in_training": False}
     tree = {"groups": {}, "scan": None, "threshold": None, "finding": None, "rules": [], "request": request} | stored
-    return tree | {
-        "data": of_a_set | {"gray": False, "masks": False} | stored["data"],
-        "shifts": {name: of_a_set | {"groups": {}} | entry for name, entry in stored["shifts"].items()},
-    }
+    tree["data"] = of_a_set | {"gray": False, "masks": False} | tree["data"]
+    tree["shifts"] = {name: of_a_set | {"groups": {}} | entry for name, entry in tree["shifts"].items()}
+    for entry in (tree, *tree["shifts"].values()):
+        for grouping in entry["groups"].values():
+            grouping["worst"] = _worst_of_all(grouping)
+    scanned = [entry for key in ("cues", "groups") for entry in (tree["scan"] or {}).get(key, {}).values()]
+    unsettled = [entry for entry in scanned if entry["status"] in (Status.UNDECIDED, Status.UNTESTED)]
+    unsettled += [e for cue, e in (tree["reliance"] or {}).items() if Finding.from_json(cue, e).status != Status.CLEAR]
+    for entry in unsettled:
+        entry |= {"flagged": entry["flagged"] or None, "needs": "An earlier release made this audit. Run it again."}
+    return tree
+
+
+def _worst_of_all(stored: Json) -> Json:
+    """Format 2 passed over the small cells."""
+    cells = _grouping(stored).cells
+    worst, low = cells[0], min(cell.accuracy.low or 0 for cell in cells)
+    about = {"value_name": worst.value, "label": worst.label, "images": worst.images, "too_small": worst.too_small}
+    return worst.accuracy._replace(low=low).to_json() | about
 
 
 def _set_scores(entry: Json) -> SetScores:

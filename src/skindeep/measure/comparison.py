@@ -32,7 +32,7 @@ class NamedAudit:
 
     def outline(self) -> Json:
         """For rules, the ranges of its figures. The rest of its summary stands as it is."""
-        return _overlaid(self.summary, outline(self.record.scope(self.sets), self.record.probes))
+        return _overlaid(self.record.tree, outline(self.record.scope(self.sets), self.record.probes))
 
 
 def _overlaid(content: Json, ranges: Json) -> Json:

@@ -74,7 +74,7 @@ def _comparison(audits: list[NamedAudit], rules: list[Rule]) -> Json:
         "differences": against_first[-1][0],
         "warnings": [*warnings, *map(warn, mismatches(audits[0], audits[-1]))],
         "audits": [
-            {"name": audit.name, **{k: v for k, v in audit.summary.items() if k != "samples"}, "differences": found}
+            {"name": audit.name, **{k: v for k, v in audit.record.tree.items() if k != "samples"}, "differences": found}
             for audit, found in zip(audits, [None, *(found for found, _ in against_first)], strict=True)
         ],
     }
