@@ -70,7 +70,7 @@ def test_each_probe_alone_and_none(probes, run_audit, open_report):
     page = open_report(result.out)
     assert "Clean accuracy is 100.0% on" in page.inner_text(".finding")
     assert all(name in page.inner_text("body") or name in ("sweep", "heatmap", "reliance") for name in probes)
-    assert ("not measured" in page.inner_text("body")) == (probes == ["reliance"])
+    assert ("cannot show what the model leans on" in page.inner_text("body")) == (probes == ["reliance"])
     assert "Clean accuracy is 100.0% on" in audit_text(result.to_dict())
 
 

@@ -152,9 +152,9 @@ def _upgraded(stored: Json) -> Json:
     of_a_set = {"subjects": None, "left_out": 0, "seen_in_training": False}
     tree = {"groups": {}, "scan": None, "threshold": None, "finding": None, "rules": [], "request": request} | stored
     tree["data"] = of_a_set | {"gray": False, "masks": False} | tree["data"]
-    tree["shifts"] = {name: of_a_set | {"groups": {}} | entry for name, entry in tree["shifts"].items()}
+    tree["shifts"] = {name: of_a_set | entry for name, entry in tree["shifts"].items()}
     for entry in (tree, *tree["shifts"].values()):
-        for grouping in entry["groups"].values():
+        for grouping in entry.get("groups", {}).values():
             grouping["worst"] = _worst_of_all(grouping)
     scanned = [entry for key in ("cues", "groups") for entry in (tree["scan"] or {}).get(key, {}).values()]
     unsettled = [entry for entry in scanned if entry["status"] in (Status.UNDECIDED, Status.UNTESTED)]
@@ -179,7 +179,7 @@ def _set_scores(entry: Json) -> SetScores:
         skipped=[(file["path"], file["reason"]) for file in entry["skipped"]],
         needs=entry.get("needs", ""),
         per_class={label: _class_scores(own) for label, own in entry["per_class"].items()},
-        groups={column: _grouping(own) for column, own in entry["groups"].items()},
+        groups={column: _grouping(own) for column, own in entry.get("groups", {}).items()},
         confusion=entry.get("confusion", {}),
         reliability=[CalibrationBin(**own) for own in entry.get("reliability", ()) if own["images"]],
         errors_go_to=entry.get("errors_go_to"),

@@ -49,8 +49,6 @@ class Metric:
     title: str = ""  # with one, it is a row in the reports' tables
     meaning: str = ""
     population: str = ""  # for the accuracy on a class or a group, its name; a cure must not cost those unnoticed
-    bare: bool = False
-    interval_key: str | None = None
     trained_on: bool | None = False
     # The catalog fills these in.
     shift: str = MAIN

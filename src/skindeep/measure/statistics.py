@@ -6,17 +6,15 @@ come along. A `series` holds a value for each image, and NaN for one that was no
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from skindeep.core.estimate import Estimate
 
 Z = 1.959963984540054
-_Z_AFTER_STOPPING = 3.1  # as for 99.8%
 Interval = tuple[float, float]
-Numbers = TypeVar("Numbers", float, np.ndarray)
 _ROUNDS = 1000
 
 
@@ -189,7 +187,7 @@ class ShareOfChosen(Share):
         return _Difference(self, earlier)
 
 
-def agresti_min(mean: Numbers, mean_square: Numbers, count: float, z: float = Z) -> tuple[Numbers, Numbers]:
+def agresti_min(mean: float, mean_square: float, count: float, z: float = Z) -> Interval:
     """It adds half an image to each of the four outcomes, so that no disagreement among few images is not certainty."""
     total, padded = mean * count, count + 2
     half = z * (mean_square * count + 1 - total**2 / padded) ** 0.5 / padded
@@ -207,10 +205,6 @@ class Paired(Mean):
         mean, mean_square = float(self.values.mean()), float(np.square(self.values).mean())
         low, high = agresti_min(mean, mean_square, self._independent_images(subjects), self.z)
         return max(-self.bound, low), min(self.bound, high)
-
-    def stopped(self) -> "Paired":
-        """Where the answers chose the number of images, only a wider interval still covers 95% of the time."""
-        return replace(self, z=_Z_AFTER_STOPPING)
 
     def minus(self, earlier: Self) -> Statistic:
         return Paired(*self._differences(earlier), 2 * self.bound, max(self.z, earlier.z))

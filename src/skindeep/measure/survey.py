@@ -52,7 +52,7 @@ def output_names(classifier: Classifier) -> list[str]:
 
 
 def _kept_outputs(classifier: Classifier, images: ImageSet) -> tuple[np.ndarray | None, Match | None]:
-    """The outputs whose probabilities to keep; or, where the classes are too many, how the labels match."""
+    """The outputs whose log-odds to keep; or, where the classes are too many, how the labels match."""
     if classifier.outputs <= MOST_SCORED_CLASSES:
         return np.arange(classifier.outputs), None
     match = match_to(classifier, images, images.labels or [item.label for item in images])
