@@ -38,7 +38,7 @@ def test_audit_report_shows_the_stored_figures(full_audit, open_report):
     assert page.inner_text("body").count("history unknown") == str(full_audit).count("history unknown") == 1
     assert rows_of(page, ".confusion")[3:] == ["<b> 20 0 0", "=1+1 20 0 0", "$x$ 20 0 0"]
     assert rows_of(page, ".scores")[1].startswith("shift <s> 33.3%")
-    assert "flagged" in rows_of(page, ".reliance")[0].replace("not flagged", "")
+    assert "flagged" in next(row for row in rows_of(page, ".reliance") if row.startswith("color"))
     assert "on a sample of 60 images" in page.inner_text(".chart")
     assert page.locator(".mask img").count() == 2
     assert page.locator("img[alt=donor]").count() == sum(

@@ -61,6 +61,17 @@ def test_an_unreadable_class_fails_every_figure_over_the_classes(tmp_path):
     assert "the class eel" in needs(compared)[0]
 
 
+def test_no_cue_is_clear_while_a_class_is_absent(tmp_path):
+    """The model reads the middle alone, and the other images clear it."""
+    model, pixels = known.linear(known.matrix() * np.tile(np.pad(np.ones((2, 2)), 5).ravel(), 3)), known.arrays(300)[0]
+    found = {}
+    for lost in ([], [(b"", 2)] * 3):
+        data = [(pixels[row].transpose(1, 2, 0), row % 2) for row in range(300)] + lost
+        result = audit(model, data, probes=["reliance"], require="reliance.border.flagged<=0")
+        found[len(lost)] = result.to_dict()["reliance"]["border"]["status"], result.passed
+    assert found == {0: ("clear", True), 3: ("undecided", False)}
+
+
 def test_a_class_or_a_cell_outside_the_limit_is_not_passed_over(tmp_path):
     data = stored(tmp_path / "a.npz", site=np.where(ALL == 0, "B", "A"))
     rules = ["clean.balanced_accuracy>=0.01", "groups.site.worst>=0.01"]

@@ -1,6 +1,6 @@
 """One pass over an image set: every probe's answers, from a single decoding of each image."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -18,7 +18,7 @@ from skindeep.measure.bench import Bench
 from skindeep.measure.gallery import Gallery
 from skindeep.measure.groups import group_values
 from skindeep.measure.inference import Predictor, Recorder
-from skindeep.measure.observations import CLEAN, MOST_SCORED_CLASSES, Observations
+from skindeep.measure.observations import CLEAN, MOST_SCORED_CLASSES, Observations, Stratum
 from skindeep.measure.probes.alteration import Alter, Alteration
 from skindeep.measure.probes.base import Probe, SampleProbe
 from skindeep.measure.sample import Reservoir, Sample, Trial
@@ -61,7 +61,13 @@ def _kept_outputs(classifier: Classifier, images: ImageSet) -> tuple[np.ndarray 
 
 
 def survey(
-    predictor: Predictor, images: ImageSet, probes: Mapping[str, Probe], columns: Columns, seed: int, title: str
+    predictor: Predictor,
+    images: ImageSet,
+    probes: Mapping[str, Probe],
+    columns: Columns,
+    seed: int,
+    title: str,
+    expected: Iterable[Stratum] = (),
 ) -> Survey:
     classifier, device = predictor.classifier, predictor.device
     shape = classifier.preprocess.shape
@@ -96,7 +102,7 @@ def survey(
         None if columns.subject is None else reader.subjects(columns.subject),
         predictor.threshold,
         output_names=output_names(adopt_names(classifier, match)),
-    )
+    ).expecting([*expected, *map(Stratum, reader.missing_classes)])
     result = Survey(seen, match, reader)
     return _examined(result, reservoir, predictor, probes, alterations) if probes else result
 

@@ -28,7 +28,7 @@ from skindeep.measure.errors import chance_warning
 from skindeep.measure.gallery import Gallery
 from skindeep.measure.inference import Predictor
 from skindeep.measure.metrics import Scope
-from skindeep.measure.observations import MAIN, Observations, Stratum, needs_images
+from skindeep.measure.observations import MAIN, Observations, needs_images
 from skindeep.measure.planning import columns_in, planned
 from skindeep.measure.predictions_file import PREDICTIONS, write_predictions
 from skindeep.measure.probes import Probes, open_probes
@@ -202,9 +202,10 @@ def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLik
         surveys, pseudonyms = {}, Pseudonyms()
         for name, selection in plan.selections.items():
             images, probes = held_out[name].images, {} if name else plan.probes
-            part = survey(predictor, images, probes, selection.columns, plan.seed, name or "Auditing")
-            seen = part.seen.expecting([*held_out[name].strata, *map(Stratum, part.reader.missing_classes)])
-            surveys[name] = replace(part, seen=_without_ids(seen, part.reader, selection.columns, pseudonyms))
+            part = survey(
+                predictor, images, probes, selection.columns, plan.seed, name or "Auditing", held_out[name].strata
+            )
+            surveys[name] = replace(part, seen=_without_ids(part.seen, part.reader, selection.columns, pseudonyms))
             predictor = replace(predictor, classifier=adopt_names(predictor.classifier, part.match))
         sets, gallery = {name: part.seen for name, part in surveys.items()}, surveys[MAIN].gallery
         content = _content(adapted, surveys, held_out, plan)
