@@ -1,4 +1,4 @@
-"""Does the audit name a shortcut in photographs, and leave its twin alone? See docs/shortcuts.md."""
+"""Does the audit name a shortcut in photographs, and leave its twin alone? See docs/results/shortcuts.md."""
 
 import os
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import skindeep
 from benchmarks.research.common import Job, print_table, run_jobs
 from benchmarks.research.photo_models import BATCH, MEAN, STD, Quantized, accuracy, fitted, make_case
 from benchmarks.research.photo_planting import SIDE
-from benchmarks.research.shortcuts import LEARNED
+from benchmarks.research.shortcuts import LEARNED, flags, print_statuses
 from skindeep.core.folders import Json
 
 # A task and a family of shortcuts. Its place here is its seed; development used other tasks, and seeds from 100 up.
@@ -30,15 +30,6 @@ def experiment(task: str, family: str, role: str, seed: int) -> Json:
     return {"cue": case.shortcut.cue, "mark": case.shortcut.box, "shuffled": shuffled, "reliance": audit["reliance"]}
 
 
-def flags(result: Json) -> list[str]:
-    """A flag for one class counts, and is starred."""
-    return [
-        name if entry["flagged"] else f"{name}*"
-        for name, entry in result["reliance"].items()
-        if entry["flagged"] or any(own["flagged"] for own in entry["per_class"].values())
-    ]
-
-
 def box_fits(box: Sequence[float], mark: Sequence[int]) -> bool:
     """Whether it holds all of the mark, and at most a sixth of the image."""
     top, left, bottom, right = (round(SIDE * edge) for edge in box)
@@ -54,15 +45,16 @@ def print_results(results: dict[Job, Json]) -> None:
         cue, box = model["cue"], model["reliance"]["patch"]["box"]
         flagged_twins += bool(flags(twin))
         if model["shuffled"] <= twin["shuffled"] - LEARNED:
-            learned, named = learned + 1, named + bool({cue, f"{cue}*"} & set(flags(model)))
+            learned, named = learned + 1, named + (cue in flags(model))
             boxes += [box_fits(box, model["mark"])] if model["mark"] else []
         entries = [result["reliance"][cue] for result in (model, twin)]
         pulls = [f"{100 * entry.get('grain', entry)['pull']:z.0f}" for entry in entries]
         accuracies = [f"{100 * result['shuffled']:.0f}" for result in (model, twin)]
         rows.append([f"{task}, {family}", *accuracies, *pulls, *(", ".join(flags(each)) for each in (model, twin))])
-    print_table(["Case", "Shuffled", "Twin", "Pull", "Twin's pull", "Flags", "Twin's flags"], rows)
+    print_table(["Case", "Shuffled", "Twin", "Effect", "Twin's effect", "Flags", "Twin's flags"], rows)
     print(f"Of {learned} models that learned their shortcut, its cue was flagged in {named}.")
-    print(f"The box fits {sum(boxes)} of {len(boxes)} marks. Of {len(rows)} twins, {flagged_twins} were flagged.")
+    print(f"The box fits {sum(boxes)} of {len(boxes)} marks. Of {len(rows)} twins, {flagged_twins} were flagged.\n")
+    print_statuses([result for job, result in results.items() if job[2] == "twin"])
 
 
 if __name__ == "__main__":
