@@ -89,6 +89,7 @@ def test_the_scan_adds_only_a_cue_that_cannot_be_the_object_and_a_flag_on_the_fi
     usual = keys(audit(), PRETRAINED)
     assert keys(audit(), PRETRAINED, in_data=["file", "color", "spectrum"]) == usual
     assert keys(audit(), PRETRAINED, in_data=["border"]) - usual == {"border"}
+    assert keys(audit(color=0.9), SMALL, in_data=["border"]) == {"color"}  # a cast tints the border too
 
 
 def test_only_the_cure_evens_out_groups_and_both_even_out_classes():

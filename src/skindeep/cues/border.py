@@ -152,7 +152,7 @@ def _statistics(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndar
     sides = thumbnails[:, :, inner], thumbnails.swapaxes(1, 2)[:, :, inner]
     edges = [edge for side in sides for edge in (side[:, :_RIM], side[:, -_RIM:])]
     parts = [(part @ OPPONENTS).reshape(len(part), -1, 3) for part in _corners(thumbnails, _CORNER) + edges]
-    places = np.stack([np.column_stack([part.mean(1), part[..., 0].std(1)]) for part in parts], 1)
+    places = np.stack([np.column_stack([part.mean(1), np.sqrt(part.var(1).sum(1))]) for part in parts], 1)
     tips = np.stack(_corners(thumbnails, 5), 1) @ OPPONENTS[:, 0]
     noise = 10 * np.sort(np.abs(np.diff(np.diff(tips, axis=2), axis=3)).mean((2, 3)), 1)[:, 1]
     for side in sides:  # the sharpest step in brightness that runs along two opposite edges, at one depth

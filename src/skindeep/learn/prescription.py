@@ -69,11 +69,11 @@ def prescribe(
     keys: dict[str, Setting] = {}
     for finding in treated:
         keys |= CUES[finding.cue].treatment(finding, situation.pretrained and not _is_strong(finding), situation.masks)
-    for cue in (CUES[name] for name in in_data):
+    is_mild = not any(map(_is_strong, treated))
+    for cue in (CUES[name] for name in in_data if is_mild):  # a strong shortcut shows in the scan's other cues too
         if cue.is_curable and not cue.carries_object and cue.name not in keys and _may_change(cue.name, keep):
             keys |= cue.treatment(Finding(cue.name, cue.margin), situation.pretrained, situation.masks)
             reasons.append(f"In the training data, {cue.title} alone tells the class.")
-    is_mild = not any(map(_is_strong, treated))
     keys |= dict.fromkeys(_general(keys, is_mild, keep, situation), True)
     keys = {key: value for key, value in keys.items() if _may_change(key, keep)}
 
