@@ -61,15 +61,17 @@ def test_an_unreadable_class_fails_every_figure_over_the_classes(tmp_path):
     assert "the class eel" in needs(compared)[0]
 
 
-def test_no_cue_is_clear_while_a_class_is_absent(tmp_path):
-    """The model reads the middle alone, and the other images clear it."""
-    model, pixels = known.linear(known.matrix() * np.tile(np.pad(np.ones((2, 2)), 5).ravel(), 3)), known.arrays(300)[0]
-    found = {}
-    for lost in ([], [(b"", 2)] * 3):
-        data = [(pixels[row].transpose(1, 2, 0), row % 2) for row in range(300)] + lost
-        result = audit(model, data, probes=["reliance"], require="reliance.border.flagged<=0")
-        found[len(lost)] = result.to_dict()["reliance"]["border"]["status"], result.passed
-    assert found == {0: ("clear", True), 3: ("undecided", False)}
+def test_no_cue_is_clear_while_a_class_is_absent():
+    """The model reads the middle alone, and the readable images clear it."""
+    weights, labels, random = np.zeros((3, *known.SHAPE)), np.arange(300) % 2, np.random.default_rng(0)
+    weights[1, 0, 5:7, 5:7], weights[1, 1, 5:7, 5:7] = 1, -1
+    pixels = (random.integers(240, size=(300, 1, 1, 1)) + random.integers(9, size=(300, 12, 12, 3))).astype(np.uint8)
+    pixels[:, 3:9, 3:9] = np.array([[0, 200, 0], [200, 0, 0]])[labels, None, None]
+    model, data = known.linear(weights.reshape(3, -1)), list(zip(pixels, labels.tolist(), strict=True))
+    for lost, status in (([], "clear"), ([(b"", 2)] * 3, "undecided")):
+        result = audit(model, data + lost, probes=["reliance"], require="reliance.border.flagged<=0")
+        border = result.to_dict()["reliance"]["border"]
+        assert (border["status"], result.passed) == (status, not lost), border["needs"]
 
 
 def test_a_class_or_a_cell_outside_the_limit_is_not_passed_over(tmp_path):

@@ -70,9 +70,8 @@ def audit_text(content: Json) -> str:
 
 def _notes(audit: AuditRecord, readings: Readings) -> list[str]:
     marks = [reading.metric.trained_on for reading in readings.main]
-    return history_notes([*marks, *(entry["trained_on"] for entry in audit.tree["probes"].values())]) + reading_notes(
-        audit
-    )
+    marks += [entry["trained_on"] for entry in audit.tree["probes"].values()]
+    return history_notes(marks) + reading_notes(audit)
 
 
 def short_name(name: str) -> str:

@@ -22,9 +22,6 @@ class Headline(NamedTuple):
         return "\n".join([self.lead, *self.details])
 
 
-Finding = Headline
-
-
 def audit_headline(audit: AuditRecord) -> Headline:
     readings, probes, score, main = Readings.of(audit), audit.probes, leading_score([audit]), audit.main
     found = [each for spec, probe in probes.items() for each in probe.findings(spec, audit.tree)]

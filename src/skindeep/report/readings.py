@@ -4,17 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from skindeep.core.estimate import Estimate
-from skindeep.core.folders import Json
 from skindeep.display.blocks import Cell, figure_cell
 from skindeep.display.wording import NO_EVIDENCE, counted
 from skindeep.measure.audit_record import AuditRecord
 from skindeep.measure.catalog import catalog
 from skindeep.measure.conditions import SCORES
 from skindeep.measure.metrics import Metric, Path, look_up
-
-
-def _record(audit: AuditRecord | Json) -> AuditRecord:
-    return audit if isinstance(audit, AuditRecord) else AuditRecord.from_json(audit)
 
 
 @dataclass(frozen=True)
@@ -48,8 +43,8 @@ class Readings:
     others: list[Reading]
 
     @classmethod
-    def of(cls, audit: AuditRecord | Json) -> "Readings":
-        found = list(_titled(_record(audit)))
+    def of(cls, audit: AuditRecord) -> "Readings":
+        found = list(_titled(audit))
         conditions: dict[Path, dict[str, Reading]] = {
             reading.metric.path[:-1]: {} for reading in found if reading.metric.name == "accuracy"
         }
@@ -80,8 +75,8 @@ def _titled(audit: AuditRecord) -> Iterator[Reading]:
             yield Reading(replace(metric, trained_on=scores.seen_in_training or mark), estimate)
 
 
-def leading_score(audits: Sequence[AuditRecord | Json]) -> str:
-    sets = [scores for audit in audits for scores in _record(audit).sets.values()]
+def leading_score(audits: Sequence[AuditRecord]) -> str:
+    sets = [scores for audit in audits for scores in audit.sets.values()]
     is_measured = all(scores.balanced_accuracy.value is not None for scores in sets)
     return "balanced_accuracy" if is_measured and any(scores.is_uneven for scores in sets) else "accuracy"
 
@@ -91,9 +86,8 @@ def history_notes(marks: Sequence[bool | None], whose: str = "The model's") -> l
     return [note for mark, note in ((True, NO_EVIDENCE), (None, unknown)) if mark in marks]
 
 
-def reading_notes(audit: AuditRecord | Json) -> list[str]:
+def reading_notes(audit: AuditRecord) -> list[str]:
     """What a reader must know of the images, the labels and the intervals in order to trust a figure."""
-    audit = _record(audit)
     sets = {f"the shift {name}" if name else "the data": scores for name, scores in audit.sets.items()}
     ways = {"name": "by name", "index": "by index, which assumes that both number the classes alike"}
     if len({scores.matched_by for scores in sets.values()}) == 1:
