@@ -48,9 +48,6 @@ class Predictor:
     def prepare(self, pixels: Tensor) -> Tensor:
         return to_float(to_device(pixels, self.device))
 
-    def quickened(self) -> "Predictor":
-        return self
-
     def logits(self, images: Tensor) -> Tensor:
         with torch.no_grad(), autocast(self.device, self.precision):
             return torch.cat([self.classifier(part) for part in images.split(self.batch_size)])
