@@ -150,7 +150,7 @@ def _upgraded(stored: Json) -> Json:
     is_export = PurePath(stored["model"]["name"]).suffix.lower() in (".onnx", ".pt2")
     request = {"advice": True, "trainable": not is_export, "flags": []}
     of_a_set = {"subjects": None, "left_out": 0, "seen_in_training": False}
-    tree = {"groups": {}, "scan": None, "threshold": None, "finding": None, "rules": [], "request": request} | stored
+    tree: Json = {"groups": {}, "scan": None, "threshold": None, "finding": None, "request": request, **stored}
     tree["data"] = of_a_set | {"gray": False, "masks": False} | tree["data"]
     tree["shifts"] = {name: of_a_set | entry for name, entry in tree["shifts"].items()}
     for entry in (tree, *tree["shifts"].values()):
@@ -175,7 +175,10 @@ def _worst_of_all(stored: Json) -> Json:
 def _set_scores(entry: Json) -> SetScores:
     return SetScores(
         **{key: entry[key] for key in ("source", "images", "left_out", "seen_in_training", "matched_by", "subjects")},
-        **{key: Estimate.at(entry, key) for key in ("accuracy", "balanced_accuracy", "auroc", "ece")},
+        accuracy=Estimate.at(entry, "accuracy"),
+        balanced_accuracy=Estimate.at(entry, "balanced_accuracy"),
+        auroc=Estimate.at(entry, "auroc"),
+        ece=Estimate.at(entry, "ece"),
         skipped=[(file["path"], file["reason"]) for file in entry["skipped"]],
         needs=entry.get("needs", ""),
         per_class={label: _class_scores(own) for label, own in entry["per_class"].items()},
