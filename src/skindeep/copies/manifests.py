@@ -45,7 +45,7 @@ class ManifestWriter:
         self.columns: Cells = {"label": list(labels)}
         if source.locator:
             items = list(_with_masks(images))
-            self.columns = {"path": [self._path(item.raw) for item in items]} | self.columns
+            self.columns = {"path": [self._path(item.raw) for item in items], **self.columns}
             if images.masks:
                 self.columns["mask"] = ["|".join(map(self._path, item.masks)) for item in items]
         own = ["path" if source.locator else "image", "label", *(["mask"] if images.masks else [])]

@@ -155,7 +155,7 @@ def _list_set_aside(path: Path, writer: ManifestWriter, read: Reader, copies: Cl
     rows = rows[np.lexsort((copies.near[rows], reasons[rows] != _CONFLICT))]
     names = writer.columns["path"] if writer.suffix == ".csv" else read.names
     originals = {copies.exact[row]: names[row] for row in np.flatnonzero(reasons == "")}
-    lines = [
+    lines: list[tuple[object, ...]] = [
         (names[row], read.labels[row], reasons[row], copies.near[row], originals.get(copies.exact[row]), read.rows[row])
         for row in rows
     ]
