@@ -44,6 +44,7 @@ def keys(found, situation, keep=(), in_data=()):
         ({"color": 0.9, "texture": 0.2}, ["color"], {"texture", "gentle"}),
         ({"texture": 0.9}, ["texture"], {"color", "gentle"}),
         ({"color": 0.9, "border": 0.3}, [], {"color", "border"}),
+        ({"color": 0.9, "texture": (0, 0.5, 0)}, [], {"color"}),
         ({"color": 0.5, "border": 0.6}, [], {"border"}),
         ({"patch": (0.1, 0.6, 0)}, [], {PATCH}),
         ({}, ["color", "texture"], {"light", "gentle"}),

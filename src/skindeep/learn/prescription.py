@@ -94,13 +94,18 @@ def _may_change(key: str, keep: Collection[str]) -> bool:
 
 
 def _treated(findings: Sequence[Finding], keep: Collection[str]) -> list[Finding]:
-    """One shortcut shows in several swaps, as a colored frame does in color. Real evidence yields to the others."""
+    """A cue that is often real evidence must lead, since a colored frame shows as color too, and in most classes."""
     every = (each for finding in findings for each in (finding, *finding.parts))
     flagged = [
         f for f in every if f.own_status is Status.FLAGGED and CUES[f.cue].is_curable and _may_change(f.cue, keep)
     ]
     rival = max((_strength(finding) for finding in flagged if not CUES[finding.cue].carries_object), default=-1)
-    return [finding for finding in flagged if not CUES[finding.cue].carries_object or _strength(finding) > rival]
+
+    def is_treated(finding: Finding) -> bool:
+        is_general = finding.overall.status is Status.FLAGGED or _is_strong(finding)
+        return not CUES[finding.cue].carries_object or (is_general and _strength(finding) > rival)
+
+    return [*filter(is_treated, flagged)]
 
 
 def _strength(finding: Finding) -> float:
