@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from types import SimpleNamespace
 from typing import NamedTuple
 
 from skindeep.core.estimate import Estimate
@@ -180,7 +179,3 @@ def write_scan_report(folder: Path) -> None:
         overlap_cells=_overlap_cells,
         span=_span,
     )
-
-
-def scan_finding(scan: dict) -> SimpleNamespace:
-    return SimpleNamespace(lead=next(_sentences(ScanFindings.from_json(scan))))
