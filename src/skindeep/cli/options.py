@@ -1,12 +1,15 @@
 """The arguments and flags that several commands share."""
 
-from functools import partial
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import fields, is_dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from skindeep.core.options import as_keywords
+from skindeep.core.options import bundle
 
 _MODEL, _COMPUTE = "For a model that does not carry these", "Computing"
 
@@ -86,4 +89,30 @@ _FLAGS = {
     "classes": _flag(Path | None, "FILE", "Class names in output order: one per line, or JSON.", _MODEL),
     "from_scratch": Annotated[bool, Option("--from-scratch", help="Start from random weights.")],
 }
-as_flags = partial(as_keywords, annotations=_FLAGS)
+
+
+def as_flags(without: Collection[str] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Offer each field of a command's bundles as a flag of its own."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        parameters = inspect.signature(command).parameters
+        bundles: dict[str, Any] = {name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)}
+
+        @wraps(command)
+        def call(**given: Any) -> None:
+            own = {name: given[name] for name in parameters if name not in bundles}
+            command(**own, **{name: bundle(kind, given) for name, kind in bundles.items()})
+
+        flags = [p for name, p in parameters.items() if name not in bundles] + [
+            inspect.Parameter(
+                key.name, inspect.Parameter.KEYWORD_ONLY, default=key.default, annotation=_FLAGS[key.name]
+            )
+            for kind in bundles.values()
+            for key in fields(kind)
+            if key.name not in without
+        ]
+        call.__signature__ = inspect.Signature(flags)  # type: ignore[attr-defined]
+        call.__annotations__ = {flag.name: flag.annotation for flag in flags}
+        return call
+
+    return decorate
