@@ -59,7 +59,7 @@ def test_a_color_shortcut_is_named_and_cured_where_the_control_keeps_it(hardened
     content = hardened.to_dict()
     before, control, after = (content[name] for name in ("before", "control", "after"))
     assert before["reliance"]["color"]["flagged"] and not after["reliance"]["color"]["flagged"]
-    assert content["cure"]["method"].startswith("cure:color=true,texture=false")
+    assert content["cure"]["method"] == "cure:color=true,texture=false"
     assert [audit["shifts"]["reversed"]["accuracy"] for audit in (before, control)] == [0, 0]
     assert after["shifts"]["reversed"]["accuracy"] > 0.9 and content["beat_control"]
     assert content["clean_cost"]["value"] == before["clean"]["accuracy"] - after["clean"]["accuracy"]
@@ -218,9 +218,14 @@ def test_a_group_is_drawn_evenly_which_cures_a_kept_cue_that_marks_it(files, tmp
     assert before == 0 and control < 0.5 and after > 0.9
 
 
-def test_a_folder_keeps_its_cure_its_control_and_its_tenth_when_the_defaults_change(files, tmp_path, monkeypatch):
+@pytest.mark.parametrize("is_older", [False, True])
+def test_a_folder_keeps_its_cure_its_control_and_its_tenth_when_defaults_change(files, tmp_path, monkeypatch, is_older):
     first = harden(files, out=tmp_path, val=None, steps=2)
     (tmp_path / "harden.json").unlink()
+    if is_older:  # it records its tenth only in its first audit
+        (tmp_path / "held-out-rows.npy").unlink()
+        audit = tmp_path / "audits/before/audit.json"
+        audit.write_text(json.dumps(json.loads(audit.read_text()) | {"format": 2}))
     other = prescribe([], [], ["texture"], Situation())._replace(method="cure:border=true", control="erm")
     monkeypatch.setattr(harden_plans, "prescribe", lambda *_: other)
     monkeypatch.setattr(harden_sets, "_SHARE", 0.2)

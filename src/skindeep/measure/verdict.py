@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json
+from skindeep.cues import CUES
 from skindeep.display.wording import listing, percent, points
 from skindeep.measure.comparison import NamedAudit, changes
 from skindeep.measure.metrics import Path
@@ -219,11 +220,12 @@ def _without_shift(cured: _Duel, is_held_out: bool, treated: Collection[str]) ->
         return False, "was not tested on held-out images of every class"
     if worse := [column for column, gain in worst_groups.items() if gain.sign < 0]:
         return False, f"is clearly worse than the starting model on the worst group of {listing(worse)}"
-    removed = [cue for cue in treated if cured.difference(("reliance", cue, "pull")).sign < 0]
+    paths = {CUES[cue].title: ("reliance", *filter(None, [CUES[cue].part_of, cue]), "pull") for cue in treated}
+    removed = [title for title, path in paths.items() if cured.difference(path).sign < 0]
     merits = [f"relies clearly less on {listing(removed)}"] if removed else []
     merits += ["is clearly better on the worst group"] if any(gain.sign > 0 for gain in worst_groups.values()) else []
     cost, limit = round(-balanced.value, 9), LARGE_COST if merits else SMALL_COST
     price = f"costs {points(cost)} points of" if cost > 0 else "costs no"
     if cost < limit:
-        return True, listing([*merits, f"{price} balanced accuracy"])
+        return True, ". It ".join([f"{price} balanced accuracy", *merits])
     return False, f"{price} balanced accuracy, and with no shift to show a gain it must cost under {100 * limit:.0f}"

@@ -222,7 +222,7 @@ def _describe(cure: Prescription, run: Json, control: Json) -> Json:
     return {
         "method": method,
         "control": control["settings"]["method"],
-        "reasons": cure.reasons if method == cure.method else ["An earlier release chose it, and began this folder."],
+        "reasons": cure.reasons if method == cure.method else ["The folder was begun with it, and so keeps it."],
         "unlabelled": run.get("unlabelled") and run["unlabelled"]["images"],
         "teacher": run.get("teacher") and run["teacher"]["name"],
         "steps": run["settings"]["steps"],
