@@ -12,7 +12,6 @@ from torch.nn.functional import kl_div, one_hot
 from skindeep.core.errors import RunError
 from skindeep.core.hardware import autocast, derive_seed, seeded
 from skindeep.data.reader import Reader, to_float
-from skindeep.learn.guides import Guides
 from skindeep.learn.head import features_and_logits
 from skindeep.learn.pseudo_labels import centered, pseudo_labels
 from skindeep.learn.ranks import Ranks
@@ -23,6 +22,7 @@ from skindeep.measure.inference import Predictor
 from skindeep.measure.observations import rows_by_value
 from skindeep.models.classifier import Classifier
 
+MAX_UNLABELLED = 20_000  # more are sampled, since each is compared with every other
 _FOR_A_HEAD, _OF_EACH_CLASS = 800, 10  # images
 _TEMPERATURE = 0.2
 _UNLABELLED_ONE_IN = 4
@@ -32,22 +32,28 @@ class Guidance(nn.Module):
     """A batch holds labelled images, then unlabelled ones, whose rows count on from the labelled."""
 
     guesses: Tensor  # the pseudo-labels; checkpoints hold them under this name
+    teacher: Classifier | None
 
-    def __init__(self, guides: Guides, store: Store, outputs: int, steps: int, precision: str) -> None:
+    def __init__(
+        self,
+        store: Store,
+        unlabelled: Store | None,
+        teacher: Classifier | None,
+        outputs: int,
+        steps: int,
+        precision: str,
+    ) -> None:
         super().__init__()
-        self.guides, self.store, self.precision = guides, store, precision
-        self.register_buffer("guesses", torch.zeros(len(guides.unlabelled or ()), outputs, device=store.device))
+        self.store, self.unlabelled, self.precision = store, unlabelled, precision
+        vars(self)["teacher"] = teacher  # not as a submodule, which would be trained and saved
+        self.register_buffer("guesses", torch.zeros(len(unlabelled or ()), outputs, device=store.device))
+        self.distills = unlabelled is None  # with unlabelled images, a teacher does more through pseudo-labels alone
         self._teacher_features: Tensor | None = None  # a resumed run computes them again
         self._first = steps // 3  # pseudo-labels are worth learning only once the model has had some training
 
-    @property
-    def distills(self) -> bool:
-        """With unlabelled images, a teacher does more through the pseudo-labels alone."""
-        return self.guides.unlabelled is None
-
     def mixed(self, batches: Iterator[Fetched], first: int, settings: Settings, ranks: Ranks) -> Iterator[Fetched]:
         """This process's batches from the step `first` on, with unlabelled images in the last places."""
-        if (unlabelled := self.guides.unlabelled) is None:
+        if (unlabelled := self.unlabelled) is None:
             yield from batches
             return
         start, seed = max(first, self._first), derive_seed(settings.seed, "unlabelled")
@@ -61,17 +67,17 @@ class Guidance(nn.Module):
 
     def consult_teacher(self, needed: np.ndarray) -> None:
         """`needed` are the rows that the run draws."""
-        if (teacher := self.guides.teacher) is not None and self._teacher_features is None:
+        if (teacher := self.teacher) is not None and self._teacher_features is None:
             features, _ = self._seen_by(teacher, _read_anew(self.store, needed, teacher))
             self._teacher_features = features.new_zeros(len(self.store), features.shape[1])
             self._teacher_features[needed] = features
 
     def is_due(self, step: int) -> bool:
-        return self.guides.unlabelled is not None and step == self._first
+        return self.unlabelled is not None and step == self._first
 
-    def make_pseudo_labels(self, classifier: Classifier) -> None:
-        """`classifier` is in evaluation mode."""
-        store, unlabelled, teacher = self.store, self.guides.unlabelled, self.guides.teacher
+    def run_round(self, step: int, classifier: Classifier, batches: object) -> None:
+        """Make the pseudo-labels."""
+        store, unlabelled, teacher = self.store, self.unlabelled, self.teacher
         assert unlabelled is not None
         rows = _rows_for_a_head(store.truth.cpu().numpy())
         sets = (store, rows), (unlabelled, np.arange(len(unlabelled)))

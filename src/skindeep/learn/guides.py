@@ -1,35 +1,14 @@
-"""What a run learns from beside its labels: `--unlabelled` and `--teacher`."""
-
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-
-import numpy as np
+"""Checking `--unlabelled` and `--teacher`."""
 
 from skindeep.core.errors import require
-from skindeep.core.messages import warn
 from skindeep.core.options import ModelOptions
 from skindeep.data.imageset import ImageSet
 from skindeep.learn.methods import parse_method
 from skindeep.learn.settings import Settings
-from skindeep.learn.store import Store
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import Model, load_model
 
-MAX_UNLABELLED = 20_000  # more are sampled, since each is compared with every other
 _FEWEST_UNLABELLED = 20
-
-
-@dataclass(frozen=True)
-class Guides:
-    unlabelled: Store | None = None
-    teacher: Classifier | None = None
-
-    def __bool__(self) -> bool:
-        return self.unlabelled is not None or self.teacher is not None
-
-    @property
-    def digests(self) -> Sequence[int]:
-        return self.unlabelled.digests if self.unlabelled else ()
 
 
 def check_guides(
@@ -64,23 +43,3 @@ def check_guides(
         loaded.behavior.heads, f"--teacher needs a model that ends in a linear layer, and {loaded.name} shows none."
     )
     return loaded
-
-
-def open_guides(
-    unlabelled: ImageSet | None, teacher: Model | None, student: Classifier, data: ImageSet, settings: Settings
-) -> Guides:
-    loaded = check_guides(unlabelled, teacher, student, data, settings)
-    if unlabelled is None:
-        return Guides(None, loaded)
-    sample = unlabelled.limited(MAX_UNLABELLED, settings.seed)
-    return Guides(Store([sample], student.preprocess, student.mean.device), loaded)
-
-
-def count_shared(unlabelled: Sequence[int], tested: Iterable[int]) -> int:
-    return int(np.isin(np.fromiter(tested, np.int64), np.array(unlabelled, np.int64)).sum())
-
-
-def unlabelled_warning(unlabelled: Sequence[int], tested: Iterable[int], name: str) -> list[str]:
-    count = count_shared(unlabelled, tested)
-    message = f"{count:,} image(s) of {name} are also in --unlabelled, so its figures are not held out."
-    return [warn(message)] if count else []

@@ -8,7 +8,6 @@ from skindeep.core.hardware import autocast, derive_seed, seeded
 from skindeep.data.reader import to_float
 from skindeep.learn.groups import Cells
 from skindeep.learn.guidance import Guidance
-from skindeep.learn.guides import Guides
 from skindeep.learn.head import pooled
 from skindeep.learn.methods.base import Context, TrainingSize
 from skindeep.learn.methods.recipe import Recipe
@@ -50,14 +49,13 @@ class Objective(nn.Module):
         cells: Cells,
         precision: str,
         ranks: Ranks,
-        guides: Guides,
+        guidance: Guidance | None,
     ) -> None:
         super().__init__()
         self.classifier, self.recipe, self.settings, self.cells = classifier, recipe, settings, cells
         self.images, self.precision, self.ranks = len(cells.of_image), precision, ranks
         device, (channels, height, width) = classifier.mean.device, classifier.preprocess.shape
-        self.store, self.generator = store, torch.Generator(device)
-        self.guidance = Guidance(guides, store, classifier.outputs, settings.length, precision) if guides else None
+        self.store, self.guidance, self.generator = store, guidance, torch.Generator(device)
         with seeded(derive_seed(settings.seed, "methods"), device):
             extras = [method.attach(classifier, TrainingSize(self.images, len(cells))) for method in recipe.methods]
         self.extras = nn.ModuleList(filter(None, extras)).to(device)

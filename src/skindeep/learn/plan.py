@@ -19,7 +19,8 @@ from skindeep.data.imageset import ImageSet
 from skindeep.data.matching import match_labels
 from skindeep.learn.adaptation import adapt_head, assign_labels
 from skindeep.learn.groups import cell_warnings, cells_of
-from skindeep.learn.guides import open_guides
+from skindeep.learn.guidance import MAX_UNLABELLED, Guidance
+from skindeep.learn.guides import check_guides
 from skindeep.learn.head import has_plain_head
 from skindeep.learn.loop import Loop
 from skindeep.learn.methods import parse_method
@@ -27,7 +28,7 @@ from skindeep.learn.methods.recipe import Recipe
 from skindeep.learn.objective import Objective, parse_filters
 from skindeep.learn.ranks import Ranks
 from skindeep.learn.record import RunRecord, inheriting
-from skindeep.learn.settings import Settings, check_settings, is_careful, rate_reason, resolve_settings
+from skindeep.learn.settings import Settings, check_settings, is_careful, model_defaults, resolve_settings
 from skindeep.learn.store import Store
 from skindeep.learn.trainer import Trainer
 from skindeep.learn.validation import EvaluationSet
@@ -75,9 +76,11 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
         not recipe.needs_masks or all(part.has_masks for part in plan.data),
         f"{asked.method} needs masks. Add #mask=COLUMN or #mask=FOLDER to DATA.",
     )
-    guides = open_guides(plan.unlabelled, plan.teacher, classifier, plan.data[0], asked)
+    teacher = check_guides(plan.unlabelled, plan.teacher, classifier, plan.data[0], asked)
     store = Store(plan.data, classifier.preprocess, device, recipe.needs_masks)
-    learned = [store, guides.unlabelled] if guides.unlabelled else [store]
+    sample = plan.unlabelled and plan.unlabelled.limited(MAX_UNLABELLED, asked.seed)
+    unlabelled = Store([sample], classifier.preprocess, device) if sample else None
+    learned = [store, unlabelled] if unlabelled else [store]
     warnings = [*plan.warnings, *(warning for part in learned for warning in part.warnings)]
     if plan.keep_head:
         classifier = assign_labels(classifier, store)
@@ -113,15 +116,19 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
 
     settings = resolve_settings(given, recipe, classifier, len(store), plan.as_published)
     settings = _suited(settings, recipe, classifier, plan, warnings)
-    reason = rate_reason(plan.settings, recipe, classifier)
+    reason = "as given" if "lr" in given else model_defaults(given, recipe, classifier)[1]
     classifier = classifier.replacing(trained=True)
-    trainer = Trainer(Objective(classifier, recipe, settings, store, cells, precision, ranks, guides))
+    is_guided = unlabelled is not None or teacher is not None
+    guidance = (
+        Guidance(store, unlabelled, teacher, classifier.outputs, settings.length, precision) if is_guided else None
+    )
+    trainer = Trainer(Objective(classifier, recipe, settings, store, cells, precision, ranks, guidance))
     about_inputs = {
         "model": classifier.name,
         "data": store.describe(),
         "val": val and val.store.describe(),
-        "unlabelled": guides.unlabelled and guides.unlabelled.describe(),
-        "teacher": guides.teacher and {"name": guides.teacher.name, "fingerprint": guides.teacher.fingerprint()},
+        "unlabelled": unlabelled and unlabelled.describe(),
+        "teacher": teacher and {"name": teacher.name, "fingerprint": teacher.fingerprint()},
         "warnings": warnings,
     }
     record: RunRecord = as_json(

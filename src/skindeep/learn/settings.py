@@ -119,34 +119,28 @@ def careful_rate(model: nn.Module) -> float:
     return float(f"{min(_TRAINED_RATE, max(1, count_weights(model)) ** -0.5 / 3):.1g}")
 
 
-def _model_defaults(
+def model_defaults(
     given: Mapping[str, object], recipe: Recipe, classifier: Classifier
-) -> tuple[Mapping[str, object], str]:
+) -> tuple[dict[str, object], str]:
     """Also says why the learning rate is what it is."""
     if recipe.head_only:
         return {"fit_head": True}, "the default for a head"
     if is_careful(given, recipe, classifier):
-        require(
-            classifier.trained, "careful = true keeps what a model has learned, and this one is untrained. Drop it."
-        )
-        defaults = {"careful": True, "fit_head": True, "lr": careful_rate(classifier), "average": 0.2}
+        require(classifier.trained, "careful = true keeps what a model has learned, and this one is untrained.")
+        defaults: dict[str, object] = {"careful": True, "fit_head": True, "lr": careful_rate(classifier), "average": 0.2}
         return defaults, "the default for pretrained weights of this number"
     if classifier.trained:
         return {"lr": _TRAINED_RATE}, "the default for trained weights"
     if _is_untrained_digits(classifier) and "optimizer" not in recipe.defaults:
-        return DIGITS_PROTOCOL, "as published for the digits network"
+        return dict(DIGITS_PROTOCOL), "as published for the digits network"
     return {}, "the default for untrained weights"
-
-
-def rate_reason(given: Mapping[str, object], recipe: Recipe, classifier: Classifier) -> str:
-    return "as given" if "lr" in given else _model_defaults(given, recipe, classifier)[1]
 
 
 def resolve_settings(
     given: Mapping[str, object], recipe: Recipe, classifier: Classifier, images: int, as_published: bool = False
 ) -> Settings:
     """Fill in what was not given, from the method and the model, and turn epochs into steps."""
-    defaults = dict(_model_defaults(given, recipe, classifier)[0])
+    defaults = model_defaults(given, recipe, classifier)[0]
     if defaults == DIGITS_PROTOCOL and given.get("schedule", "constant") == "constant" and not as_published:
         defaults["average"] = _DIGITS_AVERAGE
     if "steps" not in given and "epochs" not in given:
@@ -159,8 +153,5 @@ def resolve_settings(
         steps = max(1, math.ceil(settings.epochs * per_epoch))
         require(steps <= MAX_STEPS, f"A run may have at most {MAX_STEPS:,} steps, and these epochs make {steps:,}.")
         settings = replace(settings, steps=steps)
-    return replace(
-        settings,
-        warmup=settings.length // 20 if settings.warmup is None else settings.warmup,
-        val_every=settings.val_every or math.ceil(settings.length / 10),
-    )
+    warmup = settings.length // 20 if settings.warmup is None else settings.warmup
+    return replace(settings, warmup=warmup, val_every=settings.val_every or math.ceil(settings.length / 10))

@@ -16,7 +16,9 @@ from skindeep.core.hardware import autocast, derive_seed, seed_globally, seeded
 from skindeep.core.messages import progress
 from skindeep.learn.batch_norm import first_weights, frozen_norms, recalibrate
 from skindeep.learn.cuda_graph import Graphed
+from skindeep.learn.guidance import Guidance
 from skindeep.learn.head import fit_head
+from skindeep.learn.methods.base import Method
 from skindeep.learn.objective import Objective
 from skindeep.learn.sampling import EvenSampler, batch_indices
 from skindeep.learn.settings import MAX_BATCH_VALUES
@@ -32,12 +34,9 @@ _MAX_HEAD_VALUES = 1 << 30  # the features and scores of all images
 
 class Trainer:
     def __init__(self, objective: Objective) -> None:
-        classifier, recipe, settings, ranks = (
-            objective.classifier,
-            objective.recipe,
-            objective.settings,
-            objective.ranks,
-        )
+        self.objective, self.store, self.device, self.step = objective, objective.store, objective.store.device, 0
+        self.classifier, self.settings, self.ranks = objective.classifier, objective.settings, objective.ranks
+        classifier, recipe, settings, ranks = self.classifier, objective.recipe, self.settings, self.ranks
         require(
             settings.batch_size % ranks.world == 0,
             f"--batch-size counts the images of all processes, so it must be a multiple of {ranks.world}.",
@@ -51,13 +50,10 @@ class Trainer:
             settings.batch_size <= most,
             f"With this method and size of image, --batch-size may be at most {most:,}, found {settings.batch_size:,}.",
         )
-        self.objective, self.classifier, self.settings, self.ranks = objective, classifier, settings, ranks
-        self.store, self.device, self.step = objective.store, objective.store.device, 0
         self.frozen = frozen_norms(classifier, every=settings.careful or recipe.head_only)
         self._sample = EvenSampler(objective.cells.of_image) if recipe.samples_evenly else batch_indices
-        self._kept = (
-            _backbone(classifier) if recipe.head_only else first_weights(classifier) if settings.careful else []
-        )
+        self._kept = first_weights(classifier) if settings.careful else []
+        self._kept = _backbone(classifier) if recipe.head_only else self._kept
         for name in self._kept:
             classifier.network.get_parameter(name).requires_grad = False
         self._weights = [weight for weight in self.objective.parameters() if weight.requires_grad]
@@ -87,6 +83,7 @@ class Trainer:
         self.update: Callable[..., Tensor] = (
             Graphed(self._update, self.objective.generator, bool(settings.cuda_graph)) if use_graph else self._update
         )
+        self._with_rounds: list[Guidance | Method] = [*filter(None, [objective.guidance]), *recipe.methods]
         self._feed: Iterator[Fetched] | None = None
 
     def graph_obstacle(self) -> str | None:
@@ -187,17 +184,12 @@ class Trainer:
             if guidance is not None:
                 self._feed = guidance.mixed(self._feed, step, settings, self.ranks)
             self._enter_training_mode()
-        if guidance is not None and guidance.is_due(step):
-            self.ranks.copy_from_leader(self.classifier.buffers())
-            guidance.make_pseudo_labels(self.classifier.eval())
-            self._enter_training_mode()
-        for method in self.objective.recipe.methods:
-            if method.is_due(step):
+        for part in self._with_rounds:
+            if part.is_due(step):
                 self.ranks.copy_from_leader(self.classifier.buffers())
+                plain = self._plain_batches(f"round {step}", settings.batch_size)
                 with seeded(derive_seed(settings.seed, "round", step), self.device):
-                    method.run_round(
-                        step, self.classifier.eval(), self._plain_batches(f"round {step}", settings.batch_size)
-                    )
+                    part.run_round(step, self.classifier.eval(), plain)
                 self._enter_training_mode()
         batch = next(self._feed)
         self.objective.generator.manual_seed(derive_seed(settings.seed, step))
@@ -281,6 +273,5 @@ def _backbone(classifier: Classifier) -> list[str]:
 
 
 def _floats(model: Classifier) -> list[Tensor]:
-    return [
-        tensor.data for tensor in (*model.network.parameters(), *model.network.buffers()) if tensor.is_floating_point()
-    ]
+    tensors = (*model.network.parameters(), *model.network.buffers())
+    return [tensor.data for tensor in tensors if tensor.is_floating_point()]

@@ -1,6 +1,10 @@
 """What `train` prints."""
 
+from typing import cast
+
+from skindeep.core.folders import Json
 from skindeep.display.wording import counted
+from skindeep.learn.loop import MetricsEntry
 from skindeep.learn.methods import parse_method
 from skindeep.learn.record import RunRecord, settings_of
 
@@ -10,7 +14,12 @@ def rate_text(run: RunRecord) -> str:
     return f"Learning rate {settings_of(run).lr:g}{reason}."
 
 
-def train_text(run: RunRecord) -> str:
+def log_rows(log: list[MetricsEntry], content: Json) -> list[Json]:
+    return [dict(entry) for entry in log]
+
+
+def train_text(content: Json) -> str:
+    run = cast(RunRecord, content)
     settings, kept, images = settings_of(run), run["result"], counted(run["data"]["images"], "image")
     if settings.fit_head and parse_method(settings.method).head_only:
         lines = [f"Fitted the head on {images}, and left the rest of the model as it was."]

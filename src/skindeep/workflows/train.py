@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import cast
 
 import torch
 
@@ -31,7 +30,7 @@ from skindeep.models.classifier import Classifier
 from skindeep.models.load import WEIGHTS_FILE, Model
 from skindeep.models.runs import save_run
 from skindeep.models.weights import load_weights
-from skindeep.report.train import rate_text, train_text
+from skindeep.report.train import log_rows, rate_text, train_text
 
 __all__ = ["Plan", "TrainResult", "fit", "merge_config", "prepare", "read_options", "run_plan", "train", "with_guides"]
 
@@ -42,8 +41,6 @@ _SETTINGS_KEYS = [key.name for key in fields(Settings)]
 @dataclass(frozen=True, eq=False)
 class TrainResult(Result):
     model: Classifier = field(repr=False)  # an nn.Module from floats in [0, 1] to logits
-    _digests: list[int] = field(repr=False, default_factory=list)
-    _unlabelled: Sequence[int] = field(repr=False, default=())
 
 
 def train(
@@ -171,7 +168,7 @@ def fit(plan: Plan, output: Output | None, folder: Path | None, device: torch.de
     """Train into a folder that the leading process has claimed."""
     with seeded(0, device), torch.enable_grad(), true_float32(), autocast(device, "fp32"):
         with ranks.together():
-            earlier = read_run(output and output.path)
+            earlier = read_run(output.path) if output else None
         earlier = ranks.from_leader(earlier)
         loop, record = prepare(plan, device, ranks, earlier)
         read = [part and part["fingerprint"] for part in (record["data"], record["val"], record["unlabelled"])]
@@ -199,18 +196,7 @@ def fit(plan: Plan, output: Output | None, folder: Path | None, device: torch.de
                     write_json(output.path / "run.json", record)
     if output:
         (output.path / CHECKPOINT).unlink(missing_ok=True)
-    log = [dict(entry) for entry in loop.metrics]
-    guidance = loop.trainer.objective.guidance
-    seen = loop.trainer.store.digests, guidance.guides.digests if guidance else ()
-    return TrainResult(dict(record), folder, model, *seen, _text=_text, _rows=partial(_rows, log))
-
-
-def _text(content: Json) -> str:
-    return train_text(cast(RunRecord, content))
-
-
-def _rows(log: list[Json], content: Json) -> list[Json]:
-    return log
+    return TrainResult(dict(record), folder, model, _text=train_text, _rows=partial(log_rows, loop.metrics))
 
 
 def _expect(output: Output, loop: Loop, record: RunRecord, columns: Columns, earlier: RunRecord | None) -> None:
@@ -249,7 +235,3 @@ def _reopened(loop: Loop, output: Output | None) -> Classifier:
             loop.read_metrics(output.path)
     ranks.copy_from_leader(value for value in classifier.state_dict().values() if isinstance(value, torch.Tensor))
     return loop.trainer.released(classifier.eval())
-
-
-def predates_careful(run: Json) -> bool:
-    return "careful" not in run["settings"]

@@ -3,20 +3,16 @@
 import re
 
 from skindeep.core.specs import parse_spec
-from skindeep.learn.methods.balanced import Balanced
 from skindeep.learn.methods.bandpass import BandPass
 from skindeep.learn.methods.base import Method
-from skindeep.learn.methods.colorjitter import ColorJitter
 from skindeep.learn.methods.cure import Cure
-from skindeep.learn.methods.erm import Erm
 from skindeep.learn.methods.gin import Gin
-from skindeep.learn.methods.greyscale import GreyScale
 from skindeep.learn.methods.group_dro import GroupDro
 from skindeep.learn.methods.gud import Gud
-from skindeep.learn.methods.head import HeadOnly
 from skindeep.learn.methods.m_ada import MAda
-from skindeep.learn.methods.multiaug import MultiAug
 from skindeep.learn.methods.par import Par
+from skindeep.learn.methods.photometric import ColorJitter, GreyScale, MultiAug
+from skindeep.learn.methods.plain import Balanced, Erm, HeadOnly
 from skindeep.learn.methods.pro_randconv import ProRandConvMethod
 from skindeep.learn.methods.randconv import RandConvMethod
 from skindeep.learn.methods.recipe import Recipe

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypedDict
+from typing import NamedTuple, TypedDict
 
 import torch
 from torch import Tensor, nn
 
+from skindeep.cues.color import Color
+from skindeep.cues.texture import Texture
 from skindeep.learn.ranks import Ranks
 from skindeep.models.classifier import Classifier
 from skindeep.transforms.base import Draws
 
+POINTWISE_CUES = frozenset({Color.name})  # what a change to each pixel by itself perturbs
 # A random linear filter changes all of these, so no probe of them is independent of it.
-FILTER_CUES = frozenset({"color", "texture", "spectrum", "low-pass"})
+FILTER_CUES = POINTWISE_CUES | {Texture.name, "spectrum", "low-pass"}
 MAX_FACTOR = 1_000_000_000  # for the weight of a term in a loss
 
 
@@ -37,10 +40,10 @@ class Context(NamedTuple):
     objects: Tensor | None = None  # each image's mask, for a method that needs masks
     targets: Tensor | None = None  # probabilities that stand in for the labels, where some are pseudo-labels
     unlabelled: int = 0  # how many of the last images
+    weights: dict[str, Tensor] | None = None  # that stand in for the network's own
 
 
-class InnerLoss(Protocol):
-    def __call__(self, inputs: Tensor, labels: Tensor, weights: dict[str, Tensor] | None = None) -> Tensor: ...
+InnerLoss = Callable[[Tensor, Tensor, Context], Tensor]  # from normalized images and their labels
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,7 @@ class Method:
         return inputs
 
     def loss(self, inner: InnerLoss, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
-        return inner(inputs, labels)
+        return inner(inputs, labels, context)
 
     def is_due(self, step: int) -> bool:
         """Whether `run_round` comes before this step."""

@@ -17,4 +17,4 @@ class Gud(AdversarialMethod):
 
     def loss(self, inner: InnerLoss, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
         images, labels = self.blend(context.classifier.denormalize(inputs), labels, context.draws.uniform(2))
-        return inner(context.classifier.normalize(images), labels)
+        return inner(context.classifier.normalize(images), labels, context)

@@ -103,7 +103,7 @@ class MAda(AdversarialMethod):
 
     def loss(self, inner: InnerLoss, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
         """The loss on real images, plus that on adversarial ones after a trial step on the real (first order)."""
-        classifier, loss = context.classifier, inner(inputs, labels)
+        classifier, loss = context.classifier, inner(inputs, labels, context)
         weights = {name: weight for name, weight in classifier.network.named_parameters() if weight.requires_grad}
         gradients = torch.autograd.grad(loss, list(weights.values()), retain_graph=True, materialize_grads=True)
         stepped = {name: w - self.inner_lr * g for (name, w), g in zip(weights.items(), gradients, strict=True)}
@@ -111,4 +111,4 @@ class MAda(AdversarialMethod):
         # Until the first round the bank is empty, and the real images stand in for it.
         started = self._bank.filled > 0
         made = torch.where(started, classifier.normalize(images), inputs)
-        return loss + inner(made, torch.where(started, made_labels, labels), weights=stepped)
+        return loss + inner(made, torch.where(started, made_labels, labels), context._replace(weights=stepped))

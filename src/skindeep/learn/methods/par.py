@@ -28,7 +28,7 @@ class Par(Method):
 
     def loss(self, inner: InnerLoss, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
         with listening(self._layer) as heard:
-            loss = inner(inputs, labels)
+            loss = inner(inputs, labels, context)
         features = heard[0].float()
         # The value is unchanged, but the gradient that reaches the features is reversed.
         features = features.detach() - self.weight * (features - features.detach())

@@ -13,7 +13,7 @@ from skindeep.learn.methods.adversarial import AdversarialMethod
 from skindeep.learn.methods.base import Context, Defaults, InnerLoss, Method, Views
 from skindeep.learn.methods.group_dro import GroupDro
 from skindeep.learn.methods.gud import Gud
-from skindeep.learn.methods.head import HeadOnly
+from skindeep.learn.methods.plain import HeadOnly
 from skindeep.learn.methods.skindeep import CarefulSkindeep, Skindeep
 from skindeep.transforms.consistency import consistency_loss
 
@@ -72,18 +72,16 @@ class Recipe:
         return torch.cat([view.contiguous(memory_format=context.classifier.layout) for view in made])
 
     def loss(self, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
-        loss: InnerLoss = partial(self._task_loss, context)
+        loss: InnerLoss = self._task_loss
         # GUD replaces images and labels, so it goes outermost, where every other loss sees the new ones.
         for method in sorted(self.methods, key=lambda method: isinstance(method, Gud)):
-            loss = _wrapped(method, loss, context)
-        return loss(inputs, labels)
+            loss = partial(method.loss, loss)
+        return loss(inputs, labels, context)
 
-    def _task_loss(
-        self, context: Context, inputs: Tensor, labels: Tensor, weights: dict[str, Tensor] | None = None
-    ) -> Tensor:
+    def _task_loss(self, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
         views, batch = self.views, self.make_views(inputs, context)
         with context.autocast:
-            logits = context.classifier.logits(batch, weights)
+            logits = context.classifier.logits(batch, context.weights)
         by_view = logits.unflatten(0, (views.count, -1))
         supervised = views.count if views.supervise_all else 1
         scores = by_view[:supervised].flatten(0, 1)
@@ -94,10 +92,3 @@ class Recipe:
         else:
             loss = cross_entropy(scores, targets)
         return loss + views.consistency * consistency_loss(by_view) if views.consistency else loss
-
-
-def _wrapped(method: Method, inner: InnerLoss, context: Context) -> InnerLoss:
-    def loss(inputs: Tensor, labels: Tensor, weights: dict[str, Tensor] | None = None) -> Tensor:
-        return method.loss(partial(inner, weights=weights), inputs, labels, context)
-
-    return loss

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from skindeep.learn.methods.base import PixelMethod
+from skindeep.learn.methods.base import POINTWISE_CUES, PixelMethod
 from skindeep.transforms.base import Draws
 
 
@@ -14,7 +14,7 @@ class TrivialAugment(PixelMethod):
     suits_graph = False
 
     def perturbs(self) -> frozenset[str]:
-        return frozenset({"color", "low-pass"})  # it changes saturation and sharpness
+        return POINTWISE_CUES | {"low-pass"}  # it changes saturation and sharpness
 
     def repaint(self, images: Tensor, draws: Draws) -> Tensor:
         return trivially_augmented(images, draws)
