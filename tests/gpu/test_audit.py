@@ -21,7 +21,7 @@ def test_an_audit_equals_the_cpus(gpu):
     assert on_gpu.to_dict()["device"] == "cuda"
     expected, found = (result._sets[MAIN].conditions for result in (on_cpu, on_gpu))
     assert list(found) == list(expected) and len(set(expected["clean"].outputs)) == 3
-    for condition, (rows, outputs) in expected.items():
-        assert np.array_equal(found[condition].rows, rows)
-        assert (found[condition].outputs != outputs).sum() <= 1, condition
+    for condition, answers in expected.items():
+        assert np.array_equal(found[condition].rows, answers.rows)
+        assert (found[condition].outputs != answers.outputs).sum() <= 1, condition
     assert not next(model.parameters()).is_cuda and torch.equal(weights(model), before)

@@ -123,10 +123,10 @@ def test_a_head_that_cannot_be_replaced_is_refused():
         skindeep.train(model, NEW, **QUICK)
 
 
-def test_images_in_both_training_and_validation_are_counted(tmp_path):
+def test_images_in_both_training_and_validation_are_left_out(tmp_path):
     val = write_folder(tmp_path, pictures()[:5] + pictures(seed=1), lambda pixels: encode(pixels, "BMP"), ".bmp")
     (warning,) = skindeep.train(ink_finder(), pictures(), val=val, **QUICK).to_dict()["warnings"]
-    assert warning.startswith("5 image(s)")
+    assert warning.startswith("5 of the 17 images")
 
 
 @pytest.mark.parametrize("form", ["folder", "parquet", "dataset"])

@@ -127,8 +127,8 @@ def model_defaults(
         return {"fit_head": True}, "the default for a head"
     if is_careful(given, recipe, classifier):
         require(classifier.trained, "careful = true keeps what a model has learned, and this one is untrained.")
-        defaults: dict[str, object] = {"careful": True, "fit_head": True, "lr": careful_rate(classifier), "average": 0.2}
-        return defaults, "the default for pretrained weights of this number"
+        reason = "the default for pretrained weights of this number"
+        return {"careful": True, "fit_head": True, "lr": careful_rate(classifier), "average": 0.2}, reason
     if classifier.trained:
         return {"lr": _TRAINED_RATE}, "the default for trained weights"
     if _is_untrained_digits(classifier) and "optimizer" not in recipe.defaults:

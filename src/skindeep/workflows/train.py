@@ -32,7 +32,7 @@ from skindeep.models.runs import save_run
 from skindeep.models.weights import load_weights
 from skindeep.report.train import log_rows, rate_text, train_text
 
-__all__ = ["Plan", "TrainResult", "fit", "merge_config", "prepare", "read_options", "run_plan", "train", "with_guides"]
+__all__ = ["Plan", "TrainResult", "fit", "merge_config", "prepare", "read_options", "run_plan", "train"]
 
 _MODEL_KEYS = [key.name for key in fields(ModelOptions)]
 _SETTINGS_KEYS = [key.name for key in fields(Settings)]
@@ -107,12 +107,8 @@ def train(
     images, held_out = open_data(data, options=options), None if val is None else open_data(val, options=options)
     warnings = check_columns(columns, parse_method(check_settings(settings).method), images, held_out)
     plan = Plan(model, [images], settings, options, held_out, columns=columns, warnings=warnings)
-    return run_plan(with_guides(plan, training), out, pick_device(device))
-
-
-def with_guides(plan: Plan, training: TrainingOptions) -> Plan:
-    unlabelled = None if training.unlabelled is None else open_unlabelled(training.unlabelled, options=plan.options)
-    return replace(plan, unlabelled=unlabelled, teacher=training.teacher)
+    others = None if unlabelled is None else open_unlabelled(unlabelled, options=options)
+    return run_plan(replace(plan, unlabelled=others, teacher=teacher), out, pick_device(device))
 
 
 def read_options(training: TrainingOptions, options: ModelOptions) -> tuple[Json, ModelOptions]:
