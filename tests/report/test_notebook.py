@@ -38,7 +38,7 @@ def test_each_row_of_the_table_is_what_a_rule_on_its_path_finds(full_audit):
     assert {"gap", "probes.radial.drop", "shifts.<s>.auroc", "reliance.color.pull"} <= set(table.index)
 
 
-@pytest.mark.parametrize("name", ["audit", "compare"])
+@pytest.mark.parametrize("name", ["audit", "compare", "export", "harden", "scan", "split", "train"])
 def test_help_and_an_editor_show_every_parameter(name):
     function = getattr(skindeep, name)
     assert not hasattr(function, "__wrapped__")

@@ -1,9 +1,8 @@
 """The flags that several commands share, as frozen values that travel whole from the command line down."""
 
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import wraps
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from skindeep.core.errors import require
@@ -78,40 +77,3 @@ def keywords_of(*bundles: Any) -> dict[str, Any]:
     """The way back: those fields that are not at their defaults."""
     pairs = ((key, getattr(one, key.name)) for one in bundles for key in fields(one))
     return {key.name: value for key, value in pairs if value is not key.default and value != ()}
-
-
-_BUNDLES = (ModelOptions, Computing, TrainingOptions, Columns)
-
-
-def as_keywords(
-    without: Collection[str] = (), annotations: Mapping[str, Any] | None = None
-) -> Callable[[Callable[..., T]], Callable[..., T]]:
-    """Offer each field of a function's bundles as a keyword of its own. A whole bundle may still be passed."""
-
-    def decorate(function: Callable[..., T]) -> Callable[..., T]:
-        signature = inspect.signature(function)
-        bundles = {name: p.annotation for name, p in signature.parameters.items() if p.annotation in _BUNDLES}
-        offered = {name: [key for key in fields(kind) if key.name not in without] for name, kind in bundles.items()}
-
-        @wraps(function)
-        def call(*arguments: Any, **keywords: Any) -> T:
-            for name, kind in bundles.items():
-                given = {key.name: keywords.pop(key.name) for key in offered[name] if key.name in keywords}
-                keywords[name] = replace(keywords.get(name) or kind(), **given)
-            return function(*arguments, **keywords)
-
-        parameters = [p for name, p in signature.parameters.items() if name not in bundles] + [
-            inspect.Parameter(
-                key.name,
-                inspect.Parameter.KEYWORD_ONLY,
-                default=key.default,
-                annotation=annotations[key.name] if annotations else key.type,
-            )
-            for keys in offered.values()
-            for key in keys
-        ]
-        call.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-        call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return call
-
-    return decorate

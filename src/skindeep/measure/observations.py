@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from skindeep.core.folders import Json
 from skindeep.core.names import name_key
@@ -27,10 +26,6 @@ class Answers:
     label_score: np.ndarray | None = None
     # A column for each class of the set, in the order of the outputs. Probabilities would tie at 1 for large logits.
     log_odds: np.ndarray | None = None
-
-    @property
-    def probabilities(self) -> np.ndarray | None:
-        return None if self.log_odds is None else expit(self.log_odds)
 
 
 class Stratum(NamedTuple):
