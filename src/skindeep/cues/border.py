@@ -74,7 +74,7 @@ class Border(Cue):
 
     def swap(self, images: Tensor, donors: Tensor) -> Tensor:
         own, given = backdrop_of(images), backdrop_of(donors)
-        outer = depth(*images.shape[2:], images.device) < self.ring
+        outer = depth(*images.shape[2:], device=images.device) < self.ring
         return torch.where(own & given | outer, donors, swap_background(images, donors, ~own, ~given))
 
     def search(self, tester: Tester, spared: Box | None) -> Cue:

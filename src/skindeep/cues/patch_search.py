@@ -79,7 +79,7 @@ def _decisive_box(tester: Tester, images: np.ndarray, window: Box) -> Box | None
 
     if len(images) < _FEWEST_TO_DECIDE or not decides(window):
         return None
-    centers = [np.add(window[:2], window[2:]) / 2 + step * size / 12 for step in product((-1, 0, 1), repeat=2)]
+    centers = [np.add(window[:2], window[2:]) / 2 + size / 12 * step for step in product((-1, 0, 1), repeat=2)]
     deciding = [center for center in centers if decides(square(center, 1 / 4))]
     return square(np.mean(deciding, 0), _LARGEST_BOX**0.5) if deciding else None
 

@@ -40,7 +40,7 @@ class Box(NamedTuple):
         return inside
 
 
-def depth(height: int, width: int, device: torch.device | None = None) -> Tensor:
+def depth(height: int, width: int, *, device: torch.device | None = None) -> Tensor:
     """How far each pixel lies from the nearest edge, as a share of the side: from 0 to 1/2."""
     rows, columns = (0.5 - ((torch.arange(n, device=device) + 0.5) / n - 0.5).abs() for n in (height, width))
     return torch.minimum(rows[:, None], columns)
@@ -55,7 +55,7 @@ def _color_shares(batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     small = F.interpolate(batch, (_GRID, _GRID), mode="bilinear", antialias=True)
     small = (small if small.shape[1] == 3 else luminance(small)).flatten(2)
     steps = (small * _LEVELS).long().clamp(0, _LEVELS - 1)
-    channels, depths = steps.shape[1], depth(_GRID, _GRID, batch.device).flatten()
+    channels, depths = steps.shape[1], depth(_GRID, _GRID, device=batch.device).flatten()
     colors = (steps * _LEVELS ** torch.arange(channels, device=batch.device)[:, None]).sum(1)
     levels = torch.arange(_LEVELS, device=batch.device)
     # A color also counts for the steps beside it. Whole numbers add up alike in any order, and so in any batch.
@@ -78,13 +78,13 @@ def backdrop_of(batch: Tensor) -> Tensor:
     """
     _, rim, core = _color_shares(batch)
     belief = F.interpolate((rim / (rim + core + 0.02)).view(-1, 1, _GRID, _GRID), batch.shape[2:], mode="bilinear")
-    return (belief > 0.65) & (depth(*batch.shape[2:], batch.device) < _CORE)
+    return (belief > 0.65) & (depth(*batch.shape[2:], device=batch.device) < _CORE)
 
 
 def backdrop_color(batch: Tensor) -> Tensor:
     """(N, C): the median of the rim's pixels whose color is most in excess there. Every image has one."""
     pixels, rim, core = _color_shares(batch)
-    excess = (rim - core / 2).masked_fill(depth(_GRID, _GRID, batch.device).flatten() >= _RIM, -1)
+    excess = (rim - core / 2).masked_fill(depth(_GRID, _GRID, device=batch.device).flatten() >= _RIM, -1)
     return pixels.masked_fill((excess < excess.amax(1, keepdim=True))[:, None], torch.nan).nanmedian(2).values
 
 

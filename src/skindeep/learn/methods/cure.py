@@ -60,7 +60,8 @@ class Cure(Method):
         def is_on(key: str) -> bool:
             return convert(pairs.get(key, False), bool, f"{key} in method cure")
 
-        chosen = (cue.set_to(pairs[name]) if name in pairs else cue.is_default and cue for name, cue in curable.items())
+        asked = {name: "true" for name, cue in curable.items() if cue.is_default} | dict(pairs)
+        chosen = (cue.set_to(asked[name]) for name, cue in curable.items() if name in asked)
         cure = cls(tuple(filter(None, chosen)), tuple(filter(is_on, GENERAL)), is_on("gentle"), is_on("spare"))
         require(cure.cues or cure.general, f"cure changes nothing. Turn on one of {', '.join(known[:-2])}.")
         return cure

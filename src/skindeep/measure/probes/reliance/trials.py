@@ -124,7 +124,7 @@ class CueTest:
         is_flagged = self._effect(self.condition, None).status is Status.FLAGGED
         left = {label: np.flatnonzero(truth == seen.truth[rows[0]]) for label, rows in seen.classes.items()}
         while left := {label: rest for label, rest in left.items() if len(rest)}:
-            more = []
+            more: list[int] = []
             for label, rest in left.items():
                 effect = self._look(label, is_planned=(is_past := rest[0] >= usual))
                 is_suspect = effect.size > CLASS_MARGIN and effect.images < _ENOUGH_OF_A_CLASS
