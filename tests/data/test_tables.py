@@ -11,13 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from skindeep import InputError
 from skindeep.data.imageset import open_data
-from skindeep.data.reader import shared_subjects_warning
-from skindeep.data.sampling import sample_by_subject
 from skindeep.data.sources import base
 from tests.data.pictures import CLASSES, contents, encode, expected, pictures, read, write_folder
 
@@ -268,22 +264,9 @@ def test_a_limit_takes_the_same_images_in_any_order_and_container(tmp_path):
     assert Counter(label for label, _ in samples[0][0]) == dict.fromkeys(CLASSES, 2)
 
 
-@given(st.lists(st.tuples(st.integers(1, 6), st.integers(0, 2)), min_size=30, max_size=60), st.integers(0, 99))
-def test_a_split_keeps_subjects_whole_and_classes_in_proportion(people, seed):
-    sizes, classes = np.array(people).T
-    subjects, labels = np.repeat(range(len(people)), sizes).astype(str), np.repeat(classes, sizes)
-    chosen = sample_by_subject(subjects, labels.tolist(), len(labels) // 4, seed)
-    assert not set(subjects[chosen]) & set(subjects[~chosen])
-    assert abs(chosen.sum() - len(labels) // 4) <= 3 and set(labels[~chosen]) == set(labels)
-    assert all(abs(chosen[labels == label].sum() - (labels == label).sum() / 4) <= 7 for label in set(labels))
-
-
-def test_shared_subjects_are_counted(tmp_path):
-    images = open_data(table(tmp_path, "list.csv", label=NAMES, patient=np.repeat(range(4), 3)))
-    sample, rest = (part.subjects("patient") for part in images.split(3, 0, "patient"))
-    assert len(sample) == 3 and shared_subjects_warning(rest, sample, "val") == []
-    (warning,) = shared_subjects_warning(np.array(["0", "1", "9"]), images.subjects("patient"), "val")
-    assert warning.startswith("2 subject(s) of val") and "6 of its 12 images" in warning
+def test_a_split_gives_each_class_its_share_and_leaves_the_rest(tmp_path):
+    sample, rest = open_data(write_folder(tmp_path)).split(6, 0)
+    assert Counter(sample.labels) == dict.fromkeys(CLASSES, 2) and sorted([*sample.rows, *rest.rows]) == [*range(12)]
 
 
 def test_a_manifest_past_the_limit_is_refused_before_its_rows_are_kept(tmp_path, monkeypatch):

@@ -20,7 +20,7 @@ from skindeep.data.cells import as_texts, is_missing
 from skindeep.data.decode import shape_of
 from skindeep.data.files import Unreadable, looks_like_image, read_image
 from skindeep.data.levels import assumed_window, is_signed, spread
-from skindeep.data.sampling import sample_by_content, sample_by_position, sample_by_subject
+from skindeep.data.sampling import sample_by_content, sample_by_position
 from skindeep.data.sources.arrays import Arrays
 from skindeep.data.sources.base import Choices, Item, Label, Source, Window
 from skindeep.data.sources.datasets import read_torchvision
@@ -87,14 +87,9 @@ class ImageSet:
             )
         return np.array([name_key(text) for text in ids], str)[codes]
 
-    def split(self, count: int, seed: int, subject: str | None = None) -> tuple["ImageSet", "ImageSet"]:
-        """A seeded sample in which each class has its share, and the rest. A subject stays on one side."""
-        if subject is None:
-            chosen = sample_by_position(self.labels or [""] * len(self), count, seed)
-        else:
-            subjects = self.subjects(subject)
-            require(len(set(subjects)) > 1, f"{self.name} has one {subject} only, so it cannot be split by subject.")
-            chosen = sample_by_subject(subjects, self.labels, count, seed)
+    def split(self, count: int, seed: int) -> tuple["ImageSet", "ImageSet"]:
+        """A seeded sample in which each class has its share, and the rest."""
+        chosen = sample_by_position(self.labels or [""] * len(self), count, seed)
         return replace(self, rows=self.rows[chosen]), replace(self, rows=self.rows[~chosen])
 
     def limited(self, limit: int | None, seed: int, groups: Sequence[str] = ()) -> "ImageSet":

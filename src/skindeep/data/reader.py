@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skindeep.core.errors import InputError, require, some
+from skindeep.core.errors import require, some
 from skindeep.core.messages import progress, warn
 from skindeep.core.preprocess import Preprocess
 from skindeep.data.decode import Decoded, Shown, Sign, decode, shown
@@ -61,7 +61,7 @@ def _in_groups(
     pool = ThreadPoolExecutor(min(16, max(2, torch.get_num_threads())))
     try:
         for items in groups:
-            pending.append(pool.map(attempt, items) if is_heavy(items[0]) else map(attempt, items))
+            pending.append(pool.map(attempt, items) if _is_heavy(items[0]) else map(attempt, items))
             if len(pending) > ahead:
                 yield list(pending.popleft())
         yield from map(list, pending)
@@ -75,7 +75,7 @@ def decoded_groups(
     return _in_groups(lambda item: decode(item, preprocess, white), groups, ahead)
 
 
-def is_heavy(item: Item) -> bool:
+def _is_heavy(item: Item) -> bool:
     if isinstance(item.raw, Path):
         return item.raw.is_file() and item.raw.stat().st_size >= _THREADS_FROM_BYTES
     return isinstance(item.raw, bytes) and len(item.raw) >= _THREADS_FROM_BYTES
@@ -145,8 +145,7 @@ class Reader:
                 results = []
                 for (item, result), row in zip(group, rows, strict=False):
                     if isinstance(result, str):
-                        self._classes.add(item.label)
-                        self._skip(item.name, result)
+                        self._skip(item, result)
                         continue
                     self.rows.append(row)
                     self.names.append(item.name)
@@ -161,16 +160,17 @@ class Reader:
     def _warn(self, message: str) -> None:
         self.warnings.append(warn(message))
 
-    def _skip(self, name: str, reason: str) -> None:
-        self.skipped.append({"path": name, "reason": reason})
-        if len(self.skipped) > MAX_SKIPPED_SHARE * len(self.images):
-            raise InputError(
-                f"More than {MAX_SKIPPED_SHARE:.0%} of {self.images.name} cannot be read, so any figure would mislead. "
-                f"Repair or remove: {self._skipped_examples()}."
-            )
-
     def _skipped_examples(self) -> str:
-        return some((f"{entry['path']} ({entry['reason']})" for entry in self.skipped), 3)
+        return some(f"{entry['path']} ({entry['reason']})" for entry in self.skipped[:3])
+
+    def _skip(self, item: Item, reason: str) -> None:
+        self._classes.add(item.label)
+        self.skipped.append({"path": item.name, "reason": reason})
+        require(
+            len(self.skipped) <= MAX_SKIPPED_SHARE * len(self.images),
+            f"More than {MAX_SKIPPED_SHARE:.0%} of {self.images.name} cannot be read, so any figure would mislead. "
+            f"Repair or remove: {self._skipped_examples()}.",
+        )
 
     def _conclude(self, reach: Reach | None) -> None:
         name = self.images.name
@@ -187,18 +187,3 @@ class Reader:
 
 def fingerprint(digests: Iterable[int], labels: Iterable[object]) -> str:
     return hashlib.sha256(np.fromiter(digests, np.int64).tobytes() + ascii(list(labels)).encode()).hexdigest()[:32]
-
-
-def overlap_warning(trained: Iterable[int], tested: Iterable[int], name: str) -> list[str]:
-    count = int(np.isin(np.fromiter(tested, np.int64), np.fromiter(trained, np.int64)).sum())
-    message = f"{count} image(s) of {name} are also in the training data, so its accuracy is too high."
-    return [warn(message)] if count else []
-
-
-def shared_subjects_warning(trained: np.ndarray, tested: np.ndarray, name: str) -> list[str]:
-    shared = tested[np.isin(tested, trained)]
-    message = (
-        f"{len(np.unique(shared))} subject(s) of {name} are also in the training data, with {len(shared)} of its "
-        f"{len(tested)} images, so its accuracy is too high. Split the data by subject."
-    )
-    return [warn(message)] if len(shared) else []

@@ -99,27 +99,3 @@ def sample_by_content(items: Iterable[Item], total: int, count: int, seed: int, 
     # Numbered as they turn up, so that renaming a class changes nothing.
     numbers = {label: number for number, label in enumerate(dict.fromkeys(labels[row] for row in order.tolist()))}
     return _first_of(order, [numbers[label] for label in labels], count, np.random.default_rng(seed), cover)
-
-
-def sample_by_subject(subjects: np.ndarray, labels: Sequence[Label] | None, count: int, seed: int) -> np.ndarray:
-    """Whole subjects, about `count` images in all, and at least one subject on each side."""
-    random = np.random.default_rng(seed)
-    owners = np.unique(subjects, return_inverse=True)[1]
-    sizes = np.bincount(owners)
-    classes = np.zeros(len(owners), int) if labels is None else _class_numbers(labels)
-    # A subject with several classes counts for its rarest, which is the hardest to share out.
-    by_rarity = np.argsort(np.bincount(classes)[classes], kind="stable")
-    strata = classes[by_rarity[np.unique(owners[by_rarity], return_index=True)[1]]]
-
-    ranks, shuffled = np.empty(len(sizes)), random.permutation(len(sizes))
-    for members in np.split(shuffled[np.argsort(strata[shuffled], kind="stable")], np.cumsum(np.bincount(strata))):
-        if len(members):
-            ends = np.cumsum(sizes[members])
-            ranks[members] = (ends - sizes[members] * random.uniform(0.25, 0.75)) / ends[-1]
-            ranks[members[-1]] += 1  # the rest should keep every class
-    order, taken, missing = np.argsort(ranks, kind="stable"), np.zeros(len(sizes), bool), count
-    for subject, size in zip(order[:-1].tolist(), sizes[order[:-1]].tolist(), strict=True):
-        if size < 2 * missing and ranks[subject] <= 1:
-            taken[subject], missing = True, missing - size
-    taken[order[0]] |= count > 0 and not taken.any()
-    return taken[owners]
