@@ -11,7 +11,7 @@ from skindeep.core.errors import blame_input, require, some
 from skindeep.data.cells import clean_name
 from skindeep.data.sources.base import Choices, Item, Raw, channels_last, pick_column
 from skindeep.data.sources.sheets import Sheet
-from skindeep.data.sources.table import Table
+from skindeep.data.sources.table import TableSource
 
 MAX_BYTES = 16 << 30
 _NAME_KEYS = ("classes", "class_names", "label_names")
@@ -54,7 +54,7 @@ def _columns(arrays: dict[str, np.ndarray], count: int) -> dict[str, np.ndarray]
     return {key: _as_text(values) for key, values in fitting}
 
 
-class Arrays(Table):
+class Arrays(TableSource):
     def __init__(self, path: Path, choices: Choices) -> None:
         with blame_input(f"Cannot read {path} as arrays of numbers"):
             arrays = _load(path, choices.labelled)

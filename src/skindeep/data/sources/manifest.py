@@ -14,7 +14,7 @@ from skindeep.data.labels import ONE_AT_A_TIME, answers_to
 from skindeep.data.sources.base import Choices, Item
 from skindeep.data.sources.locate import Locator, is_file, tidy_path
 from skindeep.data.sources.sheets import Sheet, read_sheet
-from skindeep.data.sources.table import Table
+from skindeep.data.sources.table import TableSource
 
 _ROWS_AT_ONCE = 100_000
 _FILES_TRIED = 1000
@@ -33,7 +33,7 @@ def locator_for(folder: Path, root: str | None) -> Locator:
     return locator
 
 
-class Manifest(Table):
+class Manifest(TableSource):
     locator: Locator
 
     def __init__(self, sheet: Sheet, folder: Path, choices: Choices) -> None:

@@ -13,7 +13,7 @@ from skindeep.core.errors import InputError, require
 from skindeep.data.levels import ROUNDING_SLACK, assumed_window, is_signed, spread
 from skindeep.data.sources.arrow import encoded_image
 from skindeep.data.sources.base import Item, Label, Raw, Window, channels_last
-from skindeep.data.sources.table import Table
+from skindeep.data.sources.table import TableSource
 
 IMAGE_KEYS = ("image", "img", "pixel_values", "images", "x", "input", "inputs", "data", "jpg", "png")
 _OVERSHOOT = 0.25  # bicubic resizing and mild noise leave [0, 1] by less than normalization does
@@ -58,7 +58,7 @@ def _beyond_range(raw: Raw) -> float:
     return max(-raw.min(), raw.max() - 1) if isinstance(raw, np.ndarray) and raw.dtype.kind == "f" else -1
 
 
-class InMemory(Table):
+class InMemory(TableSource):
     """Reading a row may run the user's code, so nothing is read before it is needed."""
 
     normalization: tuple[np.ndarray, np.ndarray] | None = None  # the model's mean and std, if the user gave them

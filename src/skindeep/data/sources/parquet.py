@@ -15,7 +15,7 @@ from skindeep.data.sources.base import Choices, Item, Raw, Source, pick_column
 from skindeep.data.sources.metadata import METADATA_FILES
 from skindeep.data.sources.sheets import Sheet, joined
 from skindeep.data.sources.splits import refuse_mixed_shards
-from skindeep.data.sources.table import Table
+from skindeep.data.sources.table import TableSource
 
 
 def picture_columns(shard: Path) -> list[str]:
@@ -37,7 +37,7 @@ def shards_at(path: Path) -> list[Path]:
     return sorted(file for file in found if file.suffix.lower() == ".parquet" and not file.name.startswith("."))
 
 
-class Parquet(Table):
+class Parquet(TableSource):
     def __init__(self, shards: list[Path], choices: Choices) -> None:
         refuse_mixed_shards(shards)
         self._shards, self.asked_label, self.picture_columns = shards, choices.label, picture_columns(shards[0])

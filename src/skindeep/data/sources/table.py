@@ -14,7 +14,7 @@ from skindeep.data.sources.sheets import Sheet
 _LABEL_LIKE = re.compile("label|class|target|category", re.IGNORECASE)
 
 
-class Table(Source):
+class TableSource(Source):
     sheet: Sheet
     image_column: str
     asked_label: str | None = None
