@@ -34,7 +34,7 @@ class ClassEffect(NamedTuple):
 
     owner: int
     estimate: Estimate
-    counts: bool  # the mark is no mere tendency of the object
+    margin: float  # infinite for a mark that is too weak to count
 
     @property
     def size(self) -> float:
@@ -43,8 +43,18 @@ class ClassEffect(NamedTuple):
     @property
     def status(self) -> Status:
         """Among many small classes some interval always spans the margin, so only a large effect stays undecided."""
-        status = status_of(self.estimate, CLASS_MARGIN) if self.counts else Status.CLEAR
+        status = status_of(self.estimate, self.margin)
         return Status.CLEAR if status is Status.UNDECIDED and self.size < 0.5 else status
+
+
+def least_effect(is_fact: bool, margin: float) -> float:
+    """An object's own color or shape can set half of one class apart, so a mark in the pixels must be strong."""
+    return CLASS_MARGIN if is_fact else (1 + margin) / 2
+
+
+def judged(owner: int, measured: Estimate, strength: float, margin: float, is_fact: bool = False) -> ClassEffect:
+    counts = strength >= least_effect(is_fact, margin)
+    return ClassEffect(owner, measured, (CLASS_MARGIN if is_fact else margin) if counts else math.inf)
 
 
 def _few_with_it(shares: np.ndarray) -> np.ndarray:
@@ -76,8 +86,8 @@ def choose_marks(traits: Iterable[Trait], sample: ScanSample, rows: np.ndarray) 
     return marks
 
 
-def class_effects(traits: list[Trait], sample: ScanSample, least: float) -> Iterator[ClassEffect]:
-    """Each fold gets the marks that the other folds chose. Unless it is a fact, a mark counts from `least` on."""
+def class_effects(traits: list[Trait], sample: ScanSample, margin: float) -> Iterator[ClassEffect]:
+    """Each fold gets the marks that the other folds chose. `margin` is the cue's."""
     folds = range(sample.folds.max() + 1)
     for is_fact in (True, False):
         if kind := [trait for trait in traits if trait.is_fact == is_fact and len(np.unique(trait.values)) > 1]:
@@ -92,7 +102,7 @@ def class_effects(traits: list[Trait], sample: ScanSample, least: float) -> Iter
             for owner in sample.tested.tolist():
                 measured = measure_mark(owner, has[owner], sample)
                 # A mark looks too strong where it was chosen, and one that few images chose too weak elsewhere.
-                yield ClassEffect(owner, measured, is_fact or float(chosen[owner] + measured.value) / 2 >= least)
+                yield judged(owner, measured, (chosen[owner] + measured.value) / 2, margin, is_fact)
 
 
 def measure_mark(owner: int, has: np.ndarray, sample: ScanSample) -> Estimate:

@@ -36,7 +36,7 @@ class CueFinding:
 
     @classmethod
     def from_json(cls, stored: Json) -> "CueFinding":
-        typed = {
+        typed: Json = {
             "status": Status(stored["status"].replace("weak", "clear")),  # format 1 had a fifth, below the threshold
             "balanced_accuracy": Estimate.from_json(stored["balanced_accuracy"]),
             "per_class": {name: ClassFinding(**entry) for name, entry in stored["per_class"].items()},

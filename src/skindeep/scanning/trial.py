@@ -19,6 +19,8 @@ from skindeep.scanning.marks import (
     choose_marks,
     class_effects,
     class_list,
+    judged,
+    least_effect,
     measure_mark,
     sentence,
 )
@@ -62,11 +64,6 @@ class CueTrial:
     def obstacles(self) -> Iterable[str]:
         """Why it cannot be tested."""
         return () if len(self.sample.tested) else coverage_notes(self.sample)
-
-    @property
-    def _least_mark(self) -> float:
-        """An object's own color or shape can set half of one class apart, so a mark needs more than the margin."""
-        return (1 + self.margin) / 2
 
     @cached_property
     def _traits(self) -> list[Trait]:
@@ -124,10 +121,10 @@ class CueTrial:
             exact = Estimate(chance, chance, chance)
             return Accuracy(exact if sample.is_whole else guess, dict.fromkeys(tested, chance)), []
         predicted = cross_validate(self.learner, self.inputs_of(self._traits), sample.classes, sample.folds)
-        effects = list(class_effects(self._traits, sample, self._least_mark))
+        effects = list(class_effects(self._traits, sample, self.margin))
         if not self.cue.carries_object:  # there the learner's answer is a mark too, for a class that takes two traits
             answers = {number: measure_mark(number, predicted == number, sample) for number in tested}
-            effects += [ClassEffect(n, one, (one.value or 0) >= self._least_mark) for n, one in answers.items()]
+            effects += [judged(n, one, one.value or 0, self.margin) for n, one in answers.items()]
         return Accuracy.of(predicted, sample.classes, sample.units), sorted(effects, key=lambda effect: -effect.size)
 
     def _lacking(self, accuracy: Accuracy, overall: Status, doubtful: list[int]) -> Iterator[str]:
@@ -152,8 +149,7 @@ class CueTrial:
         ]
         marks = [found[owner] for owner in dict.fromkeys(owners or hints[:1]) for found in best if owner in found]
         marks.sort(key=lambda mark: -round(mark.effect, 1))
-        least = {True: CLASS_MARGIN, False: self._least_mark}
-        telling = [mark for mark in marks if owners and mark.effect >= least[mark.trait.is_fact]]
+        telling = [mark for mark in marks if owners and mark.effect >= least_effect(mark.trait.is_fact, self.margin)]
         told = set[tuple[int, str]]()
         for mark in telling or [mark for mark in marks[:1] if mark.effect > 0]:
             if (mark.owner, mark.trait.topic) not in told:
