@@ -124,7 +124,7 @@ def harden(
     target, seed = pick_device(device), check_settings(settings).seed
 
     with claim(out, "harden") as claimed, each_warning_once():
-        folder, images = claimed and claimed.path, open_data(data, options=options)
+        folder, images = claimed.path if claimed else None, open_data(data, options=options)
         labels = set(images.labels or (item.label for item in images))
         errors.require(len(labels) > 1, f"harden needs two classes, and {images.name} has only {min(labels)!r}.")
         shifted = open_shifts(shifts, options=options)
