@@ -58,10 +58,17 @@ def test_a_stored_comparison_and_hardening_give_their_reports(stored):
     assert now["clean"]["accuracy"] == then["clean"]["accuracy"]
 
 
-def test_a_stored_scan_gives_its_report(tmp_path):
-    shutil.unpack_archive(FIXTURES / "format-2/scan.zip", tmp_path)
+@pytest.mark.parametrize("archive", ["format-2/scan.zip", "format-3/scan-and-split.zip"])
+def test_a_stored_scan_gives_its_report(tmp_path, archive):
+    shutil.unpack_archive(FIXTURES / archive, tmp_path)
     write_scan_report(tmp_path / "scan")
-    assert "darker top left corner" in (tmp_path / "scan/report.html").read_text()
+    assert "top left corner" in (tmp_path / "scan/report.html").read_text()
+
+
+def test_a_stored_split_opens_as_data(tmp_path):
+    shutil.unpack_archive(FIXTURES / "format-3/scan-and-split.zip", tmp_path)
+    found = skindeep.scan(tmp_path / "split/train.parquet", val=tmp_path / "split/val.parquet", subject="patient")
+    assert found.to_dict()["data"]["images"] == 16 and found.to_dict()["overlap"]["val"]["subjects"] == 0
 
 
 def test_a_later_format_asks_for_an_upgrade(stored):

@@ -72,7 +72,7 @@ def test_the_default_shows_kernel_sizes_and_a_mix_that_ends_at_the_largest(photo
     assert np.abs(pixels(mixes)[-1] - pixels(sizes)[-1]).max() <= 1
     distances = np.abs(pixels(mixes) - pixels(sizes)[0]).mean((1, 2, 3))
     assert distances[0] < distances[2] < distances[-1]
-    donors = next(row for row in rows if row.title == "reliance: donor")
+    donors = next(row for row in rows if row.title == "reliance: another class")
     assert all(donor.caption != own.caption for donor, own in zip(donors.tiles, rows[0].tiles, strict=True))
 
 

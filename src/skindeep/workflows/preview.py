@@ -191,11 +191,11 @@ def _probe_strips(spec: str, probe: Probe, chosen: _Chosen) -> list[Strip]:
             if donors is None or not np.array_equal(donors, trial.donors):
                 donors = trial.donors
                 tiles = _tiles(chosen.sample.images(donors[: len(columns)]), (chosen.labels[row] for row in donors))
-                strips.append(Strip(f"{spec}: donor", _under(columns, tiles)))
+                strips.append(Strip(f"{spec}: another class", _under(columns, tiles)))
             cue = trial.condition.removeprefix(f"{spec}/").split("/")[0]
             tiles = _tiles(trial.render(slice(len(columns))))
-            strips.append(Strip(f"{spec}: with the donor's {cue}", _under(columns, tiles)))
-    return strips or [Strip(spec, note="A swap needs donors: give DATA with two classes, and two images of one class.")]
+            strips.append(Strip(f"{spec}: with its {cue}", _under(columns, tiles)))
+    return strips or [Strip(spec, note="A swap needs DATA with two classes, and two images of one class.")]
 
 
 def _under(columns: np.ndarray, tiles: list[Tile]) -> list[Tile]:
