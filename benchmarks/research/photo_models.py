@@ -13,8 +13,6 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
-from torch.ao.quantization import get_default_qconfig_mapping
-from torch.ao.quantization.quantize_fx import convert_fx, prepare_fx
 from torch.fx.experimental.optimization import fuse
 from torch.utils.data import TensorDataset
 
@@ -138,22 +136,6 @@ def fitted(train: TensorDataset, seed: int, kept_at: Path) -> nn.Sequential:
     network = fit(train, seed)
     write_file(kept_at, save({name: value.contiguous() for name, value in network[1].state_dict().items()}))
     return network
-
-
-class Quantized(nn.Module):
-    """In 8-bit integers, which a CPU runs nearly three times as fast as bf16. It takes normalized images too."""
-
-    def __init__(self, network: nn.Module, photos: Tensor) -> None:
-        super().__init__()
-        torch.backends.quantized.engine, examples = "onednn", _normalized(photos)
-        observed = prepare_fx(copy.deepcopy(network), get_default_qconfig_mapping("onednn"), (examples,))
-        with torch.no_grad():
-            observed(examples)
-        quantized = convert_fx(observed)
-        self.run = lambda images: quantized(images)  # as a submodule, its packed weights would have to be copied
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.run(images)
 
 
 def accuracy(network: nn.Module, images: TensorDataset) -> float:

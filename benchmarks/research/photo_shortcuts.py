@@ -6,7 +6,7 @@ from pathlib import Path
 
 import skindeep
 from benchmarks.research.common import Job, print_table, run_jobs
-from benchmarks.research.photo_models import BATCH, MEAN, STD, Quantized, accuracy, fitted, make_case
+from benchmarks.research.photo_models import MEAN, PRECISION, STD, accuracy, fitted, make_case
 from benchmarks.research.photo_planting import SIDE
 from benchmarks.research.shortcuts import LEARNED, flags, print_statuses
 from skindeep.core.folders import Json
@@ -24,8 +24,9 @@ def experiment(task: str, family: str, role: str, seed: int) -> Json:
     case = make_case(task, family, role == "twin", seed)
     kept_at = Path(os.environ["SKINDEEP_MODELS"]) / f"{task}-{family}-{role}-{seed}.safetensors"
     kept_at.parent.mkdir(parents=True, exist_ok=True)
-    model = Quantized(fitted(case.train, seed, kept_at), case.train.tensors[0][:BATCH])
-    audit = skindeep.audit(model, case.test, probes=["reliance"], mean=MEAN, std=STD, seed=seed).to_dict()
+    model = fitted(case.train, seed, kept_at)
+    asked = {"probes": ["reliance"], "mean": MEAN, "std": STD, "precision": PRECISION, "seed": seed}
+    audit = skindeep.audit(model, case.test, **asked).to_dict()
     shuffled = audit["clean"]["accuracy"] if role == "twin" else accuracy(model, case.shuffled)
     return {"cue": case.shortcut.cue, "mark": case.shortcut.box, "shuffled": shuffled, "reliance": audit["reliance"]}
 
