@@ -112,7 +112,8 @@ def auroc(seen: Observations, condition: str = CLEAN) -> Statistic:
         return _NO_SCORES
     truth, present = seen.truth[answers.rows], np.unique(seen.truth)
     areas, moves = [], np.zeros(len(truth))
-    for output, scores in zip(present, answers.log_odds.T, strict=True):
+    # Images that a probe has made alike must tie, and not be ranked by float32's rounding, which varies with the batch.
+    for output, scores in zip(present, answers.log_odds.T.round(4), strict=True):
         own = truth == output
         beaten, beating = _share_below(scores[own], scores[~own]), 1 - _share_below(scores[~own], scores[own])
         areas.append(area := math.fsum(beaten) / len(beaten))

@@ -14,6 +14,7 @@ from skindeep.measure.observations import Observations
 from skindeep.measure.probes.reliance.trials import pull_of
 
 ROOT = "reliance"
+_ACCURACIES = {"same": "same_class_accuracy", "other": "other_class_accuracy"}
 
 
 def cue_figures(cue: Cue, spec: str, scope: Scope) -> Iterator[Figure]:
@@ -30,9 +31,6 @@ def cue_figures(cue: Cue, spec: str, scope: Scope) -> Iterator[Figure]:
         return Fact((*path, "per_class", label, key), lambda s: read(found(s).per_class.get(label, Effect())), outline)
 
     has_masks = scope.has_masks or not cue.needs_masks
-    title, meaning = f"{cue.name} effect" * has_masks, f"how far the answer follows {cue.title} of another class"
-    pull = partial(pull_of, condition=condition)
-    yield Metric((*path, "pull"), pull, POINTS, -1, title, meaning, trained_on=trained_on)
     yield fact("status", lambda finding: finding.status.value)
     yield fact("flagged", lambda finding: finding.status.flagged, SHARE)
     yield fact("needs", lambda finding: needs(finding, has_masks) or None)
@@ -42,10 +40,16 @@ def cue_figures(cue: Cue, spec: str, scope: Scope) -> Iterator[Figure]:
         yield fact("changed", lambda finding: finding.changed, SHARE)
     for key, value in (("threshold", cue.margin), ("class_threshold", CLASS_MARGIN), ("trained_on", trained_on)):
         yield constant((*path, key), value)
-    for kind in ("same", "other"):
-        yield Metric((*path, f"{kind}_class_accuracy"), partial(scores.accuracy, condition=f"{condition}/{kind}"))
     for key, outline in cue.details.items():
         yield fact(key, partial(_detail, key), outline)
+    if not has_masks:
+        yield from (constant((*path, key), None) for key in ("pull", "interval", *_ACCURACIES.values()))
+        yield constant((*path, "per_class"), {})
+        return
+    pull, meaning = partial(pull_of, condition=condition), f"how far the answer follows {cue.title} of another class"
+    yield Metric((*path, "pull"), pull, POINTS, -1, f"{cue.name} effect", meaning, trained_on=trained_on)
+    for donor, key in _ACCURACIES.items():
+        yield Metric((*path, key), partial(scores.accuracy, condition=f"{condition}/{donor}"))
     for label in scope.labels:
         yield Metric((*path, "per_class", label, "pull"), partial(pull, label=label), POINTS, -1)
         yield of_class(label, "status", lambda effect: effect.status.value)
