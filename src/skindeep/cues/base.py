@@ -8,7 +8,7 @@ from torch import Tensor
 
 from skindeep.core.estimate import Estimate
 from skindeep.core.specs import convert
-from skindeep.cues.finding import Finding
+from skindeep.cues.finding import CLASS_MARGIN, Finding
 from skindeep.cues.traits import Trait
 from skindeep.cues.views import ImageViews
 from skindeep.display.blocks import Section
@@ -81,6 +81,7 @@ class Cue:
     # The audit
 
     margin: ClassVar[float] = 0.05
+    class_margin: ClassVar[float] = CLASS_MARGIN
     part_of: ClassVar[str] = ""  # the cue under which it is stored, and whose status it shares in
     scanned_as: ClassVar[tuple[str, ...]] = ()  # other cues of the scan that show the same thing
     least_side: ClassVar[int] = 1  # smaller images cannot show it

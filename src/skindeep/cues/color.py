@@ -40,7 +40,7 @@ class Color(Cue):
         "camera or the processing, even those out, or train the color out with skindeep harden."
     )
     scan_caption = "examples, each on its mean color"
-    margin = 0.2  # unbiased models of natural images reach 0.16
+    margin, class_margin = 0.2, 0.35  # unbiased models of natural images reach 0.16, and more for green frogs
     if_unchanged = "these images hardly differ in color"
     details: ClassVar = {"tint": {"drop": SIGNED_SHARE, "interval": [SIGNED_SHARE] * 2, "flagged": SHARE, "hue": ""}}
 

@@ -49,9 +49,9 @@ class Effect(NamedTuple):
     def size(self) -> float:
         return self.estimate.value or 0
 
-    def is_open(self, margin: float) -> bool:
+    def is_open(self, margin: float, class_margin: float) -> bool:
         """Whether a class keeps its cue from being clear: it was not tried, or its few images point to an effect."""
-        is_large = self.size > _MOST_OF_A_CLASS or (self.size > CLASS_MARGIN and (self.estimate.low or 0) > margin)
+        is_large = self.size > _MOST_OF_A_CLASS or (self.size > class_margin and (self.estimate.low or 0) > margin)
         return self.status is Status.UNTESTED or (self.status is Status.UNDECIDED and is_large)
 
     @classmethod
@@ -76,6 +76,7 @@ class Finding:
     trained_on: bool | None = False
     details: Mapping[str, Any] = field(default_factory=dict)  # the cue's own, as they are stored
     parts: tuple["Finding", ...] = ()  # of the cues that count toward this one
+    class_margin: float = CLASS_MARGIN
 
     @property
     def flagged_classes(self) -> list[str]:
@@ -85,7 +86,7 @@ class Finding:
 
     @property
     def open_classes(self) -> list[str]:
-        return [label for label, effect in self.per_class.items() if effect.is_open(self.margin)]
+        return [label for label, effect in self.per_class.items() if effect.is_open(self.margin, self.class_margin)]
 
     @property
     def changes_too_little(self) -> bool:
@@ -109,14 +110,16 @@ class Finding:
     def from_json(cls, cue: str, stored: Json) -> "Finding":
         """From `reliance.CUE` in an audit of any format."""
         parts = {key: entry for key, entry in stored.items() if isinstance(entry, dict) and "threshold" in entry}
+        class_margin = stored.get("class_threshold", stored["threshold"])
         return cls(
             cue,
             stored["threshold"],
             Effect.from_json(stored, stored["threshold"]),
-            {label: Effect.from_json(entry, CLASS_MARGIN) for label, entry in stored["per_class"].items()},
+            {label: Effect.from_json(entry, class_margin) for label, entry in stored["per_class"].items()},
             (stored["same_class_accuracy"], stored["other_class_accuracy"]),
             stored.get("changed"),
             stored["trained_on"],
             stored,
             tuple(cls.from_json(key, entry) for key, entry in parts.items()),
+            class_margin,
         )

@@ -23,7 +23,7 @@ _EVENNESS = 2.5
 class Texture(Cue):
     name = title = "texture"
     carries_object = is_default = True
-    margin = 0.15  # unbiased models of natural images reach 0.12
+    margin, class_margin = 0.15, 0.3  # unbiased models of natural images reach 0.12, and more in single classes
     scanned_as = ("spectrum", "file")
     if_unchanged = "these images have hardly any texture"
     blur = 1

@@ -5,7 +5,7 @@ from functools import partial
 
 from skindeep.core.rules import COUNT, SHARE
 from skindeep.cues.base import Cue
-from skindeep.cues.finding import CLASS_MARGIN, Effect, Finding
+from skindeep.cues.finding import Effect, Finding
 from skindeep.cues.wording import needs, needs_of_class
 from skindeep.display.units import POINTS
 from skindeep.measure import scores
@@ -38,7 +38,7 @@ def cue_figures(cue: Cue, spec: str, scope: Scope) -> Iterator[Figure]:
     yield fact("images", lambda finding: finding.overall.images, COUNT)
     if cue.if_unchanged:
         yield fact("changed", lambda finding: finding.changed, SHARE)
-    for key, value in (("threshold", cue.margin), ("class_threshold", CLASS_MARGIN), ("trained_on", trained_on)):
+    for key, value in (("threshold", cue.margin), ("class_threshold", cue.class_margin), ("trained_on", trained_on)):
         yield constant((*path, key), value)
     for key, outline in cue.details.items():
         yield fact(key, partial(_detail, key), outline)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from skindeep.core.estimate import Estimate
 from skindeep.cues.base import Cue, Replies, Swap
-from skindeep.cues.finding import CLASS_MARGIN, Effect, Finding, Status, status_of
+from skindeep.cues.finding import Effect, Finding, Status, status_of
 from skindeep.measure import scores
 from skindeep.measure.bench import Bench
 from skindeep.measure.observations import Observations, rows_by_value
@@ -121,14 +121,16 @@ class CueTest:
     def _settle_classes(self, swap: Swap, pairs: np.ndarray, usual: int) -> None:
         """A class gets its images among the first `usual` unless it is clear, and more while it leaves the cue open."""
         seen, truth = self.bench.seen, self.bench.seen.truth[self.bench.order[pairs[:, 0]]]
-        is_flagged = self._effect(self.condition, None).status is Status.FLAGGED
+        cue, is_flagged = self.cue, self._effect(self.condition, None).status is Status.FLAGGED
         left = {label: np.flatnonzero(truth == seen.truth[rows[0]]) for label, rows in seen.classes.items()}
         while left := {label: rest for label, rest in left.items() if len(rest)}:
             more: list[int] = []
             for label, rest in left.items():
                 effect = self._look(label, is_planned=(is_past := rest[0] >= usual))
-                is_suspect = effect.size > CLASS_MARGIN and effect.images < _ENOUGH_OF_A_CLASS
-                is_open = effect.images < _FEWEST_OF_A_CLASS or is_suspect or effect.is_open(self.cue.margin)
+                is_suspect = effect.size > cue.class_margin and effect.images < _ENOUGH_OF_A_CLASS
+                is_open = (
+                    effect.images < _FEWEST_OF_A_CLASS or is_suspect or effect.is_open(cue.margin, cue.class_margin)
+                )
                 if (is_open and not is_flagged) if is_past else effect.status is not Status.CLEAR:
                     step = max(_FEWEST_OF_A_CLASS - effect.images, math.ceil((_GROWTH - 1) * effect.images))
                     more, left[label] = more + rest[:step].tolist(), rest[step:]
@@ -145,12 +147,14 @@ class CueTest:
     def _effect(self, condition: str, label: str | None) -> Effect:
         pull = pull_of(self.bench.seen, condition, label)
         estimate = pull.estimate(self.bench.seen.subjects)
-        return Effect(estimate, len(pull.rows), status_of(estimate, self.cue.margin if label is None else CLASS_MARGIN))
+        margin = self.cue.margin if label is None else self.cue.class_margin
+        return Effect(estimate, len(pull.rows), status_of(estimate, margin))
 
     def _finding(self, condition: str) -> Finding:
         classes = {label: self._effect(condition, label) for label in self.bench.seen.classes}
         absent = {stratum.label: Effect() for stratum in self.bench.seen.absent_in()}
-        return Finding(self.cue.name, self.cue.margin, self._effect(condition, None), classes | absent)
+        cue, overall = self.cue, self._effect(condition, None)
+        return Finding(cue.name, cue.margin, overall, classes | absent, class_margin=cue.class_margin)
 
     def _record(self, condition: str, swap: Swap, pairs: np.ndarray, end: str) -> None:
         if condition == self.condition:
