@@ -22,8 +22,8 @@ from tests.measure.test_regions import audit, noise, painted
         ({"overall": effect(0.5)}, "The model leans on color."),
         ({"per_class": of_class(0.9, 0.1)}, "The model leans on color for some classes."),
         ({"overall": effect(0.1, 0.3)}, "The model may lean on color: these images do not settle it."),
-        ({"changed": 0}, "The model does not lean on texture. Other cues were not tested."),
-        ({}, "The model does not lean on color or texture. Other cues were not tested."),
+        ({"changed": 0}, "The audit finds no reliance on texture. Other cues were not tested."),
+        ({}, "The audit finds no reliance on color or texture. Other cues were not tested."),
     ],
 )
 def test_the_lead_says_no_more_than_was_measured(color, lead):
@@ -53,5 +53,5 @@ def test_a_class_stored_at_another_size_is_never_an_all_clear(tmp_path):
     options = {"probes": ["reliance"], "size": 8, "classes": ["covid", "normal"]}
     result = skindeep.audit(blind, tmp_path, require="scan.cues.file.flagged<=0", **options)
     lead = str(result).splitlines()[0]
-    assert lead.startswith("The data offers a shortcut: the file") and "does not lean" not in lead
+    assert lead.startswith("The data offers a shortcut: the file") and "no reliance" not in lead
     assert not result.passed and "image is 24×24" in str(result)

@@ -89,7 +89,7 @@ def _lead(taken: Sequence[Finding], findings: Sequence[Finding], planted: Sequen
     if not taken and (undecided := _titles(findings, Status.UNDECIDED)):
         sentences.append(f"The model may lean on {listing(undecided)}: these images do not settle it.")
     if clear := listing(_titles(findings, Status.CLEAR), 9, "or"):
-        return " ".join(sentences) or f"The model does not lean on {clear}. Other cues were not tested."
+        return " ".join(sentences) or f"The audit finds no reliance on {clear}. Other cues were not tested."
     return " ".join(sentences) or "These images cannot show what the model leans on."
 
 
