@@ -49,12 +49,12 @@ def simulate(cue: str, images: int, effect: float, label: str | None, runs: int,
 
 
 if __name__ == "__main__":
-    cases = [("border", effect, None) for effect in (0, 0.05, 0.1, 0.15)]
-    cases += [("color", effect, None) for effect in (0, 0.3)] + [("border", effect, "0") for effect in (0.3, 0.4, 0.6)]
+    cases = [("border", effect, None) for effect in (0, 0.05, 0.12)]
+    cases += [("color", effect, None) for effect in (0, 0.3)] + [("border", effect, "0") for effect in (0.3, 0.6)]
     rows = []
     for cue, effect, label in cases:
-        for images in (300, 3000):
-            used, *shares = simulate(cue, images, effect, label, 300)
+        for images in (300, 2000):
+            used, *shares = simulate(cue, images, effect, label, 200)
             row = [cue, "one class" if label else "all", round(100 * effect), images, round(used)]
             rows.append(row + [percent([share]) for share in shares])
     print_table(["Cue", "Of", "True effect", "Images", "Used", "Coverage", "Flagged", "Clear"], rows)
