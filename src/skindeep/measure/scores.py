@@ -112,8 +112,10 @@ def auroc(seen: Observations, condition: str = CLEAN) -> Statistic:
         return _NO_SCORES
     truth, present = seen.truth[answers.rows], np.unique(seen.truth)
     areas, moves = [], np.zeros(len(truth))
-    # Images that a probe has made alike must tie, and not be ranked by float32's rounding, which varies with the batch.
-    for output, scores in zip(present, answers.log_odds.T.round(4), strict=True):
+    for output, scores in zip(present, answers.log_odds.T, strict=True):
+        # Where a probe has made all images alike, only rounding would rank them, and that varies with the batch.
+        if np.allclose(scores, scores[0], rtol=0, atol=1e-4):
+            scores = np.zeros_like(scores)
         own = truth == output
         beaten, beating = _share_below(scores[own], scores[~own]), 1 - _share_below(scores[~own], scores[own])
         areas.append(area := math.fsum(beaten) / len(beaten))
