@@ -110,7 +110,7 @@ class Finding:
     def from_json(cls, cue: str, stored: Json) -> "Finding":
         """From `reliance.CUE` in an audit of any format."""
         parts = {key: entry for key, entry in stored.items() if isinstance(entry, dict) and "threshold" in entry}
-        class_margin = stored.get("class_threshold", stored["threshold"])
+        class_margin = stored.get("class_threshold") or stored["threshold"]
         return cls(
             cue,
             stored["threshold"],
