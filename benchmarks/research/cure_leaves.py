@@ -1,4 +1,4 @@
-"""Leaves from the lab to the field: `harden` with no field image, and with unlabelled ones. See docs/cures.md."""
+"""Leaves from the lab to the field: `harden` with and without unlabelled images. See docs/results/cures.md."""
 
 from dataclasses import replace
 from itertools import product

@@ -1,4 +1,4 @@
-"""PACS from one domain, with a pretrained ResNet-18: `--method skindeep` against stock tools. See docs/cures.md."""
+"""PACS from one domain: `--method skindeep` against stock tools. See docs/results/cures.md."""
 
 from itertools import product
 from operator import itemgetter

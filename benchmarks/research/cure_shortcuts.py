@@ -1,4 +1,4 @@
-"""How much of a shortcut's cost does `harden` win back in photographs, and does it harm a twin? See docs/cures.md."""
+"""What does `harden` win back in photographs, and does it harm a twin? See docs/results/cures.md."""
 
 from itertools import product
 
