@@ -23,7 +23,7 @@ def digits() -> nn.Module:
 
 
 def convnet7() -> nn.Module:
-    """Fits CIFAR-10 in minutes on a CPU: pooling early leaves little work at full size."""
+    """Cheap enough to train on CIFAR-10 with a CPU: pooling early leaves little work at full size."""
     layers: list[nn.Module] = []
     inputs = 3
     for index, width in enumerate((32, 64, 64, 128, 128, 256, 256)):
