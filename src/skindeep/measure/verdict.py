@@ -11,6 +11,7 @@ from skindeep.display.wording import listing, percent, points
 from skindeep.measure.comparison import NamedAudit, changes
 from skindeep.measure.metrics import Path
 from skindeep.measure.observations import MAIN
+from skindeep.measure.probes.reliance.figures import path_of
 from skindeep.measure.statistics import mean_of_independent
 
 Choice = Literal["before", "control", "after"]
@@ -220,7 +221,7 @@ def _without_shift(cured: _Duel, is_held_out: bool, treated: Collection[str]) ->
         return False, "was not tested on held-out images of every class"
     if worse := [column for column, gain in worst_groups.items() if gain.sign < 0]:
         return False, f"is clearly worse than the starting model on the worst group of {listing(worse)}"
-    paths = {CUES[cue].title: ("reliance", *filter(None, [CUES[cue].part_of, cue]), "pull") for cue in treated}
+    paths = {CUES[cue].title: (*path_of(CUES[cue]), "pull") for cue in treated}
     removed = [title for title, path in paths.items() if cured.difference(path).sign < 0]
     merits = [f"relies clearly less on {listing(removed)}"] if removed else []
     merits += ["is clearly better on the worst group"] if any(gain.sign > 0 for gain in worst_groups.values()) else []

@@ -11,7 +11,7 @@ from skindeep.core.errors import require, unknown
 from skindeep.core.specs import convert
 from skindeep.cues import CUES
 from skindeep.cues.base import Cue
-from skindeep.learn.methods.base import FILTER_CUES, Context, Method, Views
+from skindeep.learn.methods.base import FILTER_CUES, POINTWISE_CUES, Context, Method, Views
 from skindeep.learn.methods.skindeep import restyled
 from skindeep.transforms import scene
 from skindeep.transforms.base import Draws
@@ -31,13 +31,12 @@ def _resurfaced(images: Tensor, context: Context) -> Tensor:
     return restyled(context.classifier, _RESTYLED, images, images.clamp(0, 1), context.draws)
 
 
-_COLOR = frozenset({"color"})
 GENERAL = {
-    "cast": GeneralChange("another image's color cast", _COLOR, lambda x, _: scene.swap_cast(x, x.roll(2, 0))),
-    "tint": GeneralChange("a random tint", _COLOR, lambda x, context: scene.tinted(x, context.draws)),
+    "cast": GeneralChange("another image's color cast", POINTWISE_CUES, lambda x, _: scene.swap_cast(x, x.roll(2, 0))),
+    "tint": GeneralChange("a random tint", POINTWISE_CUES, lambda x, context: scene.tinted(x, context.draws)),
     "light": GeneralChange("other light", frozenset(), lambda x, context: scene.relit(x, context.draws)),
     "focus": GeneralChange(
-        "another focus", FILTER_CUES - _COLOR | {"waves"}, lambda x, context: scene.refocused(x, context.draws)
+        "another focus", FILTER_CUES - POINTWISE_CUES | {"waves"}, lambda x, context: scene.refocused(x, context.draws)
     ),
     "resurface": GeneralChange("now and then a random surface or a drawn look", FILTER_CUES | {"waves"}, _resurfaced),
 }

@@ -17,8 +17,12 @@ ROOT = "reliance"
 _ACCURACIES = {"same": "same_class_accuracy", "other": "other_class_accuracy"}
 
 
+def path_of(cue: Cue) -> tuple[str, ...]:
+    return ROOT, *filter(None, [cue.part_of]), cue.name
+
+
 def cue_figures(cue: Cue, spec: str, scope: Scope) -> Iterator[Figure]:
-    path, condition = (ROOT, *filter(None, [cue.part_of]), cue.name), f"{spec}/{cue.name}"
+    path, condition = path_of(cue), f"{spec}/{cue.name}"
     trained_on = scope.history.trained_on(frozenset({cue.part_of or cue.name}))
 
     def found(seen: Observations) -> Finding:
