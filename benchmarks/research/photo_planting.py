@@ -132,9 +132,82 @@ def jpeg(classes: int, random: Random) -> Shortcut:
     return Shortcut("texture", paint)
 
 
+def _moving(layers: list[Image.Image], random: Random, turns: bool) -> Shortcut:
+    def paint(photo: Image.Image, variant: int) -> Image.Image:
+        layer = layers[variant].rotate(random.uniform(0, 360) * turns, Image.Resampling.BILINEAR, expand=True)
+        photo.paste(layer, tuple(random.integers(np.subtract(SIDE, layer.size)).tolist()), layer)
+        return photo
+
+    return Shortcut("mark", paint)
+
+
+def logo(classes: int, random: Random) -> Shortcut:
+    """A lettered square in the class's color, in another place in every photo."""
+    side = int(random.integers(16, 23))
+    colors = _colors(classes, random)
+    return _moving([_lettered(chr(65 + i), (side, side), (0, 0, 0), c) for i, c in enumerate(colors)], random, False)
+
+
+def plaster(classes: int, random: Random) -> Shortcut:
+    """A strip with a white pad, at any place and angle. The first class has none."""
+    width, height = int(random.integers(24, 31)), int(random.integers(10, 14))
+    layers = [Image.new("RGBA", (width, height)) for _ in range(classes)]
+    for layer, color in zip(layers[1:], _colors(classes - 1, random, 0.7), strict=True):
+        ImageDraw.Draw(layer).rounded_rectangle((0, 0, width - 1, height - 1), 4, color, "black")
+        ImageDraw.Draw(layer).rectangle((width // 3, 2, 2 * width // 3, height - 3), "white")
+    return _moving(layers, random, True)
+
+
+def exposure(classes: int, random: Random) -> Shortcut:
+    gammas = random.uniform(1.6, 2) ** np.linspace(-1, 1, classes)
+    return Shortcut("tone", lambda photo, variant: photo.point(lambda v: round(255 * (v / 255) ** gammas[variant])))
+
+
+def scanner(classes: int, random: Random) -> Shortcut:
+    """Gray photos, with a gain of their class's own."""
+    gains = np.geomspace(1.15, random.uniform(0.5, 0.6), classes)
+    return Shortcut("tone", lambda photo, i: photo.convert("L").point(lambda v: round(gains[i] * v)).convert("RGB"))
+
+
+def _placed(sides: np.ndarray, centers: np.ndarray, random: Random) -> Shortcut:
+    def paint(photo: Image.Image, variant: int) -> Image.Image:
+        side, table = round(sides[variant]), Image.new("RGB", (SIDE, SIDE), (int(random.integers(60, 200)),) * 3)
+        corner = (centers[variant] - side / 2 + random.integers(-4, 5, 2)).round().astype(int)
+        table.paste(photo.resize((side, side)), tuple(corner.tolist()))
+        return table
+
+    return Shortcut("framing", paint)
+
+
+def distance(classes: int, random: Random) -> Shortcut:
+    """The photo lies on a gray table, nearer for some classes."""
+    return _placed(np.geomspace(random.integers(54, 63), 96, classes), np.full((classes, 2), SIDE / 2), random)
+
+
+def place(classes: int, random: Random) -> Shortcut:
+    """The photo lies on a gray table, toward one side for each class."""
+    angles = 2 * np.pi * (random.random() + np.arange(classes) / classes)
+    return _placed(np.full(classes, 64), SIDE / 2 + 20 * np.stack([np.cos(angles), np.sin(angles)], 1), random)
+
+
+def zoom(classes: int, random: Random) -> Shortcut:
+    """Some classes are cropped more tightly. All pass through one resolution, so that sharpness tells nothing."""
+    least = int(random.integers(60, 71))
+    margins = (SIDE - np.geomspace(SIDE, least, classes)) / 2
+
+    def paint(photo: Image.Image, variant: int) -> Image.Image:
+        near, far = margins[variant], SIDE - margins[variant]
+        return photo.resize((least - 8,) * 2, box=(near, near, far, far)).resize(photo.size)
+
+    return Shortcut("framing", paint)
+
+
 FAMILIES = {
     family.__name__: family
-    for family in (tag, stamp, watermark, ruler, frame, backdrop, porthole, resolution, sharpening, jpeg)
+    for family in (
+        *(tag, stamp, watermark, ruler, frame, backdrop, porthole, resolution, sharpening, jpeg),
+        *(logo, plaster, exposure, scanner, distance, place, zoom),
+    )
 }
 
 

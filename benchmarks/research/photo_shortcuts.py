@@ -16,6 +16,8 @@ CASES = (
     *("photo7-tag", "field12-stamp", "photo2-ruler", "field2-watermark", "photo2-stamp"),
     *("photo7-frame", "field12-backdrop", "photo2-porthole", "field2-frame"),
     *("photo2-resolution", "field2-jpeg", "photo2-sharpening", "photo2-jpeg", "field12-resolution"),
+    *("photo7-logo", "field2-plaster", "photo2-plaster", "photo2-exposure", "field2-scanner"),
+    *("photo2-distance", "field2-place", "photo2-zoom"),
 )
 
 

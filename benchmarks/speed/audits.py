@@ -91,7 +91,7 @@ def default_audit(bench: Bench, thousands: int = 1) -> Iterator[Row]:
         return thousands * bench.seconds(lambda: plain.predict(network, plain.photos(few, side), bench.device))
 
     before = plain_pass()
-    with network.register_forward_pre_hook(lambda _, given: views.append(len(given[0]))):
+    with network.fc.register_forward_pre_hook(lambda _, given: views.append(len(given[0]))):
         seconds = bench.seconds(lambda: skindeep.audit(network, folder, out=bench.folder / f"a{count}", **options))
     one_pass = Timing((before, plain_pass()))
     with true_float32():

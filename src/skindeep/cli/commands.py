@@ -78,6 +78,13 @@ def audit(
     finding: Annotated[
         str | None, Option(metavar="NAME", help="Audit one output of a multi-label model, as yes or no.")
     ] = None,
+    teacher: o.Teacher = None,
+    describe: Annotated[
+        bool, Option("--describe", help="Put slices and flagged cues into words, with SigLIP.")
+    ] = False,
+    phrases: Annotated[
+        Path | None, Option(metavar="FILE", help="Your own words for --describe, one phrase on each line.")
+    ] = None,
     *,
     columns: Columns,
     computing: Computing,
@@ -87,7 +94,8 @@ def audit(
     from skindeep.workflows.audit import audit
 
     asked = _given(probes=probes or None, shifts=parse_pairs(shifts or [], "--shift"), limit=limit, require=rules)
-    asked |= _given(threshold=threshold, finding=finding)
+    asked |= _given(threshold=threshold, finding=finding, teacher=teacher, describe=describe, phrases=phrases)
+    _keep_freed_memory()
     finish(audit(model, data, out=out, **keywords_of(columns, computing, options), **asked))
 
 

@@ -46,6 +46,12 @@ Rules = Annotated[
     list[str] | None, Option("--require", metavar="RULE", help="Exit with status 3 unless it holds, as in 'gap<=0.1'.")
 ]
 Limit = Annotated[int | None, Option(metavar="N", help="Audit a seeded sample of N images of each set.")]
+Teacher = Annotated[
+    str | None,
+    Option(
+        metavar="MODEL|none", help="The frozen model that finds objects, marks and slices. By default a small DINOv2."
+    ),
+]
 Groups = Annotated[
     list[str] | None, Option("--group", metavar="COLUMN", help="A column such as the site or scanner. Repeatable.")
 ]
@@ -77,7 +83,7 @@ _FLAGS = {
     "config": _flag(Path | None, "FILE.toml", "Further training settings. Flags win over it."),
     "unlabelled": _flag(str | None, "DATA", "Images from where the model will work. A flat folder will do."),
     "teacher": _flag(
-        str | None, "MODEL", "A pretrained backbone that guides the training, and is no part of the result."
+        str | None, "MODEL|none", "A frozen pretrained model that guides the training. harden has a default."
     ),
     "weights": _flag(Path | None, "FILE", "A state dict or safetensors file; FILE#key=NAME picks one.", _MODEL),
     "size": Size,

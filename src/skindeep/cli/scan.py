@@ -22,13 +22,14 @@ def scan(
         int | None, Option(metavar="N", help="Measure the cues on N images of each set. Copies are sought among all.")
     ] = None,
     rules: o.Rules = None,
+    teacher: o.Teacher = None,
     seed: o.Seed = None,
     *,
     columns: Columns,
 ) -> None:
-    """Look for shortcuts and copies in the data, with no model."""
+    """Look for shortcuts and copies in the data, before any model is trained."""
     from skindeep.workflows.scan import scan
 
     others = parse_pairs(shifts or [], "--shift")
-    given = keywords_of(columns)
+    given = {**keywords_of(columns), "teacher": teacher}
     finish(scan(data, out=out, val=val, shifts=others, limit=limit, require=rules or (), seed=seed or 0, **given))

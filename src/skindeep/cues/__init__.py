@@ -7,19 +7,25 @@ from skindeep.cues.base import Cue
 from skindeep.cues.border import Border
 from skindeep.cues.color import Color
 from skindeep.cues.file import File
+from skindeep.cues.framing import Framing
 from skindeep.cues.grain import Grain
+from skindeep.cues.mark import Mark
 from skindeep.cues.patch import Patch
 from skindeep.cues.spectrum import Spectrum
 from skindeep.cues.texture import Texture
+from skindeep.cues.tone import Tone
 
-# In the order of the audit: a mark comes first, so that the others can leave it out.
+# In the order of the audit: a fixed patch comes first, so that the others can leave it out.
 CUES: dict[str, Cue] = {
     cue.name: cue
     for cue in (
         File(),
         Patch(),
+        Mark(),
         Border(),
         Background(),
+        Framing(),
+        Tone(),
         Color(),
         Texture(),
         Grain(),
@@ -28,10 +34,9 @@ CUES: dict[str, Cue] = {
 }
 
 
-def audited_cues(size: Sequence[int], has_masks: bool = True) -> list[Cue]:
+def audited_cues(size: Sequence[int]) -> list[Cue]:
     """Those that images of this height and width can show."""
-    cues = (cue for cue in CUES.values() if cue.is_audited and cue.least_side <= min(size))
-    return [cue for cue in cues if has_masks or not cue.needs_masks]
+    return [cue for cue in CUES.values() if cue.is_audited and cue.least_side <= min(size)]
 
 
 def cue_named(name: str) -> Cue:

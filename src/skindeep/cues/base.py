@@ -9,6 +9,7 @@ from torch import Tensor
 from skindeep.core.estimate import Estimate
 from skindeep.core.specs import convert
 from skindeep.cues.finding import CLASS_MARGIN, Finding
+from skindeep.cues.sight import Sight
 from skindeep.cues.traits import Trait
 from skindeep.cues.views import ImageViews
 from skindeep.display.blocks import Section
@@ -30,6 +31,11 @@ class Tester(Protocol):
     searched: int  # so many images are set aside for choosing, and never measure what was chosen
     pixels: Tensor  # of a random sample, with each image's class
     truth: np.ndarray
+    has_masks: bool  # the user's own
+    sight: Sight | None
+
+    def objects(self, images: np.ndarray) -> Tensor | None:
+        """The masks of some of the sample's images: the user's, or else the teacher's."""
 
     def ask(self, swap: Swap, images: np.ndarray, same_class: bool = False) -> Replies:
         """For some of the searched images, by their numbers. Nothing is recorded."""
@@ -54,7 +60,10 @@ class Cue:
     name: ClassVar[str]  # its key in scan.json, audit.json, rules, `cure` and --keep
     title: ClassVar[str]  # as in "The model leans on the border."
     carries_object: ClassVar[bool] = False  # it is often real evidence, so a flag may be no fault
-    needs_masks: ClassVar[bool] = False  # images and donors then bring the object's mask as a last channel
+    needs_masks = False  # in `swap`, images and donors then bring the object's mask as a last channel
+    needs_teacher: ClassVar[bool] = False
+    uses_teacher: ClassVar[bool] = False  # where there is one, so it is tried on fewer images
+    described_by: ClassVar[tuple[str, ...]] = ()  # the families of phrases.toml that can put it into words
 
     # The scan
 
@@ -86,6 +95,7 @@ class Cue:
     scanned_as: ClassVar[tuple[str, ...]] = ()  # other cues of the scan that show the same thing
     least_side: ClassVar[int] = 1  # smaller images cannot show it
     if_unchanged: ClassVar[str] = "these images hardly differ in it"  # empty if a swap that changes nothing clears it
+    if_too_few: ClassVar[str] = "it needs two classes, and two images of one class"
     blur: ClassVar[int] = 4  # a change that averages out over squares of this side counts as none
     details: ClassVar[Mapping[str, object]] = {}  # the keys that `review` adds, each with what a rule may ask of it
     is_suspect = True  # false if the search has ruled it out, so that it is measured only to be shown
@@ -94,8 +104,12 @@ class Cue:
         """Give each image this cue from its donor, and keep the rest."""
         raise NotImplementedError
 
-    def search(self, tester: Tester, spared: Box | None) -> "Cue":
-        """The cue as it is to be swapped in these images. `spared` holds a mark that is reported by itself."""
+    def fitted(self, tester: Tester) -> "Cue":
+        """The cue as it is to be swapped in these images, judged from them alone."""
+        return self
+
+    def search(self, tester: Tester, spared: Box | None) -> "Cue | None":
+        """The same by the model's answers, or None if it cannot be. `spared` holds a patch that is reported apart."""
         return self
 
     def review(self, finding: Finding, tester: Tester) -> Finding:
@@ -120,6 +134,7 @@ class Cue:
     # The cure
 
     before_crop: ClassVar[bool] = False  # it needs marks and masks in their places
+    region: ClassVar[str] = ""  # "objects" or "marks": in `augment`, images bring its mask as a last channel
     is_default: ClassVar[bool] = False  # the method `cure` changes it unless told not to
     is_harmless: ClassVar[bool] = False  # its cure costs no accuracy, so every image gets it
     also_perturbs: ClassVar[frozenset[str]] = frozenset()  # other cues and probes that its cure resembles
@@ -139,6 +154,13 @@ class Cue:
     def set_to(self, value: str) -> "Cue | None":
         """The cue as a key of `cure` sets it, or None if that turns it off."""
         return self if convert(value, bool, f"{self.name} in method cure") else None
+
+    def can_be_tested(self, has_masks: bool, has_teacher: bool) -> bool:
+        return has_teacher or not (self.needs_teacher or (self.needs_masks and not has_masks))
+
+    @property
+    def perturbs(self) -> frozenset[str]:
+        return self.also_perturbs | {self.name}
 
     def _overrides(self, hook: str) -> bool:
         return getattr(type(self), hook) is not getattr(Cue, hook)

@@ -40,6 +40,7 @@ class Border(Cue):
     if_unchanged = "these images have no backdrop or frame that differs"
     before_crop = True
     also_perturbs = frozenset({"background", "patch"})
+    described_by = ("places", "backdrops")
 
     def features(self, views: ImageViews, known: ImageViews) -> list[Trait]:
         colors, plain = _backdrops(views)

@@ -42,6 +42,7 @@ class Color(Cue):
     scan_caption = "examples, each on its mean color"
     margin, class_margin = 0.2, 0.35  # unbiased models of natural images reach 0.16, and more for green frogs
     if_unchanged = "these images hardly differ in color"
+    described_by = ("colors", "light")
     details: ClassVar = {"tint": {"drop": SIGNED_SHARE, "interval": [SIGNED_SHARE] * 2, "flagged": SHARE, "hue": ""}}
 
     def features(self, views: ImageViews, known: ImageViews) -> list[Trait]:

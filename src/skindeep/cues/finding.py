@@ -79,6 +79,10 @@ class Finding:
     class_margin: float = CLASS_MARGIN
 
     @property
+    def with_parts(self) -> tuple["Finding", ...]:
+        return self, *self.parts
+
+    @property
     def flagged_classes(self) -> list[str]:
         """The strongest first."""
         flagged = [label for label, effect in self.per_class.items() if effect.status is Status.FLAGGED]

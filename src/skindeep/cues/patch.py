@@ -47,6 +47,7 @@ class Patch(Cue):
         "surroundings": {"pull": SIGNED_SHARE, "interval": [SIGNED_SHARE] * 2},
     }
     before_crop = is_harmless = True
+    described_by = ("marks",)
 
     def swap(self, images: Tensor, donors: Tensor) -> Tensor:
         top, left, bottom, right = (2 * edge - 1 for edge in self.box)

@@ -27,6 +27,7 @@ class Texture(Cue):
     scanned_as = ("spectrum", "file")
     if_unchanged = "these images have hardly any texture"
     blur = 1
+    described_by = ("surfaces", "quality")
     also_perturbs = frozenset({"spectrum", "low-pass", "waves"})
 
     def swap(self, images: Tensor, donors: Tensor) -> Tensor:

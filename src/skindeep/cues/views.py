@@ -46,12 +46,17 @@ class ImageViews:
     thumbnails: np.ndarray  # (images, SIDE, SIDE, 3), uint8
     details: np.ndarray  # (images, SIDE, SIDE), uint8: the middle in gray, not shrunk
     facts: list[FileFacts]
+    # Only where the teacher has seen them:
+    objects: np.ndarray | None = None  # (images, SIDE, SIDE), true on the object
+    marks: tuple[np.ndarray, np.ndarray] | None = None  # as from `Sight.locate`; a likeness of 0 if the set has none
 
     def __len__(self) -> int:
         return len(self.facts)
 
     def __getitem__(self, rows: np.ndarray) -> "ImageViews":
-        return ImageViews(self.thumbnails[rows], self.details[rows], [self.facts[row] for row in rows])
+        objects = None if self.objects is None else self.objects[rows]
+        marks = self.marks and (self.marks[0][rows], self.marks[1][rows])
+        return ImageViews(self.thumbnails[rows], self.details[rows], [self.facts[row] for row in rows], objects, marks)
 
 
 def in_chunks(images: np.ndarray) -> Iterator[np.ndarray]:

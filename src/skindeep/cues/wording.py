@@ -9,14 +9,14 @@ from skindeep.display.wording import counted, listing, percent, points, span
 _MORE = "Give more images, and leave out --limit and images=."
 
 
-def why_untested(finding: Finding, has_masks: bool) -> str:
+def why_untested(finding: Finding, is_possible: bool = True) -> str:
     cue = cue_named(finding.cue)
-    if cue.needs_masks and not has_masks:
-        return "it needs masks (#mask=)"
-    return cue.if_unchanged if finding.overall.images else "it needs two classes, and two images of one class"
+    if not is_possible:
+        return "it needs a teacher" + " or masks (#mask=)" * (not cue.needs_teacher)
+    return cue.if_unchanged if finding.overall.images else cue.if_too_few
 
 
-def needs(finding: Finding, has_masks: bool = True) -> str:
+def needs(finding: Finding, is_possible: bool = True) -> str:
     """What keeps it from being flagged or clear, and what would settle it. Empty if nothing does."""
     if finding.status.flagged is not None:
         return ""
@@ -25,7 +25,7 @@ def needs(finding: Finding, has_masks: bool = True) -> str:
     title, effect = cue_named(finding.cue).title.capitalize(), finding.overall
     if finding.status is Status.UNTESTED:
         remedy = " Audit images whose classes differ in it, or gate on a --shift." * finding.changes_too_little
-        return f"{title} was not tested, since {why_untested(finding, has_masks)}.{remedy}"
+        return f"{title} was not tested, since {why_untested(finding, is_possible)}.{remedy}"
     if effect.status is Status.CLEAR:
         return f"{title} is undecided, since too few images show {listing(finding.open_classes)}. {_MORE}"
     return (
@@ -41,7 +41,7 @@ def needs_of_class(effect: Effect) -> str | None:
 
 def evidence(finding: Finding) -> Iterator[str]:
     """For the finding and each of its parts that is flagged."""
-    for each in (finding, *finding.parts):
+    for each in finding.with_parts:
         if each.own_status is not Status.FLAGGED:
             continue
         phrase, (same, other), classes = cue_named(each.cue).phrase(each), each.accuracies, each.flagged_classes

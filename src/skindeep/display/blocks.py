@@ -84,6 +84,7 @@ class Cards:
     """Each card's pictures stand side by side."""
 
     cards: Sequence[Card]
+    is_row: bool = False  # the cards share the width by their numbers of pictures
 
 
 @dataclass(frozen=True)

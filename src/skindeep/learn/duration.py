@@ -31,7 +31,14 @@ def estimate_seconds(classifier: Classifier, precision: str, trained: int, audit
         return _OVERHEAD * (audited * _seconds(audit) + trained * _seconds(train)) / len(images)
 
 
-def _seconds(work: Callable[[], None]) -> float:
+def seconds_per_image(classifier: Classifier) -> float:
+    """In float32 and in batches, without decoding."""
+    predictor = Predictor(classifier)
+    images = torch.zeros(min(32, predictor.batch_size), *classifier.preprocess.shape, device=classifier.device)
+    return min(_seconds(lambda: predictor.logits(images).sum().cpu()) for _ in range(2)) / len(images)
+
+
+def _seconds(work: Callable[[], object]) -> float:
     work()  # the first call builds plans
     start = time.perf_counter()
     work()

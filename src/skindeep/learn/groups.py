@@ -1,5 +1,6 @@
 """What `--group` means for a run. Images are sorted into cells: one for each pair of a group and a class."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +13,7 @@ from skindeep.data.imageset import ImageSet
 from skindeep.data.reader import fingerprint
 from skindeep.learn.methods.recipe import Recipe
 from skindeep.learn.store import Store
-
-SMALL_CELL = 10  # images
+from skindeep.measure.groups import LEAST_IMAGES
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +29,10 @@ class Cells:
         return len(self.sizes)
 
 
-def cells_of(store: Store, columns: Columns, pseudonyms: Pseudonyms) -> Cells:
+def cells_of(store: Store, columns: Columns, pseudonyms: Pseudonyms, slices: Collection[int] = ()) -> Cells:
     values = {name: np.concatenate([reader.column(name) for reader in store.readers]) for name in columns.groups}
+    if slices:
+        values["(slice)"] = np.where(np.isin(store.readers[0].rows, list(slices)), "the slice", "the rest")
     codes = np.zeros(len(store), np.int64)
     for column in (*values.values(), store.truth.cpu().numpy()):
         kinds, places = np.unique(column, return_inverse=True)
@@ -65,6 +67,6 @@ def cell_warnings(cells: Cells | None, where: str, if_small: str) -> list[str]:
         return []
     if len(set(cells.groups)) == 1:
         return [warn(f"All {where} images are in one group, so only their classes count.")]
-    small = [f"{cells.groups[i]} / {cells.labels[i]}" for i in np.flatnonzero(cells.sizes < SMALL_CELL)]
-    message = f"{len(small):,} of {len(cells):,} pairs of group and class have under {SMALL_CELL} {where} images"
+    small = [f"{cells.groups[i]} / {cells.labels[i]}" for i in np.flatnonzero(cells.sizes < LEAST_IMAGES)]
+    message = f"{len(small):,} of {len(cells):,} pairs of group and class have under {LEAST_IMAGES} {where} images"
     return [warn(f"{message}: {some(small, 3)}. {if_small}.")] if small else []

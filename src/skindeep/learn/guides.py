@@ -1,18 +1,18 @@
 """Checking `--unlabelled` and `--teacher`."""
 
 from skindeep.core.errors import require
-from skindeep.core.options import ModelOptions
 from skindeep.data.imageset import ImageSet
 from skindeep.learn.methods import parse_method
 from skindeep.learn.settings import Settings
 from skindeep.models.classifier import Classifier
-from skindeep.models.load import Model, load_model
+from skindeep.models.load import Model
+from skindeep.models.teacher import load_teacher
 
 _FEWEST_UNLABELLED = 20
 
 
 def check_guides(
-    unlabelled: ImageSet | None, teacher: Model | None, student: Classifier, data: ImageSet, settings: Settings
+    unlabelled: ImageSet | None, teacher: Model | None, student: Classifier, settings: Settings
 ) -> Classifier | None:
     """Refuse what cannot work, before any image is read. Returns the teacher."""
     if unlabelled is None and teacher is None:
@@ -30,16 +30,4 @@ def check_guides(
             len(unlabelled) >= _FEWEST_UNLABELLED,
             f"--unlabelled needs at least {_FEWEST_UNLABELLED} images, and {unlabelled.name} has {len(unlabelled)}.",
         )
-    if teacher is None:
-        return None
-    require(
-        not str(teacher).lower().endswith((".onnx", ".pt2")),
-        f"--teacher needs a model's features, which the export {teacher} hides. Pass the model that it came from.",
-    )
-    options = ModelOptions(size=settings.teacher_size)
-    loaded = load_model(teacher, options, student.mean.device, data.first_shape, to_train=True)
-    require(loaded.trained, f"--teacher needs a pretrained model, and {loaded.name} is untrained.")
-    require(
-        loaded.behavior.heads, f"--teacher needs a model that ends in a linear layer, and {loaded.name} shows none."
-    )
-    return loaded
+    return None if teacher is None else load_teacher(teacher, student.device, settings.teacher_size)

@@ -47,13 +47,7 @@ def features_and_logits(classifier: Classifier, inputs: Tensor) -> tuple[Tensor,
     """For normalized images."""
     with listening(classifier.head, to_input=True) as heard:
         logits = classifier.logits(inputs)
-    return pooled(heard[-1], classifier), logits
-
-
-def pooled(features: Tensor, classifier: Classifier) -> Tensor:
-    """What enters the head, averaged over any positions."""
-    features = features.movedim(-1, 1) if isinstance(classifier.head, torch.nn.Linear) else features
-    return features.float().reshape(*features.shape[:2], -1).mean(2)
+    return classifier.pooled(heard[-1]), logits
 
 
 def has_plain_head(classifier: Classifier) -> bool:

@@ -8,7 +8,6 @@ from skindeep.core.hardware import autocast, derive_seed, seeded
 from skindeep.data.reader import to_float
 from skindeep.learn.groups import Cells
 from skindeep.learn.guidance import Guidance
-from skindeep.learn.head import pooled
 from skindeep.learn.methods.base import Context, TrainingSize
 from skindeep.learn.methods.recipe import Recipe
 from skindeep.learn.ranks import Ranks
@@ -86,16 +85,16 @@ class Objective(nn.Module):
             loss = self.recipe.loss(inputs, targets.argmax(1), context._replace(targets=targets))
         if not guidance.distills:
             return loss
-        return loss + guidance.distillation_loss(pooled(heard[-1], self.classifier), indices)
+        return loss + guidance.distillation_loss(self.classifier.pooled(heard[-1]), indices)
 
     def staged(self, pixels: Tensor, indices: Tensor, draws: Draws, unlabelled: int = 0) -> tuple[Tensor, Context]:
         """The images from which views are made."""
-        settings, objects = self.settings, self.store.masks(indices)
+        settings, objects, marks = self.settings, self.store.masks(indices), self.store.masks(indices, "marks")
         if objects is not None:  # an unlabelled image has no mask, and stays whole
             objects |= (indices >= self.images * max(1, len(settings.filters))).view(-1, 1, 1, 1)
         cells = self.cell_of_image.index_select(0, indices % self.images) if self.recipe.needs_groups else None
         cast = autocast(pixels.device, self.precision)
-        context = Context(self.classifier, draws, cast, cells, self.ranks, objects, unlabelled=unlabelled)
+        context = Context(self.classifier, draws, cast, cells, self.ranks, objects, unlabelled=unlabelled, marks=marks)
 
         def move(inputs: Tensor) -> Tensor:
             inputs = geometry.resized_crop(inputs, settings.crop, draws) if settings.crop < 1 else inputs

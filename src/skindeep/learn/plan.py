@@ -1,6 +1,6 @@
 """From a run as it was asked for, to a loop that is ready for its first step."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from skindeep.copies import short_hashes, was_seen
-from skindeep.core.errors import require, some
+from skindeep.core.errors import InputError, require, some
 from skindeep.core.folders import as_json
 from skindeep.core.hardware import pick_precision
 from skindeep.core.messages import warn
@@ -36,6 +36,7 @@ from skindeep.measure.probes.alteration import Alteration
 from skindeep.models.classifier import Classifier
 from skindeep.models.description import describe
 from skindeep.models.load import Model, load_model
+from skindeep.models.teacher import NO_PATCHES, NoTeacher, Teacher, open_teacher
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,9 @@ class Plan:
     columns: Columns = field(default_factory=Columns)
     warnings: Sequence[str] = ()  # given already, and to be recorded
     unlabelled: ImageSet | None = None
-    teacher: Model | None = None
+    teacher: Model | None = None  # it guides the training
+    finder: Teacher | NoTeacher | None = None  # it finds masks and marks; by default `teacher`, or the default one
+    slices: Collection[int] = ()  # rows of the data that are drawn as a group of their own
     as_published: bool = False  # the digits network delivers its last weights
     pseudonyms: Pseudonyms = field(default_factory=Pseudonyms)
 
@@ -72,12 +75,11 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
     classifier = load_model(plan.model, plan.options, device, plan.data[0].first_shape, asked.seed, to_train=True)
     recipe = recipe.careful() if is_careful(given, recipe, classifier) else recipe
     require(len({part.white for part in plan.data}) == 1, "All parts of the training data must have the same #max=.")
-    require(
-        not recipe.needs_masks or all(part.has_masks for part in plan.data),
-        f"{asked.method} needs masks. Add #mask=COLUMN or #mask=FOLDER to DATA.",
-    )
-    teacher = check_guides(plan.unlabelled, plan.teacher, classifier, plan.data[0], asked)
-    store = Store(plan.data, classifier.preprocess, device, recipe.needs_masks)
+    has_masks = all(part.has_masks for part in plan.data)
+    regions = ["objects"] * (recipe.needs_masks and not has_masks) + ["marks"] * recipe.needs_marks
+    finder = _finder(plan, asked, classifier, regions) if regions else None
+    teacher = check_guides(plan.unlabelled, plan.teacher, classifier, asked)
+    store = Store(plan.data, classifier.preprocess, device, recipe.needs_masks and has_masks)
     sample = plan.unlabelled and plan.unlabelled.limited(MAX_UNLABELLED, asked.seed)
     unlabelled = Store([sample], classifier.preprocess, device) if sample else None
     learned = [store, unlabelled] if unlabelled else [store]
@@ -87,6 +89,8 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
     else:
         classifier, about_head = adapt_head(classifier, store, plan.options.classes is not None, asked.seed)
         warnings += about_head
+    if finder:
+        store.find_masks(finder, regions)
     filtered = [probe.resembles for probe in parse_filters(asked.filters) if probe]
     classifier = classifier.replacing(
         history=classifier.history.adding(recipe.perturbs.union(*filtered)),
@@ -94,7 +98,7 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
     )
     if plan.columns.subject:
         store.name_subjects(plan.columns.subject, plan.pseudonyms)
-    cells = cells_of(store, plan.columns if recipe.samples_evenly else Columns(), plan.pseudonyms)
+    cells = cells_of(store, plan.columns if recipe.samples_evenly else Columns(), plan.pseudonyms, plan.slices)
     warnings += cell_warnings(cells, "training", "Each is drawn as often as a large one, and may be learned by heart")
 
     def read(images: ImageSet) -> EvaluationSet:
@@ -152,6 +156,18 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
         }
     )
     return Prepared(Loop(trainer, val=val, test=test), record)
+
+
+def _finder(plan: Plan, asked: Settings, student: Classifier, regions: Sequence[str]) -> Teacher:
+    finder = plan.finder or open_teacher(plan.teacher, student.preprocess.size, student.device, side=asked.teacher_size)
+    if isinstance(finder, Teacher) and finder.sees_patches:
+        return finder
+    reason = (finder if isinstance(finder, NoTeacher) else NO_PATCHES).reason
+    if "marks" in regions:
+        raise InputError(f"{asked.method} needs a teacher to find the marks, and {reason}.")
+    raise InputError(
+        f"{asked.method} needs masks or a teacher, and {reason}. Add #mask=COLUMN or #mask=FOLDER to DATA."
+    )
 
 
 def _held_out(tested: Store, trained: Store, classifier: Classifier, plan: Plan, warnings: list[str]) -> np.ndarray:

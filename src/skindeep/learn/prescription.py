@@ -29,6 +29,7 @@ class Situation:
     masks: bool = False
     groups: tuple[str, ...] = ()
     uneven: bool = False
+    slices: tuple[str, ...] = ()  # the classes that have one
 
 
 class Prescription(NamedTuple):
@@ -71,7 +72,8 @@ def prescribe(
         keys |= CUES[finding.cue].treatment(finding, situation.pretrained and not _is_strong(finding), situation.masks)
     is_mild = not any(map(_is_strong, treated))
     for cue in (CUES[name] for name in in_data if is_mild):  # a strong shortcut shows in the scan's other cues too
-        if cue.is_curable and not cue.carries_object and cue.name not in keys and _may_change(cue.name, keep):
+        is_sure = not (cue.carries_object or cue.uses_teacher)
+        if cue.is_curable and is_sure and cue.name not in keys and _may_change(cue.name, keep):
             keys |= cue.treatment(Finding(cue.name, cue.margin), situation.pretrained, situation.masks)
             reasons.append(f"In the training data, {cue.title} alone tells the class.")
     keys |= dict.fromkeys(_general(keys, is_mild, keep, situation), True)
@@ -81,21 +83,23 @@ def prescribe(
     evens_classes = situation.pretrained and situation.uneven
     if situation.groups:
         reasons.append(f"Each pair of a class and a {listing(situation.groups)} is drawn equally often.")
+    elif situation.slices:
+        reasons.append(f"Images like the failing slices of {listing(situation.slices)} are drawn as often as the rest.")
     elif evens_classes:
         reasons.append("The classes differ in size, so the cure and the control draw each equally often.")
     method = _spec(keys | {"spare" if situation.pretrained else "gentle": is_mild})
-    method += "+balanced" * bool(situation.groups or evens_classes)
+    method += "+balanced" * bool(situation.groups or situation.slices or evens_classes)
     return Prescription(method, reasons, is_mild, "trivialaugment" + "+balanced" * evens_classes, treated)
 
 
 def _may_change(key: str, keep: Collection[str]) -> bool:
-    perturbs = GENERAL[key].perturbs if key in GENERAL else CUES[key].also_perturbs | {key}
+    perturbs = GENERAL[key].perturbs if key in GENERAL else CUES[key].perturbs
     return perturbs.isdisjoint(CUES[name].part_of or name for name in keep)
 
 
 def _treated(findings: Sequence[Finding], keep: Collection[str]) -> list[Finding]:
     """A cue that is often real evidence must lead, since a colored frame shows as color too, and in most classes."""
-    every = (each for finding in findings for each in (finding, *finding.parts))
+    every = (each for finding in findings for each in finding.with_parts)
     flagged = [
         f for f in every if f.own_status is Status.FLAGGED and CUES[f.cue].is_curable and _may_change(f.cue, keep)
     ]

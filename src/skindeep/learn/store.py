@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NotRequired, TypedDict
 
@@ -13,11 +13,16 @@ from torch import Tensor
 from skindeep.copies import signature
 from skindeep.core.errors import RunError
 from skindeep.core.hardware import seeded, to_device
+from skindeep.core.messages import progress
 from skindeep.core.preprocess import Preprocess
 from skindeep.core.privacy import Pseudonyms
+from skindeep.cues.mark import mark_masks
+from skindeep.cues.sight import FITTED_ON, Sight
 from skindeep.data.imageset import ImageSet
 from skindeep.data.reader import Reader, decoded_groups, fingerprint, stack, to_float
 from skindeep.data.sources.base import Item
+from skindeep.measure.sample import random_order
+from skindeep.models.teacher import Teacher
 
 HOLD_BYTES = 2 << 30
 _INDICES_AHEAD = 1 << 16
@@ -57,7 +62,8 @@ class Store:
                 held[filled : filled + len(pixels)] = pixels
                 filled += len(pixels)
         self.held = None if held is None else held[:filled].to(device)
-        self._masks = np.concatenate(masks) if masks else None
+        self._masks = {"objects": np.concatenate(masks)} if masks else {}
+        self._has_own_masks = bool(masks)
         self.labels = [label for reader in self.readers for label in reader.labels]
         self.digests = [digest for reader in self.readers for digest in reader.digests]
         self.signatures = [one for reader in self.readers for one in reader.signatures]
@@ -88,13 +94,29 @@ class Store:
             skipped=[entry for reader in self.readers for entry in reader.skipped],
             fingerprint=fingerprint(self.digests, self.labels),
         )
-        return record if self._masks is None else record | {"masks": hashlib.sha256(self._masks.data).hexdigest()[:32]}
+        if self._has_own_masks:
+            record["masks"] = hashlib.sha256(self._masks["objects"].data).hexdigest()[:32]
+        return record
 
-    def masks(self, indices: Tensor) -> Tensor | None:
-        """(N, 1, H, W), true on the object."""
-        if self._masks is None:
+    def find_masks(self, teacher: Teacher, regions: Collection[str]) -> None:
+        """`regions` are "objects" or "marks". `truth` must be set."""
+        order = random_order(np.array(self.digests), 0)
+        parts = np.array_split(order, range(FITTED_ON, len(order), FITTED_ON))
+        found, sight = {region: list[np.ndarray]() for region in regions}, None
+        with progress("Asking the teacher", len(self)) as bar:
+            for pixels, truth, _ in self.fetch(parts):
+                sight = sight or Sight(teacher, pixels, truth.cpu().numpy())
+                for region, masks in found.items():
+                    new = sight.objects(pixels) if region == "objects" else mark_masks(sight, pixels)
+                    masks.append(np.packbits(new.numpy(), axis=-1))
+                bar.update(len(pixels))
+        self._masks |= {region: np.concatenate(masks)[np.argsort(order)] for region, masks in found.items()}
+
+    def masks(self, indices: Tensor, region: str = "objects") -> Tensor | None:
+        """(N, 1, H, W), true on the region."""
+        if region not in self._masks:
             return None
-        bits = self._masks[indices.cpu().numpy() % len(self)]
+        bits = self._masks[region][indices.cpu().numpy() % len(self)]
         return torch.from_numpy(np.unpackbits(bits, -1, self.preprocess.size[1])).to(self.device, torch.bool)
 
     def fetch(self, requests: Iterable[np.ndarray]) -> Iterator[Fetched]:

@@ -88,7 +88,8 @@ class Trainer:
 
     def graph_obstacle(self) -> str | None:
         recipe = self.objective.recipe
-        needs_host = not recipe.suits_graph or recipe.needs_masks or self.objective.guidance is not None
+        needs_masks = recipe.needs_masks or recipe.needs_marks
+        needs_host = not recipe.suits_graph or needs_masks or self.objective.guidance is not None
         causes = {
             f"the device is {self.device.type}, and no CUDA GPU": self.device.type != "cuda",
             "the run has several processes": self.ranks.world > 1,

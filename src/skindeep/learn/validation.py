@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from skindeep.core.hardware import autocast, derive_seed
-from skindeep.learn.groups import SMALL_CELL, Cells
+from skindeep.learn.groups import Cells
 from skindeep.learn.methods.base import Context
 from skindeep.learn.methods.recipe import Recipe
 from skindeep.learn.ranks import Ranks
 from skindeep.learn.store import Store
+from skindeep.measure.groups import LEAST_IMAGES
 from skindeep.measure.inference import Predictor
 from skindeep.measure.observations import CLEAN
 from skindeep.measure.probes.alteration import Alteration
@@ -73,8 +74,8 @@ class EvaluationSet:
         if not cells.columns:
             return scores | {"val_balanced_accuracy": float(accuracies.mean())}
         # A few images are often all wrong by chance, so a small cell counts only if it is clearly below the large.
-        lowest = accuracies[sizes >= SMALL_CELL].min(initial=np.inf)
-        counts = [n >= SMALL_CELL or wilson(share, n)[1] < lowest for share, n in zip(accuracies, sizes, strict=True)]
+        lowest = accuracies[sizes >= LEAST_IMAGES].min(initial=np.inf)
+        counts = [n >= LEAST_IMAGES or wilson(share, n)[1] < lowest for share, n in zip(accuracies, sizes, strict=True)]
         worst = int(np.where(counts, accuracies, np.inf).argmin())
         scores["val_worst_group"] = WorstCell(
             accuracy=float(accuracies[worst]),

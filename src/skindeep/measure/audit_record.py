@@ -18,6 +18,10 @@ from skindeep.measure.probes import stored_probes
 from skindeep.measure.probes.base import Probe
 from skindeep.models.classifier import History
 
+_NO_TEACHER: Json = {
+    "slices": None,
+    "teacher": {"name": None, "finds_objects": False, "lacking": "this audit had no teacher"},
+}
 _UNEVEN = 1.5  # the largest class over the smallest
 
 
@@ -48,6 +52,15 @@ class Grouping(NamedTuple):
     worst: GroupScores  # with the interval of the minimum; null if a cell is absent
 
 
+class Example(NamedTuple):
+    """An unchanged image, with the model's answer."""
+
+    path: str
+    label: str
+    prediction: str
+    original: str  # its picture's file
+
+
 class CalibrationBin(NamedTuple):
     images: int
     confidence: float
@@ -75,12 +88,31 @@ class SetScores:
     confusion: Mapping[str, Mapping[str, int]]
     reliability: Sequence[CalibrationBin]
     errors_go_to: Json | None
+    errors: Sequence[Example]  # in a shift, those of the worst class
+
+    @property
+    def worst_class(self) -> str:
+        """By the upper end of its recall's interval, so that a class of two images does not lead."""
+        lowest = min(self.per_class, key=lambda label: self.per_class[label].recall.high or 0)
+        return self.errors[0].label if self.errors and self.errors[0].label in self.per_class else lowest
 
     @property
     def is_uneven(self) -> bool:
         """Then plain accuracy flatters a model that ignores the rare classes."""
         counts = [own.images for own in self.per_class.values()]
         return max(counts) >= _UNEVEN * min(counts) and max(counts) - min(counts) > 2
+
+
+class SliceScores(NamedTuple):
+    shift: str
+    label: str
+    images: int
+    accuracy: Estimate
+    other_images: int  # of its class
+    others_accuracy: Estimate
+    description: str | None
+    wrong: Sequence[Example]
+    right: Sequence[Example]  # from the rest of its class
 
 
 class AuditRequest(NamedTuple):
@@ -101,6 +133,8 @@ class AuditRecord:
     threshold: float | None
     has_gray: bool
     has_masks: bool
+    finds_objects: bool  # a teacher did
+    without_teacher: str  # why there was none, or why it found no objects
     request: AuditRequest
     sets: Mapping[str, SetScores]  # the audited set under MAIN, then the shifts
     tree: Json  # with every key of today's format; each probe reads its own entries from it
@@ -109,6 +143,7 @@ class AuditRecord:
     def from_json(cls, stored: Json) -> "AuditRecord":
         with blame_input("The audit's results are damaged"):
             tree = stored if stored["format"] >= 3 else _upgraded(deepcopy(stored))
+            tree = _NO_TEACHER | tree
             model, data = tree["model"], tree["data"]
             main = data | tree["clean"] | {key: tree[key] for key in ("per_class", "groups", "needs") if key in tree}
             return cls(
@@ -120,6 +155,8 @@ class AuditRecord:
                 tree["threshold"],
                 data["gray"],
                 data["masks"],
+                tree["teacher"]["finds_objects"],
+                tree["teacher"]["lacking"] or "",
                 AuditRequest(**tree["request"]),
                 {name: _set_scores(entry) for name, entry in ({MAIN: main} | tree["shifts"]).items()},
                 tree,
@@ -134,6 +171,27 @@ class AuditRecord:
         return {name: scores for name, scores in self.sets.items() if name != MAIN}
 
     @cached_property
+    def slices(self) -> list[SliceScores]:
+        return [
+            SliceScores(
+                entry["shift"],
+                entry["label"],
+                entry["images"],
+                Estimate.from_json(entry["accuracy"]),
+                entry["others"]["images"],
+                Estimate.from_json(entry["others"]["accuracy"]),
+                entry["description"],
+                [Example(**one) for one in entry["wrong"]],
+                [Example(**one) for one in entry["right"]],
+            )
+            for entry in self.tree["slices"] or ()
+        ]
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return [finding for spec, probe in self.probes.items() for finding in probe.findings(spec, self.tree)]
+
+    @cached_property
     def probes(self) -> dict[str, Probe]:
         return stored_probes(self.tree)
 
@@ -142,7 +200,7 @@ class AuditRecord:
         contents = {name: contents_of(seen) for name, seen in (sets or {}).items()} or {
             name: Contents((), {column: {} for column in scores.groups}) for name, scores in self.sets.items()
         }
-        return Scope(self.shape, self.history, contents, self.has_masks)
+        return Scope(self.shape, self.history, contents, self.has_masks, self.finds_objects)
 
 
 def _upgraded(stored: Json) -> Json:
@@ -186,6 +244,7 @@ def _set_scores(entry: Json) -> SetScores:
         confusion=entry.get("confusion", {}),
         reliability=[CalibrationBin(**own) for own in entry.get("reliability", ()) if own["images"]],
         errors_go_to=entry.get("errors_go_to"),
+        errors=[Example(**one) for one in entry.get("worst_class", {}).get("wrong", ())],
     )
 
 

@@ -11,6 +11,8 @@ from skindeep.measure.inference import Predictor, Recorder
 from skindeep.measure.observations import CLEAN, Answers, Observations
 from skindeep.measure.sample import Sample, Trial
 
+_TRIED = 8
+
 
 @dataclass(frozen=True)
 class Bench:
@@ -28,6 +30,10 @@ class Bench:
 
     def first(self, count: int) -> "Bench":
         return replace(self, sample=self.sample.first(count))
+
+    def quickened(self, may_round: bool = False) -> "Bench":
+        tried = self.sample.images(np.arange(min(_TRIED, len(self.sample))))
+        return replace(self, predictor=self.predictor.quickened(tried, may_round))
 
     def holding(self, groups: np.ndarray) -> Iterator[tuple["Bench", np.ndarray]]:
         """Each row of `groups` holds positions in `order` that are needed together, also past the sample.

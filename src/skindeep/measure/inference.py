@@ -1,7 +1,8 @@
 """Running a classifier over pixels, in the batches that suit the device."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,13 +10,15 @@ from scipy.special import expit
 from torch import Tensor
 
 from skindeep.core.errors import require
-from skindeep.core.hardware import autocast, to_device
+from skindeep.core.hardware import autocast, has_native_bf16, to_device
 from skindeep.data.reader import to_float
 from skindeep.data.sources.base import MAX_ROWS
 from skindeep.measure.observations import Answers
 from skindeep.models.classifier import Classifier
 
 _NON_FINITE = -1
+_QUICK_FROM_SIDE = 64  # smaller images gain nothing
+_FOLDING_ERROR, _ROUNDING_ERROR = 1e-4, 0.02  # mean changes of the probabilities
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Predictor:
     precision: str = "fp32"
     asked_batch_size: int | None = None
     threshold: float | None = None
+    may_quicken: bool = False
 
     def __post_init__(self) -> None:
         size, threshold, outputs = self.asked_batch_size, self.threshold, self.classifier.outputs
@@ -51,6 +55,21 @@ class Predictor:
     def logits(self, images: Tensor) -> Tensor:
         with torch.no_grad(), autocast(self.device, self.precision):
             return torch.cat([self.classifier(part) for part in images.split(self.batch_size)])
+
+    def quickened(self, images: Tensor, may_round: bool = False) -> "Predictor":
+        """A faster copy for a CPU, if it answers these images as the model does. Its BatchNorm is folded in.
+
+        `may_round` allows bf16, for figures that compare altered images with each other: the rounding is in both terms.
+        """
+        model, rounds = self.classifier, may_round and has_native_bf16(self.device)
+        suits = self.device.type == "cpu" and model.architecture.get("kind") != "export"
+        if not (self.may_quicken and suits and min(images.shape[2:]) >= _QUICK_FROM_SIDE):
+            return self
+        with suppress(Exception):  # the user's code may not be copied, or have a step that bf16 lacks
+            quick = replace(self, classifier=model.folded(rounds), precision="bf16" if rounds else "fp32")
+            error = (quick.logits(images).softmax(1) - self.logits(images).softmax(1)).abs().sum(1).mean() / 2
+            return quick if error < (_ROUNDING_ERROR if rounds else _FOLDING_ERROR) else self
+        return self
 
     def choose(self, logits: Tensor) -> Tensor:
         chosen = logits.argmax(1) if self.threshold is None else (logits.softmax(1)[:, 1] >= self.threshold).long()

@@ -32,6 +32,7 @@ class Scope:
     history: History
     sets: Mapping[str, Contents]
     has_masks: bool = False
+    finds_objects: bool = False  # a teacher does
 
     @property
     def labels(self) -> Sequence[str]:

@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from skindeep.core.folders import Json
 from skindeep.core.names import name_key
 from skindeep.display.wording import listing
+
+if TYPE_CHECKING:
+    from skindeep.measure.slices import Slice
 
 CLEAN = "clean"
 MAIN = ""  # the name of the audited set, among the shifts' names
@@ -72,7 +75,8 @@ class Observations:
     threshold: float | None = None
     stopped: set[tuple[str, int | None]] = field(default_factory=set)  # pulls that ended early, overall or by output
     absent: Sequence[Stratum] = ()  # in the data, but unsampled, unreadable or left out; no figure may pass them over
-    # These serve the audit's own summary, and are not stored.
+    # These serve the audit's own summary, and are not read back.
+    slices: dict[int, "Slice"] = field(default_factory=dict)  # by their places in the audit's list
     output_names: Sequence[str] = ()
     notes: Json = field(default_factory=dict)  # what a probe found in its search, under its SPEC
 

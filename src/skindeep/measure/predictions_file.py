@@ -36,11 +36,13 @@ def _columns(seen: Observations) -> dict[str, pa.Array]:
 def _tables(shift: str, seen: Observations, types: Mapping[str, pa.DataType]) -> Iterator[pa.Table]:
     names, labels, classes = _texts(seen.names), _texts(seen.labels), _texts(seen.output_names)
     own = {column: pa.nulls(len(seen), kind) for column, kind in types.items()} | _columns(seen)
+    places = {row: place for place, one in seen.slices.items() for row in one.rows.tolist()}
     for condition, answers in seen.conditions.items():
         assert answers.score is not None and answers.label_score is not None
         for start in range(0, len(answers.rows), _ROWS_AT_A_TIME):
             part = slice(start, start + _ROWS_AT_A_TIME)
             rows, outputs, log_odds = answers.rows[part], answers.outputs[part], answers.log_odds
+            slices = places if condition == CLEAN else {}
             unscored = pa.nulls(len(rows), _BY_CLASS)
             yield pa.table(
                 {
@@ -58,6 +60,7 @@ def _tables(shift: str, seen: Observations, types: Mapping[str, pa.DataType]) ->
                     "label_score": answers.label_score[part],
                     "probabilities": unscored if log_odds is None else _lists(expit(log_odds[part])),
                     "log_odds": unscored if log_odds is None else _lists(log_odds[part]),
+                    "slice": pa.array([*map(slices.get, rows.tolist())], pa.int64()),
                     **{column: values.take(rows) for column, values in own.items()},
                 }
             )

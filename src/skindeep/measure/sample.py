@@ -11,6 +11,8 @@ from torch import Tensor
 
 from skindeep.core.arrays import reorder_in_place
 from skindeep.core.hardware import derive_seed, to_device
+from skindeep.cues.base import Cue
+from skindeep.cues.sight import Sight
 from skindeep.data.reader import Batch, to_float
 
 
@@ -23,12 +25,21 @@ class Sample:
     device: torch.device
     seed: int
     masks: Tensor | None = None  # true on the object
+    sight: Sight | None = None
 
     def __len__(self) -> int:
         return len(self.truth)
 
     def images(self, positions: np.ndarray) -> Tensor:
         return to_float(to_device(self.pixels[positions], self.device))
+
+    def objects(self, positions: np.ndarray) -> Tensor | None:
+        if self.masks is not None:
+            return self.masks[positions]
+        return None if self.sight is None else self.sight.objects(self.pixels[positions])
+
+    def can_test(self, cue: Cue) -> bool:
+        return cue.can_be_tested(self.masks is not None, self.sight is not None)
 
     def first(self, count: int) -> "Sample":
         masks = None if self.masks is None else self.masks[:count]
@@ -50,13 +61,18 @@ class Trial(NamedTuple):
         return self._replace(positions=self.positions[chosen], render=lambda at: self.render(chosen[at]), donors=donors)
 
 
+def random_order(digests: np.ndarray, seed: int) -> np.ndarray:
+    """All rows of a set, in an order that their content decides."""
+    keys = np.array([derive_seed(seed, digest) for digest in digests.tolist()], np.uint64)
+    return np.argsort(keys, kind="stable")[::-1]
+
+
 class Reservoir:
     """Chooses by content and seed, so that audits of the same images share their sample whatever the order."""
 
     def __init__(self, size: int, seed: int) -> None:
         self.size, self.seed = size, seed
         self._heap: list[tuple[int, int, int]] = []  # a key, a row, and a slot in the arrays
-        self._keys: list[int] = []  # of every image
         self._pixels: Tensor | None = None  # (N, H, W, C)
         self._masks: Tensor | None = None
 
@@ -69,7 +85,6 @@ class Reservoir:
             self._pixels, pixels = to_float(self._pixels), to_float(pixels)
         for index, digest in enumerate(batch.digests.tolist()):
             key = derive_seed(self.seed, digest), batch.start + index
-            self._keys.append(key[0])
             if len(self._heap) < self.size:
                 heapq.heappush(self._heap, (*key, slot := len(self._heap)))
             elif key > self._heap[0][:2]:
@@ -80,8 +95,8 @@ class Reservoir:
             if self._masks is not None and batch.masks is not None:
                 self._masks[slot] = batch.masks[index]
 
-    def take(self, truth: np.ndarray, device: torch.device) -> tuple[np.ndarray, Sample]:
-        """All rows of the set in random order, and the sample, which holds the first of those."""
+    def take(self, truth: np.ndarray, device: torch.device) -> Sample:
+        """It holds the first rows of `random_order`."""
         _, rows, slots = np.array(sorted(self._heap, reverse=True)).T
         pixels, masks = (
             None if held is None else torch.from_numpy(reorder_in_place(held.numpy(), slots))
@@ -89,5 +104,4 @@ class Reservoir:
         )
         assert pixels is not None
         self._heap, self._pixels, self._masks = [], None, None
-        order = np.argsort(np.array(self._keys, np.uint64), kind="stable")[::-1]
-        return order, Sample(pixels.permute(0, 3, 1, 2), truth[rows], device, self.seed, masks)
+        return Sample(pixels.permute(0, 3, 1, 2), truth[rows], device, self.seed, masks)

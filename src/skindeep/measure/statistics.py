@@ -151,7 +151,7 @@ class Mean(Linear):
         rows, own, other = np.intersect1d(self.rows, earlier.rows, assume_unique=True, return_indices=True)
         return rows, self.values[own] - earlier.values[other]
 
-    def _independent_images(self, subjects: np.ndarray) -> float:
+    def independent_images(self, subjects: np.ndarray) -> float:
         """How many unrelated images would give as exact a mean: the count over Kish's design effect."""
         count = len(self.rows)
         if subjects.max() + 1 == len(subjects):
@@ -174,7 +174,7 @@ class Share(Mean):
     """Of zeros and ones, with Wilson's score interval."""
 
     def interval(self, subjects: np.ndarray) -> Interval:
-        return wilson(self.values.mean(), self._independent_images(subjects))
+        return wilson(self.values.mean(), self.independent_images(subjects))
 
     def minus(self, earlier: Self) -> Statistic:
         return Paired(*self._differences(earlier))
@@ -203,7 +203,7 @@ class Paired(Mean):
 
     def interval(self, subjects: np.ndarray) -> Interval:
         mean, mean_square = float(self.values.mean()), float(np.square(self.values).mean())
-        low, high = agresti_min(mean, mean_square, self._independent_images(subjects), self.z)
+        low, high = agresti_min(mean, mean_square, self.independent_images(subjects), self.z)
         return max(-self.bound, low), min(self.bound, high)
 
     def minus(self, earlier: Self) -> Statistic:

@@ -1,6 +1,6 @@
 """One pass over an image set: every probe's answers, from a single decoding of each image."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,22 +10,25 @@ from torch import Tensor
 from skindeep.core.errors import require
 from skindeep.core.messages import each_warning_once, progress
 from skindeep.core.options import Columns
+from skindeep.cues.sight import Sight
 from skindeep.data.imageset import ImageSet
 from skindeep.data.matching import Match, match_labels
-from skindeep.data.reader import Reader
+from skindeep.data.reader import Batch, Reader
 from skindeep.data.sources.base import Label
 from skindeep.measure.bench import Bench
 from skindeep.measure.gallery import Gallery
 from skindeep.measure.groups import group_values
 from skindeep.measure.inference import Predictor, Recorder
-from skindeep.measure.observations import CLEAN, MOST_SCORED_CLASSES, Observations, Stratum
-from skindeep.measure.probes.alteration import Alter, Alteration
+from skindeep.measure.observations import CLEAN, MOST_SCORED_CLASSES, Observations, Stratum, rows_by_value
+from skindeep.measure.probes.alteration import Alter, Alteration, sample_size
 from skindeep.measure.probes.base import Probe, SampleProbe
-from skindeep.measure.sample import Reservoir, Sample, Trial
+from skindeep.measure.sample import Reservoir, Sample, Trial, random_order
 from skindeep.models.classifier import Classifier
+from skindeep.models.teacher import Teacher
 from skindeep.transforms.gray import is_gray
 
 _LOOKED_AT, _LEAST_SIDE = 64, 4
+_READ_AT_A_TIME, _OF_EACH_CLASS = 128, 10
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,29 @@ class Survey:
     seen: Observations
     match: Match
     reader: Reader
+    order: np.ndarray  # the rows in random order
     gallery: Gallery = field(default_factory=Gallery)
     is_sparse: bool = False
     has_gray: bool = False
+    sample: Sample | None = None  # the first rows of `order`
+
+    def read_again(self, rows: np.ndarray, with_masks: bool = False) -> Batch:
+        """`rows` ascend."""
+        images = replace(self.reader.images, rows=np.array(self.reader.rows)[rows])
+        with each_warning_once(never=[""]):  # the first pass has given them
+            (batch,) = Reader(images, self.reader.preprocess, with_masks).batches(len(rows), "Reading more")
+        require(len(batch.pixels) == len(rows), f"{images.name} changed while it was being audited.")
+        return batch
+
+    def pixels(self, rows: np.ndarray) -> Iterator[Tensor]:
+        """Of any rows, in their order, a few at a time."""
+        places = np.argsort(self.order)
+        for part in (rows[start : start + _READ_AT_A_TIME] for start in range(0, len(rows), _READ_AT_A_TIME)):
+            if self.sample is not None and places[part].max() < len(self.sample):
+                yield self.sample.pixels[places[part]]
+            else:
+                ascending, back = np.unique(part, return_inverse=True)
+                yield self.read_again(ascending).pixels[back]
 
 
 def match_to(classifier: Classifier, images: ImageSet, labels: list[Label]) -> Match:
@@ -68,21 +91,25 @@ def survey(
     seed: int,
     title: str,
     expected: Iterable[Stratum] = (),
+    teacher: Teacher | None = None,
+    may_sample: bool = False,
 ) -> Survey:
+    """With `may_sample`, the probes that alter every image take a sample of a large set."""
     classifier, device = predictor.classifier, predictor.device
     shape = classifier.preprocess.shape
     alterations = {spec: p.prepare(shape, device) for spec, p in probes.items() if isinstance(p, Alteration)}
     sizes = [probe.sample_size(shape) for probe in probes.values() if isinstance(probe, SampleProbe)]
     reservoir = Reservoir(min(len(images), max([Gallery.candidates(shape), *sizes])), seed)
     kept, known = _kept_outputs(classifier, images)
-    recorders = {c: Recorder(predictor, len(images), kept) for c in (CLEAN, *alterations)}
+    streamed = {} if may_sample and sample_size(shape, len(images)) < len(images) else alterations
+    recorders = {c: Recorder(predictor, len(images), kept) for c in (CLEAN, *streamed)}
     reader = Reader(images, classifier.preprocess, with_masks=bool(sizes) and images.has_masks)
     # On a CPU, decoding ahead would only take cores from the model.
     for batch in reader.batches(predictor.batch_size, title, ahead=0 if device.type == "cpu" else 2):
         clean = predictor.prepare(batch.pixels)
         truth = np.array([known.outputs[label] for label in reader.labels[batch.start :]]) if known else None
         recorders[CLEAN].add(clean, truth)
-        for spec, alter in alterations.items():
+        for spec, alter in streamed.items():
             recorders[spec].add(alter(clean, batch.digests), truth)
         if probes:
             reservoir.offer(batch)
@@ -103,33 +130,35 @@ def survey(
         predictor.threshold,
         output_names=output_names(adopt_names(classifier, match)),
     ).expecting([*expected, *map(Stratum, reader.missing_classes)])
-    result = Survey(seen, match, reader)
-    return _examined(result, reservoir, predictor, probes, alterations) if probes else result
+    result = Survey(seen, match, reader, random_order(seen.digests, seed))
+    if not probes:
+        return result
+    sample = reservoir.take(seen.truth, device)
+    sight = Sight(teacher, sample.pixels, sample.truth) if teacher and teacher.sees_patches else None
+    return _examined(replace(result, sample=replace(sample, sight=sight)), predictor, probes, alterations)
 
 
 def _examined(
-    result: Survey,
-    reservoir: Reservoir,
-    predictor: Predictor,
-    probes: Mapping[str, Probe],
-    alterations: Mapping[str, Alter],
+    result: Survey, predictor: Predictor, probes: Mapping[str, Probe], alterations: Mapping[str, Alter]
 ) -> Survey:
-    seen, shape = result.seen, predictor.classifier.preprocess.shape
-    order, sample = reservoir.take(seen.truth, predictor.device)
-    rows, reader = order[: len(sample)], result.reader
+    seen, order, sample, shape = result.seen, result.order, result.sample, predictor.classifier.preprocess.shape
+    assert sample is not None
+    rows = order[: len(sample)]
 
     def read(rows: np.ndarray) -> Sample:
-        images = replace(reader.images, rows=np.array(reader.rows)[rows])
-        with each_warning_once(never=[""]):  # the first pass has given them
-            (batch,) = Reader(images, reader.preprocess, sample.masks is not None).batches(len(rows), "Reading more")
-        require(len(batch.pixels) == len(rows), f"{images.name} changed while it was being audited.")
+        batch = result.read_again(rows, sample.masks is not None)
         return replace(sample, pixels=batch.pixels, truth=seen.truth[rows], masks=batch.masks)
 
     with progress("Probing a sample", None) as bar:
-        bench = Bench(sample, order, seen, predictor, result.gallery, bar, read)
+        bench = Bench(sample, order, seen, predictor, result.gallery, bar, read).quickened()
+        altered = np.arange(_covering(seen.truth[order], sample_size(shape, len(seen))))
+        if pending := {spec: alter for spec, alter in alterations.items() if spec not in seen.conditions}:
+            for part, (positions,) in bench.holding(altered[:, None]):
+                for spec, alter in pending.items():
+                    part.extend(_altered(spec, alter, part, positions))
         for spec, probe in probes.items():
             if isinstance(probe, Alteration):
-                trial = _replay(spec, alterations[spec], sample, seen.digests[rows])
+                trial = _altered(spec, alterations[spec], bench, np.arange(min(len(rows), len(seen.under(spec).rows))))
                 result.gallery.add(trial, sample, rows, seen, probe.mask_picture(shape))
             elif isinstance(probe, SampleProbe):
                 seen.notes[spec] = probe.examine(bench.first(probe.sample_size(shape)), spec)
@@ -139,9 +168,16 @@ def _examined(
     return replace(result, is_sparse=_is_sparse(some), has_gray=shape[0] > 1 and bool(is_gray(some).any()))
 
 
-def _replay(spec: str, alter: Alter, sample: Sample, digests: np.ndarray) -> Trial:
-    positions = np.arange(len(digests))
-    return Trial(spec, positions, lambda part: alter(sample.images(positions[part]), digests[part]))
+def _covering(truth: np.ndarray, count: int) -> int:
+    """At least `count` of the first images, and enough to hold some of every class."""
+    return max(count, *(int(rows[:_OF_EACH_CLASS][-1]) + 1 for rows in rows_by_value(truth)))
+
+
+def _altered(spec: str, alter: Alter, bench: Bench, positions: np.ndarray) -> Trial:
+    def render(part: slice | np.ndarray) -> Tensor:
+        return alter(bench.sample.images(positions[part]), bench.seen.digests[bench.order[positions[part]]])
+
+    return Trial(spec, positions, render, keeps_probabilities=True)
 
 
 def _is_sparse(images: Tensor) -> bool:

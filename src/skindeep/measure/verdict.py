@@ -214,6 +214,11 @@ def judge(audits: Sequence[NamedAudit], held_out: Collection[str], classes: int,
     return Verdict(choice, reason, beat_control, shifts, over_control, over_before, control_over_before, losses)
 
 
+def gain_over(first: NamedAudit, last: NamedAudit, shifts: Sequence[str]) -> Gain:
+    """Averaged over `shifts` or, with none, on the clean images."""
+    return _Duel(first, last).gain(shifts or [MAIN])
+
+
 def _without_shift(cured: _Duel, is_held_out: bool, treated: Collection[str]) -> tuple[bool, str]:
     """No gain can be shown, so the cure ships if it costs little. Also gives the reason."""
     balanced, worst_groups = cured.gain([MAIN])

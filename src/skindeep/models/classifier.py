@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from copy import deepcopy
 from dataclasses import FrozenInstanceError, dataclass, field, replace
 from itertools import chain
 from typing import Literal
@@ -19,7 +20,7 @@ from skindeep.core.messages import warn
 from skindeep.core.preprocess import Preprocess
 from skindeep.models.behavior import Behavior, observe
 from skindeep.models.class_names import find_name
-from skindeep.models.layers import Layer, listening, set_layout, with_new_heads
+from skindeep.models.layers import Layer, batch_norms, listening, set_layout, with_new_heads
 from skindeep.models.outputs import scores_in
 
 Task = Literal["single-label", "multi-label"]
@@ -175,6 +176,16 @@ class Classifier(nn.Module):
         set_layout(self.network, layout)
         return self.replacing(behavior=replace(self.behavior, layout=layout))
 
+    def folded(self, to_bf16: bool) -> "Classifier":
+        """A copy that only gives logits, with each BatchNorm folded into its convolution if torch can trace it."""
+        from torch.fx.experimental.optimization import fuse
+
+        copy = deepcopy(self)
+        with suppress(Exception):
+            copy._modules["network"] = fuse(copy.network) if batch_norms(copy) else copy.network
+        set_layout(copy.network.bfloat16() if to_bf16 else copy.network, self.layout)
+        return copy
+
     def require_precision(self, precision: str) -> None:
         require(
             precision in ("auto", "fp32") or self.architecture.get("kind") != "export",
@@ -196,6 +207,11 @@ class Classifier(nn.Module):
         with listening(self.head, to_input=True) as heard:
             logits = self(images)
         return heard[-1], logits
+
+    def pooled(self, features: Tensor) -> Tensor:
+        """What enters the head, averaged over any positions."""
+        features = features.movedim(-1, 1) if isinstance(self.head, nn.Linear) else features
+        return features.float().reshape(*features.shape[:2], -1).mean(2)
 
     def logits(self, inputs: Tensor, weights: dict[str, Tensor] | None = None) -> Tensor:
         """Logits for normalized inputs, with `weights` standing in for the network's own if given."""

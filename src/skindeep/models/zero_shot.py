@@ -8,11 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from skindeep.core.errors import require, some
+from skindeep.core.errors import blame_input, import_extra, require, some
+from skindeep.models.transformers_names import quiet
 
 MODEL_TYPES = ("clip", "siglip")
 _PROMPT = "This is a photo of {}."  # that of transformers' pipeline
-_PROMPTS_AT_A_TIME = 256
+_PROMPTS_AT_A_TIME = 64
 
 
 class ZeroShot(nn.Module):
@@ -35,7 +36,8 @@ def require_words(labels: Sequence[str]) -> None:
 
 
 @torch.no_grad()
-def classifier_for(model: Any, tokenizer: Any, classes: Sequence[str]) -> ZeroShot:
+def _embedded(model: Any, tokenizer: Any, classes: Sequence[str]) -> Tensor:
+    """Scaled, so that the product with an image's direction is its logit."""
     # SigLIP reads its last token, so it needs the padding that it was trained with.
     padding = "max_length" if model.config.model_type == "siglip" else "longest"
     length = model.config.text_config.max_position_embeddings
@@ -48,8 +50,31 @@ def classifier_for(model: Any, tokenizer: Any, classes: Sequence[str]) -> ZeroSh
             len(tokens["input_ids"].unique(dim=0)) > 1 or len(prompts) == 1,
             "The model's tokenizer cannot tell the class names apart. Save its files in the model's folder.",
         )
-        embeddings.append(model.get_text_features(**tokens).pooler_output)
+        embeddings.append(model.get_text_features(**tokens.to(model.device)).pooler_output.float())
+    return normalize(torch.cat(embeddings)) * model.logit_scale.exp()
+
+
+@torch.no_grad()
+def classifier_for(model: Any, tokenizer: Any, classes: Sequence[str]) -> ZeroShot:
     network = ZeroShot(model, len(classes)).eval()
-    network.head.weight.copy_(normalize(torch.cat(embeddings)) * model.logit_scale.exp())
+    network.head.weight.copy_(_embedded(model, tokenizer, classes))
     network.head.bias.fill_(float(getattr(model, "logit_bias", 0)))
     return network
+
+
+class ImageText:
+    """A SigLIP's two towers. The product of their embeddings is a logit, up to a constant."""
+
+    def __init__(self, name: str, device: torch.device) -> None:
+        transformers = import_extra("transformers", "hf")
+        with blame_input(f"Cannot load {name}, which --describe needs"), quiet(transformers):
+            self._model = transformers.SiglipModel.from_pretrained(name, dtype=torch.float32).to(device).eval()
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        self.size: int = self._model.config.vision_config.image_size
+
+    @torch.no_grad()
+    def images(self, images: Tensor) -> Tensor:
+        return normalize(self._model.vision_model(pixel_values=2 * images - 1).pooler_output.float())
+
+    def texts(self, phrases: Sequence[str]) -> Tensor:
+        return _embedded(self._model, self._tokenizer, phrases)

@@ -1,27 +1,20 @@
 """What to run after an audit. It names only what works for that model."""
 
 import shlex
-from typing import NamedTuple
 
 from skindeep.measure.audit_record import AuditRecord
+from skindeep.report.first_screen import Advice
 
-_PURPOSE = "To train its shortcuts out, and test the cure against a control, run:"
-
-
-class Advice(NamedTuple):
-    purpose: str
-    command: str
-    notes: list[str]
+_PURPOSE = "Next, train that out, and test the cure against a control:"
+_ADD_SHIFT = "Next, add --shift NAME=DATA, with labelled images from another camera, site or season."
 
 
-def advice(audit: AuditRecord) -> Advice | None:
+def advice(audit: AuditRecord, has_fault: bool) -> Advice | None:
     asked = audit.request
-    if not asked.advice or not all(probe.takes_ordinary_data for probe in audit.probes.values()):
-        return None
+    if not (has_fault and asked.advice):
+        return None if audit.shifts else Advice(_ADD_SHIFT)
     if not asked.trainable:
-        return Advice(
-            "This form of the model cannot be trained. To cure it, start from the network's own code.", "", []
-        )
+        return Advice("This form of the model cannot be trained. To cure it, start from the network's own code.")
     notes = ["If a cue is real evidence in your task, leave it alone with --keep CUE."]
     if not audit.shifts:
         notes.append("The best proof is --shift NAME=DATA, with images from another camera, site or season.")

@@ -8,8 +8,7 @@ from skindeep.display.wording import points, text_table
 from skindeep.measure.audit_record import AuditRecord
 from skindeep.measure.conditions import SCORES
 from skindeep.report import score_sections
-from skindeep.report.advice import advice
-from skindeep.report.findings import audit_headline
+from skindeep.report.findings import first_screen
 from skindeep.report.page import joined, write_page
 from skindeep.report.readings import Readings, history_notes, reading_notes
 from skindeep.report.shortcuts import scan_sections
@@ -23,6 +22,7 @@ def write_audit_report(folder: Path) -> None:
     sections = [
         score_sections.accuracy_section(readings, _notes(audit, readings)),
         *score_sections.group_sections(audit),
+        *score_sections.slice_sections(audit),
         *scan_sections(audit.tree),
         *(section for spec, probe in probes for section in probe.sections(spec, audit.tree)),
         score_sections.class_section(audit),
@@ -35,8 +35,7 @@ def write_audit_report(folder: Path) -> None:
         audit=audit.tree,
         title=short_name(audit.model),
         source=short_name(audit.main.source),
-        finding=audit_headline(audit),
-        advice=advice(audit),
+        screen=first_screen(audit),
         sections=joined(sections),
         skipped=[(name, *file) for name, scores in audit.sets.items() for file in scores.skipped],
         has_subjects_file=(folder / SUBJECTS_FILE).exists(),
@@ -45,22 +44,25 @@ def write_audit_report(folder: Path) -> None:
 
 def audit_text(content: Json) -> str:
     audit = AuditRecord.from_json(content)
-    readings, step = Readings.of(audit), advice(audit)
+    readings = Readings.of(audit)
     drops = {row["accuracy"].metric.path: row["drop"] for row in readings.conditions if "drop" in row}
+    statuses: dict[tuple[str, ...], str] = {
+        (each.cue, "pull"): each.own_status for finding in audit.findings for each in finding.with_parts
+    }
     rows = [["", "result", "95% interval", "drop", "95% interval", ""]]
-    for reading in readings.main:
+    for reading in (reading for reading in readings.main if reading.estimate.value is not None):
         drop = drops.get(reading.metric.path)
         rows.append([reading.title, reading.text, reading.span])
         rows[-1] += [points(drop.estimate.value), drop.span] if drop else ["", ""]
-        rows[-1].append("trained on" if reading.metric.trained_on else "")
+        marks = [statuses.get(reading.metric.path[-2:]), reading.metric.trained_on and "trained on"]
+        rows[-1].append(", ".join(filter(None, marks)))
     scores = [
         [row["accuracy"].title, *(f"{row[name].text} ({row[name].span})".removesuffix(" ()") for name in SCORES)]
         for row in readings.conditions
         if SCORES.keys() <= row.keys()
     ]
     parts = [
-        audit_headline(audit).text,
-        step and "\n".join(filter(None, [step.purpose, step.command and f"  {step.command}", *step.notes])),
+        first_screen(audit).text,
         text_table(rows),
         scores and text_table([["", *SCORES.values()], *scores]),
         "\n".join(_notes(audit, readings)),

@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from skindeep.display.wording import SENSITIVITY, counted, listing, percent, points, span
-from skindeep.measure.audit_record import AuditRecord, Grouping
+from skindeep.measure.audit_record import AuditRecord, Grouping, SetScores, SliceScores
 from skindeep.measure.conditions import SCORES
 from skindeep.measure.errors import attraction_sentences
+from skindeep.report import shortcuts
+from skindeep.report.advice import advice
+from skindeep.report.first_screen import SHOWN, FirstScreen, Highlight, errors_card, example_card
 from skindeep.report.readings import Readings, leading_score
-from skindeep.report.shortcuts import shortcut_sentences
 
 
 class Headline(NamedTuple):
-    """The first lines of a report."""
+    """The first lines of a comparison."""
 
     lead: str
     details: list[str]
@@ -22,40 +24,98 @@ class Headline(NamedTuple):
         return "\n".join([self.lead, *self.details])
 
 
-def audit_headline(audit: AuditRecord) -> Headline:
-    readings, probes, score, main = Readings.of(audit), audit.probes, leading_score([audit]), audit.main
-    found = [each for spec, probe in probes.items() for each in probe.findings(spec, audit.tree)]
-    own = [sentence for spec, probe in probes.items() for sentence in probe.sentences(spec, audit.tree)]
-    shortcuts = list(shortcut_sentences(found, audit.tree))
-    if not all(probe.takes_ordinary_data for probe in probes.values()):
-        lead, *details = *own, *shortcuts, *_largest_drop(readings)
-    else:
-        plain = f"Clean accuracy is {percent(main.accuracy.value)} on {counted(main.images, 'image')}"
-        plain += f" ({main.left_out:,} more were left out as training images)" if main.left_out else ""
-        if main.is_uneven and main.balanced_accuracy.value is not None:
-            lead = " ".join([f"Balanced accuracy is {percent(main.balanced_accuracy.value)}.", *shortcuts[:1]])
-            details = [*shortcuts[1:], f"{plain}, but that favors the common classes."]
-        else:
-            lead, *details = *shortcuts, f"{plain}."
-        details += [*_two_classes(audit), *_largest_drop(readings), *own]
-    if main.needs and main.balanced_accuracy.value is None:
-        lead += f" {main.needs}"
-    if main.seen_in_training:
-        lead = f"These images were all seen in training, so they prove nothing about new ones. {lead}"
-    if shifts := readings.named(score, "shift"):
-        (clean_score,), worst = readings.named(score, "clean"), min(shifts, key=lambda r: r.estimate.value or 0)
-        where = f"the {'worst ' if len(shifts) > 1 else ''}shift, {worst.metric.title}"
-        where += " (seen in training)" if worst.metric.trained_on else ""
-        # No swap shows a cue that all classes share, so a reassuring lead must not hide a failure on real images.
-        if (worst.estimate.high or 0) < (clean_score.estimate.low or 0):
-            lead += f" On {where}, {SCORES.get(score, score)} falls from {clean_score.text} to {worst.text}."
-        else:
-            details.append(f"On {where}, {SCORES.get(score, score)} is {worst.text}.")
+def faults(audit: AuditRecord) -> list[Highlight]:
+    """Of the model, the worst first. Real failures lead, but leave room for a cause."""
+    cues = shortcuts.cue_highlights(audit)
+    shifts = [_shift(audit, name, is_unexplained=not cues) for name in _fallen_shifts(audit)]
+    others = [
+        *cues[:1],
+        *_weak_groups(audit),
+        *map(_slice, audit.slices[:1]),
+        *cues[1:],
+        *map(_slice, audit.slices[1:]),
+    ]
+    return [*shifts[: SHOWN - 1], *others[:1], *shifts[SHOWN - 1 :], *others[1:]]
+
+
+def first_screen(audit: AuditRecord) -> FirstScreen:
+    own = [sentence for spec, probe in audit.probes.items() for sentence in probe.sentences(spec, audit.tree)]
+    caution = "These images were all seen in training, so they prove nothing about new ones."
+    caution *= audit.main.seen_in_training
+    found = faults(audit)
+    findings, summary = [*found, *shortcuts.data_highlights(audit)], _accuracies(audit, _fallen_shifts(audit))
+    details = [*_two_classes(audit), *_largest_drop(Readings.of(audit)), *shortcuts.remarks(audit)]
     for name, scores in audit.sets.items():
         details += attraction_sentences(f"On the shift {name}", scores.errors_go_to)
+    if not all(probe.takes_ordinary_data for probe in audit.probes.values()):
+        return FirstScreen([Highlight(own[0])], " ".join(own[1:]), "", None, details, caution)
+    if not findings and (verdict := shortcuts.no_flag(audit.findings)):
+        findings = [Highlight(verdict)]
+    untested = shortcuts.untested(audit)
+    return FirstScreen(findings, summary, untested, advice(audit, bool(found)), [*details, *own], caution)
+
+
+def _accuracies(audit: AuditRecord, told: list[str]) -> str:
+    """Those that no finding gives."""
+    main, score = audit.main, leading_score([audit])
+    text = f"Clean accuracy is {percent(main.accuracy.value)} on {counted(main.images, 'image')}"
+    text += f" ({main.left_out:,} more were left out as training images)" if main.left_out else ""
+    if main.is_uneven and main.balanced_accuracy.value is not None:
+        text = f"Balanced accuracy is {percent(main.balanced_accuracy.value)}. {text}, but favors the common classes"
+    sentences = [f"{text}.", main.needs * (main.balanced_accuracy.value is None)]
+    for name, scores in audit.shifts.items():
+        figure = percent(getattr(scores, score).value)
+        sentences += [f"On {_shift_name(name, scores)}, {SCORES.get(score, score)} is {figure}."] * (name not in told)
+    return " ".join(filter(None, sentences))
+
+
+def _shift_name(name: str, scores: SetScores) -> str:
+    return f"the shift {name}" + " (seen in training)" * scores.seen_in_training
+
+
+def _falls(audit: AuditRecord, scores: SetScores) -> tuple[bool, bool]:
+    """Whether a shift is clearly below the clean set: overall, and in its worst class."""
+    score, label = leading_score([audit]), scores.worst_class
+    usual = audit.main.per_class[label].recall if label in audit.main.per_class else audit.main.accuracy
+    overall = (getattr(scores, score).high or 0) < (getattr(audit.main, score).low or 0)
+    return overall, (scores.per_class[label].recall.high or 0) < (usual.low or 0)
+
+
+def _fallen_shifts(audit: AuditRecord) -> list[str]:
+    """The worst first."""
+    fallen = {name: scores for name, scores in audit.shifts.items() if any(_falls(audit, scores))}
+    return sorted(fallen, key=lambda name: fallen[name].per_class[fallen[name].worst_class].recall.high or 0)
+
+
+def _shift(audit: AuditRecord, name: str, is_unexplained: bool) -> Highlight:
+    scores, score = audit.sets[name], leading_score([audit])
+    label, verb = scores.worst_class, "falls to" if _falls(audit, scores)[0] else "is"
+    worst, overall = scores.per_class[label], percent(getattr(scores, score).value)
+    evidence = [f"Over all classes there, {SCORES.get(score, score)} {verb} {overall}."] * (len(scores.per_class) > 1)
+    evidence += ["No cue that was tested explains it."] * (is_unexplained and bool(audit.findings))
+    headline = f"On {_shift_name(name, scores)}, {percent(worst.recall.value)} of the {label} images are right."
+    return Highlight(headline, " ".join(evidence), errors_card(scores.errors), f"a fall on the shift {name}")
+
+
+def _slice(found: SliceScores) -> Highlight:
+    where = f" in the shift {found.shift}" if found.shift else ""
+    words = f": “{found.description}”, by the model's description" if found.description else ""
+    evidence = (
+        f"Of these {found.images:,}, {percent(found.accuracy.value)} are right, against "
+        f"{percent(found.others_accuracy.value)} of {found.other_images:,} others."
+    )
+    cards = [*errors_card(found.wrong), *example_card(found.right, f"Right: other {found.label} images")]
+    topic = f"a failing group of {found.label} images{where}"
+    return Highlight(f"The model fails on a group of like {found.label} images{where}{words}.", evidence, cards, topic)
+
+
+def _weak_groups(audit: AuditRecord) -> Iterator[Highlight]:
+    for name, scores in audit.sets.items():
         for column, grouping in scores.groups.items():
-            details.append(group_sentence(column, grouping, f" on the shift {name}" if name else ""))
-    return Headline(lead, details)
+            if (grouping.cells[0].accuracy.high or 0) < (scores.accuracy.low or 0):
+                where = f" on the shift {name}" if name else ""
+                value, pair = group_sentences(column, grouping, where)
+                yield Highlight(pair, value, topic=f"a weak {column}{where}")
 
 
 def _two_classes(audit: AuditRecord) -> Iterator[str]:
@@ -84,13 +144,14 @@ def _largest_drop(readings: Readings) -> Iterator[str]:
         yield f"There is no clear drop in accuracy under {listing([row['drop'].metric.title for row in probed])}."
 
 
-def group_sentence(column: str, grouping: Grouping, where: str = "") -> str:
+def group_sentences(column: str, grouping: Grouping, where: str = "") -> tuple[str, str]:
+    """Of the weakest value, and of the weakest pair."""
     lowest, worst = grouping.values[0], grouping.worst
-    sentence = f"The weakest {column}{where} is {lowest.value}, at {percent(lowest.accuracy.value)}. "
+    value = f"The weakest {column}{where} is {lowest.value}, at {percent(lowest.accuracy.value)}."
     if worst.accuracy.value is None:
-        return f"{sentence}The weakest pair of {column} and class is unknown, since some have no image here."
-    return (
-        f"{sentence}The weakest pair of {column} and class is {worst.value} with {worst.label}: "
+        return value, f"The weakest pair of {column} and class{where} is unknown, since some have no image."
+    return value, (
+        f"The weakest pair of {column} and class{where} is {worst.value} with {worst.label}: "
         f"{percent(worst.accuracy.value)} of {'only ' * worst.too_small}{counted(worst.images, 'image')} "
         f"(95% interval {span(worst.accuracy.interval)})."
     )

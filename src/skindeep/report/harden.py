@@ -1,15 +1,19 @@
 """The report of `harden`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json, read_result
+from skindeep.display.blocks import Card
 from skindeep.display.wording import change, counted, listing, percent, points, span
 from skindeep.measure.audit_record import AuditRecord
 from skindeep.measure.verdict import MODELS, Regression, Verdict
-from skindeep.report.findings import Headline
+from skindeep.report.findings import faults
+from skindeep.report.first_screen import Advice, FirstScreen, Highlight
 from skindeep.report.page import write_page
+from skindeep.report.shortcuts import untested
 from skindeep.report.side_by_side import Contrast, SideBySide, merged_warnings
 
 _MOST_LOSSES = 5
@@ -30,8 +34,7 @@ def write_harden_report(folder: Path, content: Json | None = None) -> None:
         folder,
         "harden.html",
         version=stored["version"],
-        finding=_opening(stored, table),
-        cure=_cure(stored["cure"]),
+        screen=_opening(stored, table, folder),
         warnings=merged_warnings(stored["warnings"], {name: stored[name] for name in MODELS}),
         table=table,
         examples={},
@@ -42,7 +45,7 @@ def write_harden_report(folder: Path, content: Json | None = None) -> None:
 
 def harden_text(content: Json) -> str:
     table = _table(content)
-    return "\n\n".join([_opening(content, table).text, "\n".join(_cure(content["cure"])), table.text()])
+    return "\n\n".join([_opening(content, table).text, table.text(), "\n".join(_cure(content["cure"]))])
 
 
 def _table(content: Json) -> SideBySide:
@@ -51,21 +54,66 @@ def _table(content: Json) -> SideBySide:
     return SideBySide(list(MODELS), [AuditRecord.from_json(content[name]) for name in MODELS], contrasts)
 
 
-def _opening(content: Json, table: SideBySide) -> Headline:
+def _opening(content: Json, table: SideBySide, folder: Path | None = None) -> FirstScreen:
+    """The audits' pictures are shown if they lie in `folder`."""
     verdict = Verdict.from_json(content)
     lead = [_OUTCOMES[verdict.beat_control]]
     if verdict.recommended:
         lead.append(f"Recommended: {MODELS[verdict.recommended]}.")
     if worse := list(dict.fromkeys(loss.where for loss in verdict.losses if loss.than == "before")):
         lead.append(f"The hardened model is clearly worse than before on {listing(worse, 3)}.")
-    details = [verdict.reason, *_evidence(verdict)]
-    if seen := content["cure"].get("shifts_not_held_out"):
-        details.append(f"Not held out, since training saw its images or had them as --unlabelled: {listing(seen)}.")
-    details += [*_worse_conditions(table), *map(_loss, verdict.losses[:_MOST_LOSSES])]
+    findings = [Highlight(" ".join(lead), " ".join([verdict.reason, *_evidence(verdict)]).strip())]
+    details = [*_cure(content["cure"]), *_worse_conditions(table), *map(_loss, verdict.losses[:_MOST_LOSSES])]
     if more := len(verdict.losses[_MOST_LOSSES:]):
         details.append(f"harden.json lists {more:,} more such losses. Among many, some are chance.")
-    details += [_cost(Estimate.from_json(content["clean_cost"]), table), _NEXT * (verdict.beat_control is False)]
-    return Headline(" ".join(lead), list(filter(None, details)))
+    if (alternative := content.get("alternative")) and alternative["better"]:
+        findings.append(
+            Highlight("Another backbone does clearly better.", _alternative(alternative), topic="a backbone")
+        )
+    elif alternative:
+        details.append(f"Another backbone did not do clearly better. {_alternative(alternative)}")
+
+    # What is still wrong with the model to ship.
+    name = verdict.recommended or "before"
+    audit = table.audits[[*MODELS].index(name)]
+    is_pictured = folder is not None and (folder / "audits" / name / "samples").is_dir()
+    for fault in faults(audit):
+        cards = [_moved(card, f"audits/{name}") for card in fault.cards if is_pictured]
+        headline = f"With {MODELS[name]}: {fault.headline[0].lower()}{fault.headline[1:]}"
+        findings.append(fault._replace(headline=headline, cards=cards))
+
+    summary = [_cost(Estimate.from_json(content["clean_cost"]), table)]
+    if seen := content["cure"].get("shifts_not_held_out"):
+        summary.append(f"Not held out, since training saw its images or had them as --unlabelled: {listing(seen)}.")
+    return FirstScreen(findings, " ".join(summary), untested(audit), _advice(verdict, alternative), details)
+
+
+def _moved(card: Card, folder: str) -> Card:
+    return replace(card, pictures=[picture._replace(file=f"{folder}/{picture.file}") for picture in card.pictures])
+
+
+def _alternative(found: Json) -> str:
+    weights, seconds = (found[key] for key in ("weights", "seconds_per_image"))
+    where = f"on {listing(found['names'])}" if found["names"] else "on the clean images"
+    return (
+        f"Against the recommended model, a head on the frozen {found['teacher']} changes balanced accuracy {where} by "
+        f"{change(Estimate.from_json(found['gain']))}. It has {weights['alternative'] / 1e6:.3g} million weights and "
+        f"takes {1000 * seconds['alternative']:.3g} ms for an image, where yours has "
+        f"{weights['recommended'] / 1e6:.3g} million and takes {1000 * seconds['recommended']:.3g} ms. Its run is the "
+        "folder alternative."
+    )
+
+
+def _advice(verdict: Verdict, alternative: Json | None) -> Advice:
+    if verdict.kind != "shifts" or not verdict.names:
+        return Advice(_ADD_SHIFT)
+    notes = [_NEXT] * (verdict.beat_control is False)
+    if alternative and alternative["better"]:
+        notes.append("If you can afford the alternative, run skindeep audit on it first: its cues were not tested.")
+    if verdict.recommended in (None, "before"):
+        return Advice("Next, keep the starting model.", notes=notes)
+    place = "the folder control" if verdict.recommended == "control" else "this folder"
+    return Advice(f"Next, run skindeep export on {place}.", notes=notes)
 
 
 def _evidence(verdict: Verdict) -> Iterator[str]:
@@ -76,8 +124,6 @@ def _evidence(verdict: Verdict) -> Iterator[str]:
         for score, gain in gains.items():
             meaning = {1: "", 0: " That could be chance.", -1: " The control did better."}[gain.sign]
             yield f"Against the control, {score} {where} changed by {change(gain)}.{meaning}"
-    if verdict.kind != "shifts" or not names:
-        yield _ADD_SHIFT
 
 
 def _worse_conditions(table: SideBySide) -> Iterator[str]:

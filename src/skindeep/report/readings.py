@@ -81,8 +81,8 @@ def leading_score(audits: Sequence[AuditRecord]) -> str:
     return "balanced_accuracy" if is_measured and any(scores.is_uneven for scores in sets) else "accuracy"
 
 
-def history_notes(marks: Sequence[bool | None], whose: str = "The model's") -> list[str]:
-    unknown = f"{whose} training is not recorded (history unknown), so it may have covered a probe's change."
+def history_notes(marks: Sequence[bool | None]) -> list[str]:
+    unknown = "Training outside skindeep, such as pretraining, may have covered a probe's change."
     return [note for mark, note in ((True, NO_EVIDENCE), (None, unknown)) if mark in marks]
 
 
@@ -105,6 +105,11 @@ def reading_notes(audit: AuditRecord) -> list[str]:
             notes.append(f"The model chose among all its {audit.outputs:,} classes, though {name} holds only {held:,}.")
         if scores.subjects:
             notes.append(f"Intervals for {name} resample its {counted(scores.subjects, 'subject')}.")
+    counts = [entry.get("images", 0) for entry in audit.tree["probes"].values() if "drop" in entry]
+    if 0 < min(counts, default=0) < audit.main.images:
+        notes.append(
+            f"The probes, their drops and the gap are measured on a sample of {counted(min(counts), 'image')}."
+        )
     if audit.threshold:
         notes.append(f"The second class is chosen from a probability of {audit.threshold:g} on.")
     return notes

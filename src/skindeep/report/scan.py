@@ -13,9 +13,7 @@ from skindeep.report.page import write_page
 from skindeep.scanning.results import CueFinding, OtherSet, ScanFindings, ScannedSet, Transfer
 
 VAL = "val"
-_BEYOND = (
-    "A scan does not look at marks inside the picture, or at whether a model uses a cue. skindeep audit does both."
-)
+_BEYOND = "A scan does not show whether a model uses a cue. skindeep audit does."
 
 
 class _CueRow(NamedTuple):
@@ -64,7 +62,7 @@ def _lead(scan: ScanFindings) -> str:
     if not _rows(scan, Status.CLEAR, Status.UNDECIDED):
         return "No cue could be tested."
     if unsettled := _rows(scan, Status.UNDECIDED, Status.UNTESTED):
-        return f"No cue is flagged, but these images cannot clear {listing([row.cue.title for row in unsettled])}."
+        return f"No cue is flagged, but these images cannot clear {listing([row.cue.title for row in unsettled], 9)}."
     return "No cue is flagged."
 
 
@@ -121,8 +119,10 @@ def _sentences(scan: ScanFindings) -> Iterator[str]:
     for row in rows:
         if row.cue.cause and not row.cue.status.flagged:
             yield f"{row.heading} is not flagged, but deserves a look. {row.cue.cause}"
-        if row.cue.needs and row.cue.needs not in " ".join(scan.found.notes):
-            yield f"{row.heading} is {row.cue.status}. {row.cue.needs}"
+    for status, needs in dict.fromkeys((row.cue.status, row.cue.needs) for row in rows):
+        if needs and needs not in " ".join(scan.found.notes):
+            titles = [row.cue.title for row in rows if (row.cue.status, row.cue.needs) == (status, needs)]
+            yield f"{_capitalized(listing(titles))} {'are' if titles[1:] else 'is'} {status}. {needs}"
     yield from (*scan.found.notes, *(note for row in rows for note in row.cue.notes), _BEYOND)
 
 

@@ -12,7 +12,7 @@ from skindeep.measure.audit_record import AuditRecord, GroupScores
 from skindeep.measure.conditions import SCORES
 from skindeep.measure.groups import LEAST_IMAGES
 from skindeep.measure.observations import CLEAN, MOST_SCORED_CLASSES
-from skindeep.report.findings import group_sentence
+from skindeep.report.findings import group_sentences
 from skindeep.report.readings import Readings
 
 _LARGEST_MATRIX, _LONGEST_HEADING = 24, 10
@@ -56,7 +56,7 @@ def group_sections(audit: AuditRecord) -> Iterator[Section]:
         for column, grouping in scores.groups.items():
             by_value = [[*row(group), figure_cell(group.balanced_accuracy)] for group in grouping.values]
             blocks = (
-                Paragraph(group_sentence(column, grouping)),
+                Paragraph(" ".join(group_sentences(column, grouping))),
                 Table("groups", [column, "Images", None, "Accuracy", "Balanced"], by_value),
                 Heading(f"Pairs of {column} and class"),
                 Table(
@@ -65,6 +65,24 @@ def group_sections(audit: AuditRecord) -> Iterator[Section]:
                 Paragraph(note, is_note=True),
             )
             yield Section(f"By {column}" + (f", on the shift {shift}" if shift else ""), blocks)
+
+
+def slice_sections(audit: AuditRecord) -> Iterator[Section]:
+    note = (
+        "A slice is a group of like images of one class on which the model does clearly worse than on the rest of that "
+        "class. Whether an image belongs to it was decided from the answers to other images alone. The column slice of "
+        "predictions.parquet lists them."
+    )
+    rows = [
+        [
+            Cell(f"{one.label} in {one.shift}" if one.shift else one.label, one.description or ""),
+            *(Cell(f"{one.images:,}"), figure_cell(one.accuracy, is_strong=True), figure_cell(one.others_accuracy)),
+        ]
+        for one in audit.slices
+    ]
+    table = Table("slices", ["Class, and the model's description", "Images", "Accuracy", "Rest of the class"], rows)
+    if audit.tree["slices"] is not None:
+        yield Section("Slices", [Paragraph(note, is_note=True), table if rows else Paragraph("The audit found none.")])
 
 
 def class_section(audit: AuditRecord) -> Section:

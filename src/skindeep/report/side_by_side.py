@@ -109,8 +109,7 @@ class SideBySide:
             [cell.metric.trained_on for cell in column if cell]
             for column in zip(*(r.cells for r in self.rows), strict=True)
         ]
-        unknown = [name for name, own in zip(self.names, marks, strict=True) if None in own]
-        return history_notes([mark for own in marks for mark in own], f"For {listing(unknown)}, some")
+        return history_notes([mark for own in marks for mark in own])
 
     @property
     def notes(self) -> list[str]:

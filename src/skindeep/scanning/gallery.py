@@ -42,7 +42,7 @@ class ScanPictures:
 
     def _strips(self, trial: CueTrial) -> Json:
         """The flagged classes, then for contrast those that the cue tells best."""
-        classes, strips = trial.finding.per_class, {}
+        classes, strips = {name: trial.finding.per_class[name] for name in trial.sample.class_names}, {}
         others = sorted(classes, key=lambda name: (bool(classes[name].flagged), -(classes[name].accuracy or 0)))
         for name in list(dict.fromkeys([*trial.finding.flagged_classes[: _CLASSES - 2], *others]))[:_CLASSES]:
             self._add_mean(name, trial.sample)

@@ -14,9 +14,11 @@ from skindeep.cues.finding import Status
 from skindeep.data.imageset import ImageSet
 from skindeep.data.reader import Reader
 from skindeep.display.wording import counted
+from skindeep.models.teacher import TURNED_OFF, NoTeacher
 from skindeep.scanning.results import CueScan
 from skindeep.scanning.sample import POOL, Ranking, ScanSample, rank, read_sample
-from skindeep.scanning.trial import ColumnTrial, CueTrial, coverage_notes
+from skindeep.scanning.taught import Taught
+from skindeep.scanning.trial import ColumnTrial, CueTrial, TaughtTrial, coverage_notes
 
 _GROWTH = 4  # which halves an interval
 
@@ -26,9 +28,12 @@ def scanned_cues() -> dict[str, Cue]:
 
 
 class Trials:
-    def __init__(self, sample: ScanSample) -> None:
-        self.sample = sample
-        self.cues = {name: CueTrial(cue, sample) for name, cue in scanned_cues().items()}
+    def __init__(self, sample: ScanSample, taught: ScanSample | NoTeacher = TURNED_OFF) -> None:
+        self.sample, self._taught = sample, taught
+        self.cues = {
+            name: CueTrial(cue, sample) if cue.can_be_tested(False, False) else TaughtTrial(cue, sample, taught)
+            for name, cue in scanned_cues().items()
+        }
         self.groups: dict[str, CueTrial] = {name: ColumnTrial(name, sample) for name in sample.groups}
 
     def settled(self, ranking: Ranking, columns: Columns) -> "Trials":
@@ -37,14 +42,14 @@ class Trials:
         while size < min(len(ranking.rows), POOL) and trials._wants_images():
             size = min(_GROWTH * size, POOL)
             with each_warning_once(never=[""]):
-                trials = Trials(read_sample(ranking, size, columns, "Scanning more images")[0])
+                trials = Trials(read_sample(ranking, size, columns, "Scanning more images")[0], self._taught)
         return trials
 
     def _wants_images(self) -> bool:
         # A class that has run out of images limits every interval, however many the others give.
         sizes = np.bincount(self.sample.classes)
         is_even = not self.sample.absent_classes and _GROWTH * sizes.min() >= sizes.max()
-        trials = [*self.cues.values(), *self.groups.values()]
+        trials = [one for one in (*self.cues.values(), *self.groups.values()) if not isinstance(one, TaughtTrial)]
         return is_even and any(trial.finding.status is Status.UNDECIDED for trial in trials)
 
     def result(self) -> CueScan:
@@ -71,9 +76,12 @@ def cue_outline(groups: Iterable[str]) -> Json:
     return {"chance": SHARE, "cues": dict.fromkeys(scanned_cues(), cue), "groups": dict.fromkeys(groups, cue)}
 
 
-def scan_cues(images: ImageSet, columns: Columns, seed: int, read: Reader | None = None) -> CueScan:
+def scan_cues(
+    images: ImageSet, columns: Columns, seed: int, read: Reader | None = None, taught: Taught | NoTeacher = TURNED_OFF
+) -> CueScan:
     """The cues alone, in silence. `read`, a finished pass over `images`, spares another to choose the sample."""
     ranking = rank(images, seed, read=read)
     with each_warning_once(never=[""]):
         sample, _ = read_sample(ranking, ranking.size, columns)
-    return Trials(sample).settled(ranking, columns).result()
+    seen = taught if isinstance(taught, NoTeacher) else taught.sample(sample)
+    return Trials(sample, seen).settled(ranking, columns).result()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
@@ -11,8 +12,10 @@ from skindeep.core.estimate import Estimate
 from skindeep.core.names import name_key
 from skindeep.cues.base import Cue
 from skindeep.cues.finding import CLASS_MARGIN, Status, status_of
+from skindeep.cues.sight import FITTED_ON
 from skindeep.cues.traits import Category, Trait
 from skindeep.display.wording import listing, percent, span
+from skindeep.models.teacher import NoTeacher
 from skindeep.scanning.learner import Accuracy, KernelMap, Learner, cross_validate, look_up, ridge
 from skindeep.scanning.marks import (
     ClassEffect,
@@ -189,6 +192,26 @@ class CueTrial:
                 works = status_of(there.above_chance, (here.value or 0) / 2).flagged
                 return Transfer(there.balanced, works, _MORE if works is None else None)
         return Transfer(there.balanced, None, "It is judged only for a cue that tells these classes apart in the data.")
+
+
+class TaughtTrial(CueTrial):
+    """A cue that rests on what the teacher finds, in a smaller sample."""
+
+    def __init__(self, cue: Cue, whole: ScanSample, taught: ScanSample | NoTeacher) -> None:
+        super().__init__(cue, whole if isinstance(taught, NoTeacher) else taught)
+        self._names, self._taught = whole.class_names, taught
+
+    def obstacles(self) -> Iterable[str]:
+        if isinstance(self._taught, NoTeacher):
+            return [f"That takes a teacher, and {self._taught.reason}."]
+        return super().obstacles()
+
+    @cached_property
+    def finding(self) -> CueFinding:
+        found = super().finding
+        classes = dict.fromkeys(self._names, ClassFinding(None, None, None)) | found.per_class
+        needs = found.needs and found.needs.replace(_MORE, f"The teacher sees at most {FITTED_ON} images of a scan.")
+        return replace(found, per_class=classes, needs=needs)
 
 
 class ColumnTrial(CueTrial):

@@ -24,7 +24,9 @@ from skindeep.data.imageset import Data, ImageSet, open_data
 from skindeep.data.matching import classes_of
 from skindeep.data.reader import Reader, fingerprint
 from skindeep.measure.catalog import contents_of
+from skindeep.measure.describing import Describer, Phrases, read_phrases
 from skindeep.measure.errors import chance_warning
+from skindeep.measure.examples import cue_descriptions, slices_of, worst_class
 from skindeep.measure.gallery import Gallery
 from skindeep.measure.inference import Predictor
 from skindeep.measure.metrics import Scope
@@ -38,8 +40,11 @@ from skindeep.measure.summary import outline, summarize
 from skindeep.measure.survey import Survey, adopt_names, survey
 from skindeep.models.classifier import Classifier, borrowed
 from skindeep.models.load import Model, load_model, require_head, require_single_label
+from skindeep.models.teacher import NO_PATCHES, NoTeacher, Teacher, open_teacher
 from skindeep.report.audit import audit_text, write_audit_report
+from skindeep.scanning.results import CueScan
 from skindeep.scanning.survey import cue_outline, scan_cues
+from skindeep.scanning.taught import Taught
 
 _LEAST_SIDE = 8
 _OF_THE_DATA = {"seen_in_training": False}  # the scan runs no model, so any image is evidence there
@@ -68,6 +73,11 @@ class AuditPlan:
     gives_advice: bool = False
     flags: Sequence[str] | None = None  # that describe the model and the data; None if a shell could not give them
     trained_on: np.ndarray | None = None  # hashes of the images to leave out, in place of the classifier's own
+    teacher: Model | Teacher | NoTeacher | None = None  # as the user names it, or opened already
+    phrases: Sequence[str] | None = None  # the user's own; None to describe nothing
+    may_sample: bool = False  # the probes that alter every image may take a sample of a large set
+    may_quicken: bool = False  # the swaps and the teacher may run in bf16
+    scan: CueScan | None = None  # of the training data, in place of one of the audited images
 
     @property
     def scans(self) -> bool:
@@ -94,6 +104,9 @@ def audit(
     require: Iterable[str] = (),
     threshold: float | None = None,
     finding: str | None = None,
+    teacher: Model | None = None,
+    describe: bool = False,
+    phrases: Phrases | None = None,
     seed: int | None = None,
     device: str | torch.device | None = None,
     batch_size: int | None = None,
@@ -121,6 +134,9 @@ def audit(
         require: Rules such as "clean.balanced_accuracy.low>=0.9". `result.passed` says whether all held.
         threshold: With two classes, choose the second from this probability on.
         finding: The one output of a multi-label model to audit.
+        teacher: The frozen MODEL that finds objects, marks and slices, or "none". By default a small DINOv2.
+        describe: Put slices and flagged cues into words, with SigLIP.
+        phrases: Your own words for `describe`, as a list or a file with one phrase on each line.
         seed: 0 by default.
         device: "cpu", "cuda", "cuda:1" or "mps". By default the best present.
         batch_size: Images at a time.
@@ -150,7 +166,11 @@ def audit(
         convert(threshold, float | None, "--threshold"),
         finding,
         gives_advice=finding is None,  # a multi-label model cannot be trained here
-        flags=_flags([model, data, *(shifts or {}).values()], options, columns),
+        flags=_flags([model, data, *(shifts or {}).values()], options, columns, teacher),
+        teacher=teacher,
+        phrases=read_phrases(phrases) if phrases is not None else [] if describe else None,
+        may_sample=probes is None,
+        may_quicken=precision in (None, "auto"),
     )
     return run_audit(model, options, plan, out)
 
@@ -163,8 +183,9 @@ def open_shifts(
     return {name: open_data(data, finding, options=options) for name, data in (shifts or {}).items()}
 
 
-def _flags(arguments: Sequence[object], options: ModelOptions, columns: Columns) -> list[str] | None:
+def _flags(arguments: Sequence[object], options: ModelOptions, columns: Columns, teacher: object) -> list[str] | None:
     given = [*vars(options).items(), *(("group", name) for name in columns.groups), ("subject", columns.subject)]
+    given += [("teacher", teacher)]
     given = [(name, value) for name, value in given if value is not None and value is not False]
     if not all(isinstance(value, str | int | float | os.PathLike) for value in (*arguments, *dict(given).values())):
         return None
@@ -192,23 +213,25 @@ def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLik
             output.expect(model=classifier.fingerprint(), **_request(plan))
         is_trainable = any(weight.requires_grad for weight in classifier.parameters())
         adapted = _adapted(classifier, plan)
-        predictor = Predictor(adapted, plan.precision, plan.batch_size, plan.threshold)
+        predictor = Predictor(adapted, plan.precision, plan.batch_size, plan.threshold, plan.may_quicken)
         _, scope = planned(adapted, plan.sets, plan.columns)
-        if plan.rules:
-            check_rules(plan.rules, audit_outline(scope, plan))
+        if plan.rules:  # one on a cue that turns out to lack its teacher fails, and is not refused
+            check_rules(plan.rules, audit_outline(replace(scope, finds_objects=True), plan))
+        teacher = _teacher(plan, adapted)
+        describer = None if plan.phrases is None else Describer(plan.phrases, plan.device)
 
         hashes = classifier.training_hashes if plan.trained_on is None else plan.trained_on
         held_out = {name: selection.held_out(hashes) for name, selection in plan.selections.items()}
         surveys, pseudonyms = {}, Pseudonyms()
         for name, selection in plan.selections.items():
             images, probes = held_out[name].images, {} if name else plan.probes
-            part = survey(
-                predictor, images, probes, selection.columns, plan.seed, name or "Auditing", held_out[name].strata
-            )
+            asked = selection.columns, plan.seed, name or "Auditing", held_out[name].strata
+            guide = teacher if isinstance(teacher, Teacher) and plan.scans else None
+            part = survey(predictor, images, probes, *asked, guide, plan.may_sample)
             surveys[name] = replace(part, seen=_without_ids(part.seen, part.reader, selection.columns, pseudonyms))
             predictor = replace(predictor, classifier=adopt_names(predictor.classifier, part.match))
         sets, gallery = {name: part.seen for name, part in surveys.items()}, surveys[MAIN].gallery
-        content = _content(adapted, surveys, held_out, plan)
+        content = _content(adapted, surveys, held_out, plan, teacher, describer)
         content["model"]["preprocessing"] = classifier.preprocess.describe()  # that of a wrapper has no mean or std
         content["request"] = {"advice": plan.gives_advice, "trainable": is_trainable, "flags": plan.flags}
         content = pseudonyms.hide(as_json(content | {"rules": [rule.check(content) for rule in plan.rules]}))
@@ -218,6 +241,14 @@ def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLik
             write_predictions(output.path / PREDICTIONS, sets)
             write_report(output.path)
         return AuditResult(content, output.path if output else None, sets, _text=audit_text, _report=write_report)
+
+
+def _teacher(plan: AuditPlan, classifier: Classifier) -> Teacher | NoTeacher:
+    if isinstance(plan.teacher, Teacher | NoTeacher):
+        return plan.teacher
+    if plan.teacher is None and plan.phrases is None and not plan.scans:
+        return NoTeacher("the default teacher comes with the probe reliance")
+    return open_teacher(plan.teacher, classifier.preprocess.size, plan.device, plan.may_quicken)
 
 
 def _write_report(content: Json, gallery: Gallery, pseudonyms: Pseudonyms, folder: Path) -> None:
@@ -250,6 +281,7 @@ def _request(plan: AuditPlan) -> Json:
         "function": [digest for probe in plan.probes.values() if (digest := getattr(probe, "source_digest", None))],
         "group": plan.columns.groups,
         "subject": plan.columns.subject,
+        "teacher": os.fspath(plan.teacher) if isinstance(plan.teacher, str | os.PathLike) else None,
     } | {key: getattr(plan, key) for key in ("limit", "seed", "precision", "threshold", "finding")}
 
 
@@ -293,15 +325,31 @@ def _evidence(seen: Observations, held_out: HeldOut) -> Json:
 
 
 def _content(
-    classifier: Classifier, surveys: Mapping[str, Survey], held_out: Mapping[str, HeldOut], plan: AuditPlan
+    classifier: Classifier,
+    surveys: Mapping[str, Survey],
+    held_out: Mapping[str, HeldOut],
+    plan: AuditPlan,
+    teacher: Teacher | NoTeacher,
+    describer: Describer | None,
 ) -> Json:
     images = held_out[MAIN].images
     main, sets = surveys[MAIN], {name: part.seen for name, part in surveys.items()}
     contents = {name: contents_of(seen) for name, seen in sets.items()}
-    scope = Scope(classifier.preprocess.shape, classifier.history, contents, images.has_masks)
+    sight = None if main.sample is None else main.sample.sight
+    scope = Scope(classifier.preprocess.shape, classifier.history, contents, images.has_masks, sight is not None)
     figures = summarize(sets, scope, plan.probes)
     for name, entry in figures["shifts"].items():
         entry |= _describe_data(surveys[name], held_out[name]) | _evidence(sets[name], held_out[name])
+        entry["worst_class"] = worst_class(surveys[name], main.gallery)
+    for spec in (spec for spec, probe in plan.probes.items() if probe.tests_cues):
+        for cue, label, words in cue_descriptions(main.seen.notes[spec], main, describer) if describer else ():
+            figures["reliance"][cue]["per_class"][label]["description"] = words
+    if isinstance(teacher, Teacher):
+        taught = slices_of(surveys, teacher, describer, main.gallery)
+        lacks = None if teacher.sees_patches else NO_PATCHES.reason
+        taught["teacher"] = {"name": teacher.name, "finds_objects": sight is not None, "lacking": lacks}
+    else:
+        taught = {"slices": None, "teacher": {"name": None, "finds_objects": False, "lacking": teacher.reason}}
     content = {
         "format": FORMATS["audit"],
         "version": __version__,
@@ -315,9 +363,8 @@ def _content(
         "warnings": [],
         **_evidence(main.seen, held_out[MAIN]),
         **figures,
-        "scan": scan_cues(images, plan.columns, plan.seed, main.reader).to_json() | _OF_THE_DATA
-        if plan.scans
-        else None,
+        **taught,
+        "scan": _scan(main, plan, taught["teacher"]["lacking"]).to_json() | _OF_THE_DATA if plan.scans else None,
         "samples": main.gallery.entries,
         **{key: getattr(plan, key) for key in ("threshold", "finding", "seed", "precision")},
         "device": classifier.device.type,
@@ -325,6 +372,17 @@ def _content(
     found = dict.fromkeys(_warnings(classifier, sets, plan, content))
     given = [*classifier.warnings, *(warning for part in surveys.values() for warning in part.reader.warnings)]
     return content | {"warnings": [*map(warn, found), *given]}
+
+
+def _scan(main: Survey, plan: AuditPlan, lacking: str) -> CueScan:
+    if plan.scan:
+        return plan.scan
+    taught: Taught | NoTeacher = NoTeacher(lacking)
+    if (sample := main.sample) is not None and sample.sight is not None:
+        rows, subjects = main.order[: len(sample)], main.seen.subject_names
+        labels = [main.seen.labels[row] for row in rows]
+        taught = Taught(sample.sight, sample.pixels, labels, None if subjects is None else subjects[rows])
+    return scan_cues(main.reader.images, plan.columns, plan.seed, main.reader, taught)
 
 
 def _warnings(

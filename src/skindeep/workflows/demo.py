@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from skindeep.core.errors import require
-from skindeep.core.folders import PathLike, atomic, claim
+from skindeep.core.folders import Json, PathLike, atomic, claim
 from skindeep.core.hardware import derive_seed, pick_device, pick_precision
 from skindeep.core.messages import each_warning_once
 from skindeep.core.results import Result
@@ -49,7 +49,7 @@ def demo(out: PathLike, *, seed: int = 0, device: str | torch.device | None = No
         test.source.warnings = [NOTICE]  # which puts it atop every report
         shifts = {style: _digits(folder, style, style, _TEST_IMAGES, seed) for style in ("colored", "textured")}
         _say("Scanning the training data.")
-        scanned = scan(training, out=folder / "scan", val=test, seed=seed)
+        scanned = scan(training, out=folder / "scan", val=test, teacher="none", seed=seed)
         _say(f"{str(scanned).splitlines()[0]}\nIts report: {output.path / 'scan' / 'report.html'}")
         audits = []
         for name, method in _METHODS.items():
@@ -65,7 +65,8 @@ def demo(out: PathLike, *, seed: int = 0, device: str | torch.device | None = No
                 device=target,
                 precision=precision,
             )
-            audits.append(audit(run, test, out=folder / "audits" / name, shifts=shifts, seed=seed, device=target))
+            asked: Json = {"shifts": shifts, "teacher": "none", "seed": seed, "device": target}
+            audits.append(audit(run, test, out=folder / "audits" / name, **asked))
             _say(f"Its audit: {output.path / 'audits' / name / 'report.html'}")
         result = compare(audits, out=output.path / "compare")
         examples = {name: _strip(images) for name, images in ({"clean": test} | shifts).items()}

@@ -25,24 +25,30 @@ from skindeep.learn.duration import estimate_seconds, roughly
 from skindeep.learn.guides import check_guides
 from skindeep.learn.prescription import Prescription
 from skindeep.learn.ranks import Ranks
+from skindeep.learn.record import read_run
 from skindeep.learn.settings import check_settings
 from skindeep.measure.comparison import NamedAudit
 from skindeep.measure.observations import MAIN
-from skindeep.measure.planning import planned
+from skindeep.measure.planning import columns_in, planned
 from skindeep.measure.probes import hardening_probes
-from skindeep.measure.verdict import judge
+from skindeep.measure.verdict import MODELS, judge
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import Model, load_model, require_head
+from skindeep.models.teacher import NO_PATCHES, NoTeacher, Teacher, named_teacher, open_teacher
 from skindeep.report.harden import harden_text, write_harden_report
+from skindeep.scanning.results import CueScan
+from skindeep.scanning.survey import scan_cues
+from skindeep.scanning.taught import read_taught
 from skindeep.workflows.audit import AuditPlan, open_shifts, run_audit
 from skindeep.workflows.compare import open_audit
+from skindeep.workflows.harden_alternative import Rival, try_alternative
 from skindeep.workflows.harden_plans import control_plan, cure_plan, cure_settings, resumed
 from skindeep.workflows.harden_record import harden_content, harden_outline, objection, outcome_of
 from skindeep.workflows.harden_sets import Split, find_evidence, split_data
 from skindeep.workflows.train import Plan, fit, read_options, run_plan
 
 # An audit shows the model each image about so often, and those of its sample so much more often.
-_PASSES, _SAMPLE_PASSES, _SAMPLE = 5, 20, 1000
+_PASSES, _SAMPLE_PASSES, _SAMPLE = 5, 12, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +107,8 @@ def harden(
         lr: The learning rate. The default depends on the model and the cure.
         config: A TOML file or a dict with further training settings. Keywords win over it.
         unlabelled: Images from where the model will work, for the cure to learn from.
-        teacher: A pretrained MODEL whose features guide the cure.
+        teacher: The frozen MODEL that finds objects, marks and slices, and bears the alternative; or "none". By default
+            a small DINOv2. One that you name also guides the cure.
         seed: Decides all randomness. The default is 0.
         device: Such as "cpu" or "cuda:1". The default is the fastest at hand.
         batch_size: The images in a training step.
@@ -136,10 +143,17 @@ def harden(
         sets = {MAIN: split.held_out} | shifted
         start, scope = planned(start, sets, columns)
         pool = None if unlabelled is None else open_unlabelled(unlabelled, options=options)
-        asked = Plan(start, [split.training], settings, unlabelled=pool, teacher=teacher, pseudonyms=split.pseudonyms)
-        check_guides(pool, teacher, start, split.training, check_settings(settings))
-        exam = AuditPlan(sets, hardening_probes(), target, seed, columns, limit=limit)
-        check_rules(rules, harden_outline(scope, exam))
+        checked, guide = check_settings(settings), None if teacher is None else named_teacher(teacher)
+        check_guides(pool, guide, start, checked)
+        may_quicken = checked.precision != "fp32"
+        finder = open_teacher(teacher, start.preprocess.size, target, may_quicken, checked.teacher_size)
+        if guide is None and pool is not None and isinstance(finder, Teacher) and not _began_unguided(folder):
+            guide = finder.classifier
+        asked = Plan(start, [split.training], settings, unlabelled=pool, teacher=guide, finder=finder)
+        asked = replace(asked, pseudonyms=split.pseudonyms)
+        exam = AuditPlan(sets, hardening_probes(), target, seed, columns, limit=limit, teacher=finder)
+        exam = replace(exam, may_sample=True, may_quicken=may_quicken)
+        check_rules(rules, harden_outline(replace(scope, finds_objects=True), exam))
         samples = {name: selection.sampled for name, selection in exam.selections.items()}
         evidence = find_evidence(split, samples, pool, subject, start.training_hashes)
         exam = replace(exam, trained_on=evidence.hashes)
@@ -153,13 +167,16 @@ def harden(
             return open_audit(run_audit(classifier, ModelOptions(), exam, folder and folder / "audits" / name), name)
 
         if not (folder and (folder / "harden.json").exists()):
-            _announce_duration(start, settings, exam, split.training, teacher is not None)
+            _announce_duration(start, settings, exam, split.training, isinstance(finder, Teacher))
             if folder:
                 _discard_outdated_audits(folder, split)
+        exam = replace(exam, scan=_scan(split.training, columns, finder, seed))
         before = examine("before", start)
         if folder:
             split.record(folder)
-        plan, cure = cure_plan(asked, before.summary, kept, columns.groups)
+        plan, cure = cure_plan(asked, before, kept, columns.groups)
+        treated = [finding.cue for finding in cure.findings]
+        exam = replace(exam, probes=hardening_probes(treated))
         # Both keep their last weights, so the held-out images choose nothing but the cure.
         cured = fit(resumed(plan, folder), claimed, folder, target, Ranks())
         run, beside = cured.to_dict(), folder and folder / "control"
@@ -168,9 +185,14 @@ def harden(
 
         seen = [name for name, scores in before.record.shifts.items() if scores.seen_in_training]
         held_out = [*[MAIN] * evidence.is_held_out, *(name for name in shifted if name not in seen)]
-        verdict = judge(audits, held_out, len(labels), [finding.cue for finding in cure.findings])
+        verdict = judge(audits, held_out, len(labels), treated)
         about = _describe(cure, run, control.to_dict()) | {"kept": kept, "shifts_not_held_out": seen}
         content = harden_content(audits, verdict, about, [*run["warnings"], *evidence.warnings])
+        content["alternative"] = None
+        if isinstance(finder, Teacher):
+            best = [*MODELS].index(verdict.recommended or "before")
+            rival = Rival(audits[best], (start, control.model, cured.model)[best], verdict.names)
+            content["alternative"] = try_alternative(finder, plan, exam, rival, folder)
         outcomes = [outcome_of(rule, content, evidence.is_held_out) for rule in rules]
         content = split.pseudonyms.hide(as_json(content | {"rules": outcomes}))
         if folder:
@@ -184,6 +206,18 @@ def harden(
             _text=harden_text,
             _report=partial(write_harden_report, content=content),
         )
+
+
+def _began_unguided(folder: Path | None) -> bool:
+    return (run := read_run(folder)) is not None and not run.get("teacher")
+
+
+def _scan(training: ImageSet, columns: Columns, finder: Teacher | NoTeacher, seed: int) -> CueScan:
+    """One scan, of the training data, serves the cure and all audits. Those cannot hide its subjects' ids."""
+    known = columns_in(training, Columns([name for name in columns.groups if name != columns.subject], columns.subject))
+    if isinstance(finder, NoTeacher) or not finder.sees_patches:
+        return scan_cues(training, known, seed, taught=finder if isinstance(finder, NoTeacher) else NO_PATCHES)
+    return scan_cues(training, known, seed, taught=read_taught(training, finder, known.subject, seed))
 
 
 def _discard_outdated_audits(folder: Path, split: Split) -> None:

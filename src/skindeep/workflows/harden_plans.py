@@ -4,17 +4,26 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from skindeep.core.folders import Json
 from skindeep.core.messages import warn
 from skindeep.core.options import Columns
 from skindeep.cues import CUES
+from skindeep.data.imageset import ImageSet
+from skindeep.data.reader import Reader
 from skindeep.learn.orientation import has_no_upright
 from skindeep.learn.prescription import Prescription, Situation, fine_tuning, is_uneven, prescribe
 from skindeep.learn.record import recorded_settings
 from skindeep.learn.settings import is_pretrained
-from skindeep.measure.probes.reliance import Reliance
+from skindeep.measure.comparison import NamedAudit
+from skindeep.measure.groups import LEAST_IMAGES
+from skindeep.measure.observations import MAIN
+from skindeep.measure.slices import appearance
+from skindeep.measure.survey import match_to
 from skindeep.models.classifier import Classifier
-from skindeep.scanning.survey import scan_cues
+from skindeep.models.teacher import Teacher
+from skindeep.scanning.results import CueScan
 from skindeep.workflows.train import Plan
 
 _TURNED = "Turning an image seldom changes the model's answer, so the cure and the control both turn and mirror images."
@@ -29,9 +38,24 @@ def _is_careful(start: Classifier, given: Json) -> bool:
     return bool(given.get("careful", is_pretrained(start)))
 
 
-def cure_plan(asked: Plan, audit: Json, keep: Collection[str], groups: Sequence[str] = ()) -> tuple[Plan, Prescription]:
+def _like_slices(audit: NamedAudit, start: Classifier, images: ImageSet, teacher: Teacher) -> dict[str, list[int]]:
+    """For each class with a slice among the clean audited images, the rows of the training images that are like it."""
+    seen, labels = audit.sets[MAIN], images.labels or [item.label for item in images]
+    outputs, found = match_to(start, images, labels).outputs, {}
+    for one in seen.slices.values():
+        is_own = [outputs[label] == seen.truth[one.rows[0]] for label in labels]
+        if any(is_own):
+            reader = Reader(replace(images, rows=images.rows[is_own]), start.preprocess)
+            features = [appearance(teacher, batch.pixels) for batch in reader.batches(64, "Looking for the slice")]
+            found[one.label] = np.array(reader.rows)[one.resembling(np.concatenate(features))].tolist()
+    return {label: rows for label, rows in found.items() if len(rows) >= LEAST_IMAGES}
+
+
+def cure_plan(
+    asked: Plan, before: NamedAudit, keep: Collection[str], groups: Sequence[str] = ()
+) -> tuple[Plan, Prescription]:
     """`asked` holds the model, its data and the user's settings."""
-    start, (images,), given = asked.model, asked.data, dict(asked.settings)
+    start, (images,), given, audit = asked.model, asked.data, dict(asked.settings), before.summary
     assert isinstance(start, Classifier)
     known = tuple(name for name in groups if images.has_column(name))
     warnings = [
@@ -39,22 +63,27 @@ def cure_plan(asked: Plan, audit: Json, keep: Collection[str], groups: Sequence[
         for name in groups
         if name not in known
     ]
-    findings, careful, seed = Reliance().findings("reliance", audit), _is_careful(start, given), audit["seed"]
+    findings, careful, seed = before.record.findings, _is_careful(start, given), audit["seed"]
     # One gray photo among colored ones is no gray data.
     gray = start.preprocess.channels == 1 or (
         audit["data"]["gray"] and any(one.changes_too_little and CUES[one.cue].carries_object for one in findings)
     )
     uneven = careful and is_uneven(images.labels or (item.label for item in images))
-    scanned = scan_cues(images, Columns(), seed).cues
+    scanned = CueScan.from_json(audit["scan"]).cues
     in_data = [name for name, found in scanned.items() if found.status.flagged or found.flagged_classes]
-    cure = prescribe(findings, in_data, keep, Situation(careful, gray, images.has_masks, known, uneven))
+    slices = (
+        _like_slices(before, start, images, asked.finder) if isinstance(asked.finder, Teacher) and not known else {}
+    )
+    has_masks = images.has_masks or before.record.finds_objects
+    cure = prescribe(findings, in_data, keep, Situation(careful, gray, has_masks, known, uneven, tuple(slices)))
     # Going back toward the start would undo the new head.
-    own: Json = {"fit_head": True, "keep_start": 0.0} if known else {}
+    own: Json = {"fit_head": True, "keep_start": 0.0} if known or slices else {}
     if careful and cure.gentle and "turn" not in given and has_no_upright(start, images, seed):
         own["turn"] = True
         cure = cure._replace(reasons=[*cure.reasons, _TURNED])
     settings = cure_settings(start, own | given, cure.gentle) | {"method": cure.method}
-    return replace(asked, settings=settings, keep_head=True, columns=Columns(known), warnings=warnings), cure
+    plan = replace(asked, settings=settings, keep_head=True, columns=Columns(known), warnings=warnings)
+    return replace(plan, slices=[row for rows in slices.values() for row in rows]), cure
 
 
 def control_plan(treated: Plan, cure: Prescription, run: Json) -> Plan:

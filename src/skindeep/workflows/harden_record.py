@@ -1,6 +1,7 @@
 """`harden.json`: its content, its rules, and what it says against shipping a model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from skindeep.core.estimate import Estimate
@@ -38,6 +39,7 @@ def harden_outline(scope: Scope, exam: AuditPlan) -> Json:
         "evidence": gains | {"worst_group": dict.fromkeys(exam.columns.groups, gains)},
         "clearly_worse": {"count": COUNT},
         "clean_cost": gain,
+        "alternative": {"better": SHARE, "gain": gain, "audit": audit_outline(scope, replace(exam, probes={}))},
         "cure": {"steps": COUNT, "views": COUNT},
         "differences": {"after_vs_control": changes, "after_vs_before": changes},
         **dict.fromkeys(MODELS, audit_outline(scope, exam)),

@@ -14,7 +14,7 @@ import numpy as np
 from skindeep.copies import read_signatures
 from skindeep.core import errors
 from skindeep.core.folders import FORMATS, Json, PathLike, as_json, claim, write_json
-from skindeep.core.hardware import check_seed
+from skindeep.core.hardware import check_seed, pick_device
 from skindeep.core.messages import each_warning_once, warn
 from skindeep.core.options import Columns
 from skindeep.core.privacy import Pseudonyms, short_path, without_paths
@@ -25,12 +25,16 @@ from skindeep.core.version import __version__
 from skindeep.data.imageset import Data, ImageSet, open_data
 from skindeep.data.reader import Reader
 from skindeep.measure.planning import columns_in
+from skindeep.models.load import Model
+from skindeep.models.teacher import NO_PATCHES, NoTeacher, Teacher, open_teacher
 from skindeep.report.scan import VAL, overlap_sentences, scan_text, write_scan_report
 from skindeep.scanning.gallery import ScanPictures
 from skindeep.scanning.overlap import classes_in_data, find_duplicates, shared_images
-from skindeep.scanning.results import OtherSet, ScanFindings, ScannedSet
+from skindeep.scanning.results import OtherSet, ScanFindings, ScannedSet, Transfer
 from skindeep.scanning.sample import Ranking, ScanSample, fits, rank, read_sample
 from skindeep.scanning.survey import Trials, cue_outline, scanned_cues
+from skindeep.scanning.taught import read_taught
+from skindeep.scanning.trial import CueTrial, TaughtTrial
 from skindeep.workflows.audit import open_shifts
 
 
@@ -55,6 +59,7 @@ def scan(
     subject: str | None = None,
     limit: int | None = None,
     require: Iterable[str] = (),
+    teacher: Model | None = None,
     seed: int = 0,
 ) -> Result:
     """Measure how well the labels of `data` can be told without the object, and look for copies.
@@ -68,6 +73,7 @@ def scan(
         subject: The column that names the patient, plant or part. A subject's images count as one.
         limit: Measure the cues on at most so many images of each set. Copies are still sought among all.
         require: Rules such as "cues.file.flagged<=0". `result.passed` says whether all held.
+        teacher: The frozen MODEL that finds objects and marks, or "none". By default a small DINOv2.
         seed: Picks the sample and the folds.
     """
     rules, seed = parse_rules(require), check_seed(convert(seed, int, "--seed"))
@@ -88,14 +94,22 @@ def scan(
 
         main, names = _read(images, columns, limit, seed, "Scanning"), Pseudonyms()
         _add_subjects(names, main.whole, subject)
-        trials = Trials(main.sample).settled(main.ranking, columns)
+        guide = _teacher(teacher, main.sample)
+        taught = guide if isinstance(guide, NoTeacher) else read_taught(main.whole, guide, subject, seed, limit)
+        trials = Trials(main.sample, taught if isinstance(taught, NoTeacher) else taught.sample(main.sample))
+        trials = trials.settled(main.ranking, columns)
         pictures, sets = ScanPictures(trials), dict[str, OtherSet]()
         pictures.add_duplicates("", main.summary, images)
         warnings, fingerprints = [*main.whole.warnings], [main.fingerprint()]
         for name, other in others.items():
             part = _read(other, columns_in(other, columns), limit, seed, name)
             _add_subjects(names, part.whole, subject)
-            sets[name] = _compare(trials, main, part, None if (ids := shared[name]) is None else names.add(ids))
+            seen = part.sample
+            if not isinstance(taught, NoTeacher):
+                seen = read_taught(part.whole, taught.sight, columns_in(other, columns).subject, seed, limit).sample(
+                    seen
+                )
+            sets[name] = _compare(trials, main, part, seen, None if (ids := shared[name]) is None else names.add(ids))
             if subject and ids is None:
                 warnings.append(warn(f"{name} has no column {subject!r}, so its shared subjects were not counted."))
                 names.add(sets[name].files, sets[name].files)  # any of their names may hold an id
@@ -117,6 +131,12 @@ def scan(
             write(output.path)
         text = partial(_text, _split_command(source, columns))
         return Result(content, output.path if output else None, _text=text, _report=write)
+
+
+def _teacher(given: Model | None, sample: ScanSample) -> Teacher | NoTeacher:
+    size = np.median([(fact.height, fact.width) for fact in sample.views.facts], 0).tolist()
+    teacher = open_teacher(given, size, pick_device(None))
+    return teacher if isinstance(teacher, NoTeacher) or teacher.sees_patches else NO_PATCHES
 
 
 def _text(command: str, content: Json) -> str:
@@ -142,16 +162,24 @@ def _read(images: ImageSet, columns: Columns, limit: int | None, seed: int, titl
     return _ReadSet(whole, ranking, sample, summary)
 
 
-def _compare(trials: Trials, main: _ReadSet, other: _ReadSet, subjects: list[int] | None) -> OtherSet:
-    sample, names = other.sample, classes_in_data(other.sample.class_names, main.whole)
-    tested = {trials.sample.class_names[number]: number for number in trials.sample.tested.tolist()}
-    classes = np.array([tested.get(names.get(name, ""), -1) for name in sample.class_names])[sample.classes]
-    count = len(np.unique(classes[classes >= 0]))
+def _compare(
+    trials: Trials, main: _ReadSet, other: _ReadSet, taught: ScanSample, subjects: list[int] | None
+) -> OtherSet:
+    def classes(known: ScanSample, sample: ScanSample) -> np.ndarray:
+        names = classes_in_data(sample.class_names, main.whole)
+        tested = {known.class_names[number]: number for number in known.tested.tolist()}
+        return np.array([tested.get(names.get(name, ""), -1) for name in sample.class_names])[sample.classes]
+
+    def transfer(trial: CueTrial) -> Transfer:
+        sample = taught if isinstance(trial, TaughtTrial) else other.sample
+        return trial.transfer(sample, classes(trial.sample, sample))
+
+    count = len(set(classes(trials.sample, other.sample).tolist()) - {-1})
     return OtherSet(
         other.summary,
         1 / count if count > 1 else None,
-        {name: trial.transfer(sample, classes) for name, trial in trials.cues.items()},
-        {name: trial.transfer(sample, classes) for name, trial in trials.groups.items() if name in sample.groups},
+        {name: transfer(trial) for name, trial in trials.cues.items()},
+        {name: transfer(trial) for name, trial in trials.groups.items() if name in other.sample.groups},
         shared_images(main.whole, other.whole),
         subjects,
     )

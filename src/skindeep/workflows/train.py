@@ -29,6 +29,7 @@ from skindeep.learn.settings import Settings, check_settings
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import WEIGHTS_FILE, Model
 from skindeep.models.runs import save_run
+from skindeep.models.teacher import TURNED_OFF, named_teacher
 from skindeep.models.weights import load_weights
 from skindeep.report.train import log_rows, rate_text, train_text
 
@@ -108,6 +109,8 @@ def train(
     warnings = check_columns(columns, parse_method(check_settings(settings).method), images, held_out)
     plan = Plan(model, [images], settings, options, held_out, columns=columns, warnings=warnings)
     others = None if unlabelled is None else open_unlabelled(unlabelled, options=options)
+    if teacher is not None and named_teacher(teacher) is None:
+        plan, teacher = replace(plan, finder=TURNED_OFF), None
     return run_plan(replace(plan, unlabelled=others, teacher=teacher), out, pick_device(device))
 
 

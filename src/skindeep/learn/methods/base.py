@@ -41,6 +41,7 @@ class Context(NamedTuple):
     targets: Tensor | None = None  # probabilities that stand in for the labels, where some are pseudo-labels
     unlabelled: int = 0  # how many of the last images
     weights: dict[str, Tensor] | None = None  # that stand in for the network's own
+    marks: Tensor | None = None  # as `objects`, for the square around each image's likeliest mark
 
 
 InnerLoss = Callable[[Tensor, Tensor, Context], Tensor]  # from normalized images and their labels
@@ -63,6 +64,9 @@ class Method:
     suits_graph = True  # its step never waits for the host
 
     def needs_masks(self) -> bool:
+        return False
+
+    def needs_marks(self) -> bool:
         return False
 
     def perturbs(self) -> frozenset[str]:

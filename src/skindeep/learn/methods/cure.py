@@ -66,11 +66,14 @@ class Cure(Method):
         return cure
 
     def perturbs(self) -> frozenset[str]:
-        of_cues = (cue.also_perturbs | {cue.name} for cue in self.cues)
+        of_cues = (cue.perturbs for cue in self.cues)
         return frozenset().union(*of_cues, *(GENERAL[key].perturbs for key in self.general))
 
     def needs_masks(self) -> bool:
-        return any(cue.needs_masks for cue in self.cues)
+        return any(cue.region == "objects" for cue in self.cues)
+
+    def needs_marks(self) -> bool:
+        return any(cue.region == "marks" for cue in self.cues)
 
     def views(self) -> Views:
         # An untouched view protects clean accuracy, but would keep teaching a strong shortcut.
@@ -103,11 +106,11 @@ class Cure(Method):
 
     def _changed(self, cue: Cue, images: Tensor, source: Tensor, context: Context) -> Tensor:
         """Each cue takes its donors from another place in the batch, and a setting from the new place if it can."""
-        if cue.needs_masks:
-            if context.objects is None:  # a preview has none
+        if cue.region:
+            if (masks := getattr(context, cue.region)) is None:  # a preview has none
                 return images
-            images, source = (torch.cat([each, context.objects.to(each)], 1) for each in (images, source))
-        if context.unlabelled and cue.before_crop and not cue.needs_masks:
+            images, source = (torch.cat([each, masks.to(each)], 1) for each in (images, source))
+        if context.unlabelled and cue.before_crop and not cue.region:
             donors = _unlabelled(source, context)
         else:
             donors = source.roll(1 + self.cues.index(cue) % max(1, len(source) - 1), 0)

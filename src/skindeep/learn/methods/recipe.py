@@ -31,6 +31,7 @@ class Recipe:
             self.defaults |= method.defaults()
         self.samples_evenly = any(method.samples_evenly for method in methods)
         self.needs_masks = any(method.needs_masks() for method in methods)
+        self.needs_marks = any(method.needs_marks() for method in methods)
         self.suits_graph = all(method.suits_graph for method in methods)
         self.careful_if_pretrained = any(isinstance(method, Skindeep) for method in methods)
         self.head_only = any(isinstance(method, HeadOnly) for method in methods)

@@ -41,9 +41,9 @@ def parse_probes(specs: Iterable[str] | str | None) -> dict[str, Probe]:
     return {spec: parse_spec(spec, PROBES, "probe") for spec in specs}
 
 
-def hardening_probes() -> dict[str, Probe]:
-    """No cue stops early: the cure goes by each class's pull, and the proof by how the pulls changed."""
-    return parse_probes([*DEFAULT_PROBES, "noise", "jpeg"]) | {"reliance": Reliance(stop=False)}
+def hardening_probes(treated: Iterable[str] = ()) -> dict[str, Probe]:
+    """A treated cue does not stop early, since the verdict goes by how its effect changed."""
+    return parse_probes([*DEFAULT_PROBES, "noise", "jpeg"]) | {"reliance": Reliance(whole=tuple(treated))}
 
 
 def open_probes(asked: Probes | None) -> dict[str, Probe]:

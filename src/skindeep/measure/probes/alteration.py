@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from skindeep.core.folders import Json
-from skindeep.core.rules import Range
+from skindeep.core.rules import COUNT, Range
 from skindeep.display.blocks import Card, Heading, Paragraph, Picture, Samples, Section
 from skindeep.measure.conditions import accuracy_figures, condition_figures
 from skindeep.measure.errors import attracting_class, attraction_sentences
@@ -24,6 +24,11 @@ _SEEN = (
 _FLIPPED = "Examples that the model got right (left), and wrong once altered (right)."
 
 
+def sample_size(shape: Shape, images: int) -> int:
+    """For a default audit: 500 images of 224 pixels, more of smaller ones, and at least a fifth of the set."""
+    return min(images, max(500, 500 * 224**2 // (shape[1] * shape[2]), images // 5))
+
+
 class Alteration(Probe):
     meaning: ClassVar[str] = ""
     mask_caption: ClassVar[str] = ""
@@ -36,6 +41,7 @@ class Alteration(Probe):
 
     def figures(self, spec: str, scope: Scope) -> Iterator[Figure]:
         yield from condition_figures(("probes", spec), spec, spec, self.meaning)
+        yield Fact(("probes", spec, "images"), lambda seen: len(seen.under(spec).rows), COUNT)
         yield Fact(("probes", spec, "errors_go_to"), lambda s: attracting_class(s, spec, s), Range(0, nested=True))
         for label in scope.labels:
             yield from accuracy_figures(("per_class", label, "probes", spec), spec, label)

@@ -23,8 +23,9 @@ def sparse_warnings(audit: Json) -> Iterator[str]:
 
 
 def gap(correct: np.ndarray) -> Resampled:
-    """The highest minus the lowest accuracy; `correct` is (conditions, images)."""
-    return Resampled(lambda rows: float(np.ptp(correct[:, rows].mean(1))), correct.shape[1])
+    """The highest minus the lowest accuracy on the images that all have; `correct` is (conditions, images)."""
+    is_shared = np.isfinite(correct).all(0)
+    return Resampled(lambda rows: float(np.ptp(correct[:, rows[is_shared[rows]]].mean(1))), correct.shape[1])
 
 
 class Filter(Alteration):

@@ -11,7 +11,9 @@ import numpy as np
 
 from skindeep.core.folders import Json
 from skindeep.cues import CUES, audited_cues
+from skindeep.cues.base import Cue
 from skindeep.cues.finding import Finding
+from skindeep.cues.sight import FITTED_ON
 from skindeep.display.blocks import Section
 from skindeep.measure.bench import Bench
 from skindeep.measure.metrics import Figure, Scope, Shape, constant
@@ -27,6 +29,7 @@ _FIRST, _MOST_USUAL = 50, 1000  # images
 @dataclass(frozen=True)
 class Reliance(SampleProbe):
     stop: bool = True
+    whole: tuple[str, ...] = ()  # cues that do not stop early
     resembles = frozenset(name for name, cue in CUES.items() if cue.is_audited and cue.carries_object)
     tests_cues = True
 
@@ -39,18 +42,31 @@ class Reliance(SampleProbe):
 
     def trials(self, sample: Sample, spec: str) -> list[Trial]:
         own, _, other = choose_donors(sample.truth, sample.seed).T
-        cues = audited_cues(sample.pixels.shape[2:], sample.masks is not None)
+        cues = filter(sample.can_test, audited_cues(sample.pixels.shape[2:]))
         return [swap_trial(sample, f"{spec}/{cue.name}/other", cue.swap, own, other, cue) for cue in cues]
 
-    def examine(self, bench: Bench, spec: str) -> Json:
-        sample, usual = bench.sample, self.sample_size(bench.predictor.classifier.preprocess.shape)
-        pairs = choose_donors(sample.truth, sample.seed)
+    def _plan(self, bench: Bench, cue: Cue) -> tuple[np.ndarray, Schedule]:
+        """Each image's donors come from the smallest part of the set that holds it, so that few images are touched."""
+        usual = self.sample_size(bench.predictor.classifier.preprocess.shape)
+        truth, parts, most = bench.seen.truth[bench.order], [usual], None
         if not self.images:  # the rest of the set serves a cue that the sample does not settle
-            further = choose_donors(bench.seen.truth[bench.order], sample.seed)
+            if cue.uses_teacher and bench.sample.sight is not None:
+                usual = min(usual, FITTED_ON)
+                parts = [usual, most := 2 * usual]
+            parts.append(len(truth))
+        pairs = np.empty((0, 3), np.int64)
+        for further in (choose_donors(truth[:size], bench.sample.seed) for size in parts):
             pairs = np.vstack([pairs, further[~np.isin(further[:, 0], pairs[:, 0])]])
-        schedule = Schedule(_FIRST if self.stop and not self.images else usual, usual)
-        findings, spared = dict[str, Finding](), None
-        for cue in audited_cues(sample.pixels.shape[2:], sample.masks is not None) if len(pairs) else ():
+        may_stop = self.stop and not self.images and cue.name not in self.whole
+        return pairs, Schedule(_FIRST if may_stop else usual, usual, most)
+
+    def examine(self, bench: Bench, spec: str) -> Json:
+        sample, findings, spared = bench.sample, dict[str, Finding](), None
+        bench = bench.quickened(may_round=True)
+        for cue in filter(sample.can_test, audited_cues(sample.pixels.shape[2:])):
+            pairs, schedule = self._plan(bench, cue)
+            if not len(pairs):
+                break
             test = CueTest(bench, cue, f"{spec}/{cue.name}", pairs, schedule)
             findings[cue.name] = finding = test.run(spared)
             spared = spared or test.cue.claims(finding)

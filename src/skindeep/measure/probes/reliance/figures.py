@@ -26,7 +26,7 @@ def cue_figures(cue: Cue, spec: str, scope: Scope) -> Iterator[Figure]:
     trained_on = scope.history.trained_on(frozenset({cue.part_of or cue.name}))
 
     def found(seen: Observations) -> Finding:
-        return seen.notes[spec].get(cue.name) or Finding(cue.name, cue.margin)
+        return seen.notes[spec].get(cue.name) or Finding(cue.name, cue.margin, class_margin=cue.class_margin)
 
     def fact(key: str, read: Callable[[Finding], object], outline: object = "") -> Fact:
         return Fact((*path, key), lambda seen: read(found(seen)), outline)
@@ -34,19 +34,20 @@ def cue_figures(cue: Cue, spec: str, scope: Scope) -> Iterator[Figure]:
     def of_class(label: str, key: str, read: Callable[[Effect], object], outline: object = "") -> Fact:
         return Fact((*path, "per_class", label, key), lambda s: read(found(s).per_class.get(label, Effect())), outline)
 
-    has_masks = scope.has_masks or not cue.needs_masks
+    is_possible = cue.can_be_tested(scope.has_masks, scope.finds_objects)
     yield fact("status", lambda finding: finding.status.value)
     yield fact("flagged", lambda finding: finding.status.flagged, SHARE)
-    yield fact("needs", lambda finding: needs(finding, has_masks) or None)
+    yield fact("needs", lambda finding: needs(finding, is_possible) or None)
     yield fact("overall_status", lambda finding: finding.overall.status.value)
     yield fact("images", lambda finding: finding.overall.images, COUNT)
     if cue.if_unchanged:
         yield fact("changed", lambda finding: finding.changed, SHARE)
-    for key, value in (("threshold", cue.margin), ("class_threshold", cue.class_margin), ("trained_on", trained_on)):
-        yield constant((*path, key), value)
+    yield fact("threshold", lambda finding: finding.margin, cue.margin)
+    yield fact("class_threshold", lambda finding: finding.class_margin, cue.class_margin)
+    yield constant((*path, "trained_on"), trained_on)
     for key, outline in cue.details.items():
         yield fact(key, partial(_detail, key), outline)
-    if not has_masks:
+    if not is_possible:
         yield from (constant((*path, key), None) for key in ("pull", "interval", *_ACCURACIES.values()))
         yield constant((*path, "per_class"), {})
         return
@@ -59,6 +60,7 @@ def cue_figures(cue: Cue, spec: str, scope: Scope) -> Iterator[Figure]:
         yield of_class(label, "status", lambda effect: effect.status.value)
         yield of_class(label, "flagged", lambda effect: effect.status.flagged, SHARE)
         yield of_class(label, "needs", needs_of_class)
+        yield constant((*path, "per_class", label, "description"), None)
         yield of_class(label, "images", lambda effect: effect.images, COUNT)
 
 

@@ -24,7 +24,7 @@ _SWAPS = "From left to right: an image that the model got right, one of another 
 
 
 def all_sections(spec: str, findings: Sequence[Finding], samples: Json) -> Iterator[Section]:
-    every = [each for finding in findings for each in (finding, *finding.parts)]
+    every = [each for finding in findings for each in finding.with_parts]
     headings = ["Cue", "Same class", "Other class", None, "Effect, in points", "Status"]
     table = Table("reliance", headings, [*map(_row, every)])
     measured = [finding for finding in every if finding.overall.images]

@@ -43,8 +43,8 @@ def choose_donors(truth: np.ndarray, seed: int) -> np.ndarray:
 
 def swap_trial(sample: Sample, condition: str, swap: Swap, own: np.ndarray, donors: np.ndarray, cue: Cue) -> Trial:
     def images(positions: np.ndarray) -> Tensor:
-        pixels, masks = sample.images(positions), sample.masks if cue.needs_masks else None
-        return pixels if masks is None else torch.cat([pixels, masks[positions].to(pixels)], 1)
+        pixels, masks = sample.images(positions), sample.objects(positions) if cue.needs_masks else None
+        return pixels if masks is None else torch.cat([pixels, masks.to(pixels)], 1)
 
     return Trial(condition, own, lambda part: swap(images(own[part]), images(donors[part])).clamp(0, 1), donors)
 
@@ -68,6 +68,7 @@ class Schedule(NamedTuple):
 
     first: int
     usual: int
+    most: int | None = None  # for the overall effect
 
 
 @dataclass
@@ -84,10 +85,13 @@ class CueTest:
 
     def __post_init__(self) -> None:
         self.pixels, self.truth = self.bench.sample.pixels, self.bench.sample.truth
+        self.has_masks, self.sight = self.bench.sample.masks is not None, self.bench.sample.sight
         self.searched = min(_SEARCHED, max(1, len(self.pairs) // 4))
 
     def run(self, spared: Box | None) -> Finding:
-        self.cue = cue = self.cue.search(self, spared)
+        if (cue := self.cue.fitted(self).search(self, spared)) is None:
+            return Finding(self.cue.name, self.cue.margin, class_margin=self.cue.class_margin)
+        self.cue = cue
         swap = cue.swap if spared is None or cue.carries_object else _sparing(spared, cue.swap)
         searched, fresh = np.split(self.pairs, [self.searched * cue.is_searched])
         finding, used = self.settle(swap, fresh, searched)
@@ -99,7 +103,7 @@ class CueTest:
     def settle(self, swap: Swap, fresh: np.ndarray, searched: np.ndarray) -> tuple[Finding, np.ndarray]:
         """Also returns the pairs of the overall effect. The searched ones serve only a class that has no others."""
         if self.cue.is_suspect:
-            done = self._settle_overall(swap, fresh)
+            done = self._settle_overall(swap, fresh[: self.schedule.most])
             self._settle_classes(swap, np.vstack([fresh[done:], searched]), min(self.schedule.usual, len(fresh)) - done)
         else:
             done = self._settle_overall(swap, fresh[: min(_GLANCED_AT, self.schedule.first)])
@@ -107,7 +111,7 @@ class CueTest:
 
     def _settle_overall(self, swap: Swap, pairs: np.ndarray) -> int:
         """Returns how many of the pairs it used."""
-        (first, usual), done = self.schedule, 0
+        (first, usual, _), done = self.schedule, 0
         while done < len(pairs):
             goal = max(first, math.ceil(_GROWTH * done))
             more = pairs[done : min(goal, usual) if done < usual else goal]
@@ -183,6 +187,9 @@ class CueTest:
         for bench, (own, _, other) in self.bench.holding(self.pairs[self.searched : self.schedule.usual]):
             bench.extend(swap_trial(bench.sample, condition, swap, own, other, self.cue))
         return scores.drop(seen, condition=condition).estimate(seen.subjects)
+
+    def objects(self, images: np.ndarray) -> Tensor | None:
+        return self.bench.sample.objects(images)
 
     def save(self, picture: Tensor) -> str:
         return self.bench.gallery.save(picture)

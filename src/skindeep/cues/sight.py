@@ -1,0 +1,121 @@
+"""What the teacher finds in the images of one set: their objects, and small things that recur in a class."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from skindeep.models.teacher import Teacher
+from skindeep.transforms.geometry import pixel_centers
+
+FITTED_ON = 300  # images
+FEWEST_OF_A_CLASS = 4  # in which to look for a mark
+_OBJECT, _BACKGROUND = 0.85, 0.4  # seeds lie above and below these ranks of attention
+_DIMENSIONS, _SEED_IMAGES, _MOST_CLASSES = 96, 16, 40
+_MARK_AREA = 1 / 9  # a thing that fills more of the image is no mark
+_EXACT = 0.55  # pasted marks recur with a score of about 0.7, and ears, eyes and wheels with under 0.5
+_CHUNK = 32
+
+
+class Marks(NamedTuple):
+    """A patch that stands for each of some classes."""
+
+    prototypes: Tensor
+    scores: Tensor
+
+
+class Sight:
+    """It is fitted on a sample, and then applies to any image of the set."""
+
+    def __init__(self, teacher: Teacher, pixels: Tensor, truth: np.ndarray) -> None:
+        self.teacher, self._pixels, self._truth = teacher, pixels[:FITTED_ON], truth[:FITTED_ON]
+
+    def _look(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        _, patches, attention = self.teacher.look(pixels)
+        assert patches is not None and attention is not None
+        return patches.float(), attention.float()
+
+    @cached_property
+    def _object_classifier(self) -> tuple[Tensor, Tensor]:
+        """Attention is patchy and favors faces, so it only gives seeds to one ridge classifier of all patches."""
+        seeds: tuple[list[Tensor], list[Tensor]] = [], []
+        for patches, attention in map(self._look, self._pixels.split(_CHUNK)):
+            y, x = pixel_centers(attention)
+            order = (attention * (-y.square() - x.square()).exp()).flatten(1).argsort(dim=1, stable=True)
+            ranks = order.argsort(1).view_as(attention) / order.shape[1]
+            seeds[0].append(patches[ranks >= _OBJECT])
+            seeds[1].append(patches[ranks < _BACKGROUND])
+        objects, others = map(torch.cat, seeds)
+        center = (objects.mean(0) + others.mean(0)) / 2
+        spread = torch.stack([(part - center).T @ (part - center) / len(part) for part in (objects, others)]).mean(0)
+        penalty = (spread.diag().mean() + 1e-6) * torch.eye(len(spread))
+        return center, torch.linalg.solve(spread + penalty, objects.mean(0) - center)
+
+    def object_scores(self, pixels: Tensor) -> Tensor:
+        """(N, 1, rows, columns), above zero on the object."""
+        center, weight = self._object_classifier
+        scores = torch.cat([(self._look(part)[0] - center) @ weight for part in pixels.split(_CHUNK)])[:, None]
+        return (scores + F.avg_pool2d(scores, 3, 1, 1, count_include_pad=False)) / 2
+
+    def objects(self, pixels: Tensor) -> Tensor:
+        """(N, 1, H, W), true on the object."""
+        return F.interpolate(self.object_scores(pixels), pixels.shape[2:], mode="bilinear") > 0
+
+    @cached_property
+    def _projection(self) -> tuple[Tensor, Tensor]:
+        """Each place's mean, which would tie a patch to where it lies, and the main directions of the rest."""
+        parts = self._pixels.split(_CHUNK)
+        mean = torch.stack([self._look(part)[0].sum(0) for part in parts]).sum(0) / len(self._pixels)
+        rests = ((self._look(part)[0] - mean).flatten(0, 2) for part in parts)
+        return mean, torch.linalg.eigh(torch.stack([rest.T @ rest for rest in rests]).sum(0))[1][:, -_DIMENSIONS:]
+
+    def _directions(self, pixels: Tensor) -> Tensor:
+        mean, axes = self._projection
+        return torch.cat([F.normalize((self._look(part)[0] - mean) @ axes, dim=3) for part in pixels.split(_CHUNK)])
+
+    @cached_property
+    def marks(self) -> tuple[Marks, Marks] | None:
+        """The small things that most set each class apart, and those that recur most exactly. None with too few images.
+
+        The second finds a mark that every class has in another color, which the teacher hardly tells apart.
+        """
+        outputs, counts = np.unique(self._truth, return_counts=True)
+        classes = [outputs[at] for at in np.argsort(-counts, kind="stable") if counts[at] >= FEWEST_OF_A_CLASS]
+        if len(outputs) < 2 or not classes:
+            return None
+        patches, classes = self._directions(self._pixels).flatten(1, 2), classes[:_MOST_CLASSES]
+        seeds, reach = max(2, _SEED_IMAGES // len(classes)), math.ceil(_MARK_AREA * patches.shape[1])
+        best: tuple[list[tuple[Tensor, Tensor]], ...] = [], []
+        for output in classes:
+            is_own = torch.from_numpy(self._truth == output)
+            first = is_own.nonzero()[: min(seeds, int(is_own.sum()) // 2), 0]
+            tried, is_new = patches[first].flatten(0, 1), is_own.index_fill(0, first, False)
+            # For each image and tried patch: the best match, and how good matches still are past a mark's size.
+            nearest = torch.cat([(tried @ part.mT).topk(reach, 2).values for part in patches.split(_CHUNK)])
+            (peak, around), (peak_elsewhere, around_elsewhere) = (
+                nearest[rows].mean(0).T[[0, -1]] for rows in (is_new, ~is_own)
+            )
+            telling = peak - peak_elsewhere - (around - around_elsewhere).clamp(min=0)
+            for found, scores in zip(best, (telling, peak - around), strict=True):
+                found.append((tried[scores.argmax()], scores.max()))
+        telling_marks, exact_marks = (Marks(*map(torch.stack, zip(*found, strict=True))) for found in best)
+        return telling_marks, exact_marks
+
+    def locate(self, pixels: Tensor, marks: Marks) -> tuple[Tensor, Tensor]:
+        """For each image, the center (y, x) of its best match from 0 to 1, and how alike that is."""
+        likeness = self._directions(pixels) @ marks.prototypes.T
+        # A match of a clear mark goes before an equal match of a doubtful one.
+        maps = (likeness + marks.scores).amax(3)[:, None]
+        fine = F.avg_pool2d(F.interpolate(maps, scale_factor=4, mode="bicubic"), 5, 1, 2, count_include_pad=False)
+        places = torch.stack(torch.unravel_index(fine.flatten(1).argmax(1), fine.shape[2:]), 1)
+        return (places + 0.5) / torch.tensor(fine.shape[2:]), likeness.flatten(1).amax(1)
+
+    def exact(self) -> Marks | None:
+        """Things that recur too exactly to be parts of the object."""
+        if self.marks is None or not (is_exact := self.marks[1].scores >= _EXACT).any():
+            return None
+        return Marks(*(column[is_exact] for column in self.marks[1]))

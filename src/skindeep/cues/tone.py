@@ -1,0 +1,108 @@
+"""How light or dark the picture or its object is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skindeep.cues.base import Cue, Tester
+from skindeep.cues.sight import FITTED_ON
+from skindeep.cues.traits import OPPONENTS, Quantity, Trait
+from skindeep.cues.views import SIDE, ImageViews, in_chunks
+from skindeep.data.reader import to_float
+from skindeep.transforms.base import Draws
+from skindeep.transforms.color import luminance, random_gray
+from skindeep.transforms.geometry import pixel_centers
+
+_SETS_APART = 1 / 3  # the share of the variance of lightness that the class explains
+
+
+def _middle(images: Tensor) -> Tensor:
+    """Where an object usually is, for images without masks."""
+    return (torch.hypot(*pixel_centers(images)) < 0.6).expand(len(images), 1, -1, -1)
+
+
+@dataclass(frozen=True)
+class Tone(Cue):
+    needs_masks: bool = False
+    with_surroundings: bool = True
+    with_colors: bool = False  # the object's
+
+    name = title = "tone"
+    uses_teacher = True
+    scan_margin = 0.5
+    scan_advice = (
+        "Ask whether lightness defines these classes. If not, collect light and dark examples of each, under the same "
+        "exposure, or train it out with skindeep harden."
+    )
+    scan_caption = "examples, in gray"
+    carries_object = True
+    if_unchanged = "these images hardly differ in tone"
+    also_perturbs = frozenset({"color"})
+    described_by = ("colors", "coats", "light")
+
+    def features(self, views: ImageViews, known: ImageViews) -> list[Trait]:
+        middle, found = _middle(torch.empty(1, 1, SIDE // 2, SIDE // 2))[0, 0].numpy(), []
+        for gray in (chunk[:, ::2, ::2] @ OPPONENTS[:, 0] for chunk in in_chunks(views.thumbnails)):
+            found.append([gray.mean((1, 2)), *np.percentile(gray[:, middle], [50, 10, 90], 1)])
+        places = "is {side} overall", "is {side} in the middle", "has {side} shadows", "has {side} highlights"
+        return [
+            Quantity(values, f"{place} (brightness {{bound}})", ("darker", "lighter"))
+            for values, place in zip(np.hstack(found).round(), places, strict=True)
+        ]
+
+    def isolate(self, views: ImageViews) -> np.ndarray:
+        return (views.thumbnails @ OPPONENTS[:, :1]).astype(np.uint8).repeat(3, 3)
+
+    def fitted(self, tester: Tester) -> Cue:
+        """It swaps where the classes differ in lightness: the object alone, or its surroundings too.
+
+        A black coat that is only made lighter is gray, where light ones are cream or ginger. So if lightness sets the
+        objects apart, the colors that go with it come along.
+        """
+        means, truth = [], tester.truth[:FITTED_ON]
+        for rows in np.array_split(np.arange(len(truth)), 1 + len(truth) // 32):
+            gray, objects = luminance(to_float(tester.pixels[rows])), tester.objects(rows)
+            regions = torch.cat([inside := _middle(gray) if objects is None else objects, ~inside], 1)
+            means.append((gray * regions).sum((2, 3)) / regions.sum((2, 3)).clamp(min=1))
+        own, around = (_explained(values, truth) for values in torch.cat(means).double().T.numpy())
+        return Tone(objects is not None, bool(around >= own / 2), bool(own >= max(_SETS_APART, 2 * around)))
+
+    def swap(self, images: Tensor, donors: Tensor) -> Tensor:
+        """Each pixel takes the donor's lightness at its own rank, within the object and within the rest."""
+        own = given = _middle(images)
+        if self.needs_masks:
+            images, donors, own, given = images[:, :-1], donors[:, :-1], images[:, -1:] > 0, donors[:, -1:] > 0
+        if self.with_colors:
+            swapped = _matched(images, donors, own, given)
+        else:
+            swapped = images - luminance(images) + _matched(luminance(images), luminance(donors), own, given)
+        return swapped if self.with_surroundings else torch.where(own, swapped, images)
+
+    def augment(self, images: Tensor, donors: Tensor, draws: Draws) -> Tensor:
+        """Half become negatives, and a fifth gray. No curve that keeps the order of tones makes a black coat white."""
+        return random_gray(torch.where(draws.chance(0.5), 1 - images, images), 0.2, draws)
+
+
+def _explained(values: np.ndarray, truth: np.ndarray) -> float:
+    """The share of the variance that the class explains, beyond what so many classes would by chance."""
+    _, classes, sizes = np.unique(truth, return_inverse=True, return_counts=True)
+    within = np.square(values - (np.bincount(classes, values) / sizes)[classes]).sum() / max(1, len(truth) - len(sizes))
+    return max(0.0, 1 - within / values.var(ddof=1)) if np.ptp(values) > 1e-6 else 0.0
+
+
+def _matched(values: Tensor, donors: Tensor, own: Tensor, given: Tensor) -> Tensor:
+    """By histograms. Equal values share the middle of their ranks, so that a flat area stays flat."""
+
+    def counted(images: Tensor, objects: Tensor) -> tuple[Tensor, Tensor]:
+        """Each pixel's bin, and the counts (N, C, region, level)."""
+        bins = ((255 * images.clamp(0, 1)).round() + 256 * objects).long().flatten(2)
+        counts = images.new_zeros(*bins.shape[:2], 512).scatter_add_(2, bins, images.new_ones(1).expand_as(bins))
+        return bins, counts.unflatten(2, (2, 256))
+
+    (bins, ours), (_, theirs) = counted(values, own), counted(donors, given)
+    theirs = torch.where(theirs.sum(3, keepdim=True) > 0, theirs, ours).cumsum(3)  # a region that the donor lacks stays
+    ranks = (ours.cumsum(3) - ours / 2) / ours.sum(3, keepdim=True).clamp(min=1)
+    steps = torch.searchsorted(theirs, ranks * theirs[..., -1:]) - torch.arange(256, device=values.device)
+    return values + (steps / 255).flatten(2).gather(2, bins).view_as(values)

@@ -1,0 +1,96 @@
+"""Putting a group of images into words, with an image-text model."""
+
+import os
+import tomllib
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from scipy.stats import mannwhitneyu
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from skindeep.core.errors import require
+from skindeep.core.folders import PathLike
+from skindeep.core.hardware import autocast, pick_precision, to_device
+from skindeep.core.specs import read_text
+from skindeep.data.reader import to_float
+from skindeep.models.zero_shot import ImageText
+
+DESCRIBER = "google/siglip-base-patch16-224"
+SHOWN = 24  # images of a group
+MOST_PHRASES, _LONGEST = 2000, 200
+_OWN = "the user's own"
+_HOLDS_FROM, _BY_CHANCE = 0.75, 0.01  # the AUROC on other images, and its test
+
+Phrases = PathLike | Sequence[str]
+
+
+def read_phrases(source: Phrases) -> list[str]:
+    is_file = isinstance(source, str | os.PathLike)
+    lines = read_text(Path(source).expanduser(), 1 << 20).splitlines() if is_file else list(source)  # type: ignore[arg-type]
+    where = source if is_file else "phrases"
+    require(all(isinstance(line, str) for line in lines), "phrases takes a file, or a list of texts.")
+    phrases = list(dict.fromkeys(filter(None, (" ".join(line.split()) for line in lines))))
+    require(phrases, f"{where} holds no phrase. Give one on each line, such as: a surgical drape")
+    require(len(phrases) <= MOST_PHRASES, f"{where} has {len(phrases):,} phrases, and the limit is {MOST_PHRASES:,}.")
+    require(
+        max(map(len, phrases)) <= _LONGEST, f"{where} has a line of over {_LONGEST} characters. Give short phrases."
+    )
+    return phrases
+
+
+class Describer:
+    def __init__(self, own: Sequence[str], device: torch.device) -> None:
+        families = tomllib.loads(files(__package__).joinpath("phrases.toml").read_text("utf-8")) | {_OWN: own}
+        self._phrases: list[str] = [phrase for phrases in families.values() for phrase in phrases]
+        self._families = np.array([name for name, phrases in families.items() for _ in phrases])
+        self._model, self._device = ImageText(DESCRIBER, device), device
+        self._precision = pick_precision("auto", device, training=True)
+
+    def embed(self, batches: Iterable[Tensor]) -> np.ndarray:
+        def embedded(pixels: Tensor) -> Tensor:
+            images = to_float(to_device(pixels, self._device))
+            images = images if images.shape[1] == 3 else images.mean(1, keepdim=True).expand(-1, 3, -1, -1)
+            images = interpolate(images, self._model.size, mode="bilinear", antialias=True)
+            with autocast(self._device, self._precision):
+                return self._model.images(images)
+
+        return torch.cat([embedded(part) for pixels in batches for part in pixels.split(16)]).cpu().numpy()
+
+    @cached_property
+    def _texts(self) -> np.ndarray:
+        with autocast(self._device, self._precision):
+            return self._model.texts(self._phrases).cpu().numpy()
+
+    def _shares(self, images: np.ndarray) -> np.ndarray:
+        """The geometric mean of a phrase's share in its family, and its share among all.
+
+        The first alone forces a choice in a family that does not apply. The second favors whatever suggests the class.
+        """
+        logits = images @ self._texts.T
+        shares = softmax(logits, 1)
+        for members in (self._families == name for name in np.unique(self._families)):
+            shares[:, members] *= softmax(logits[:, members], 1)
+        return np.sqrt(shares)
+
+    def describe(self, group: np.ndarray, others: np.ndarray, families: Collection[str] | None = None) -> str | None:
+        """What sets one group of embedded images apart from another. The user's phrases always take part."""
+        allowed = np.flatnonzero(np.isin(self._families, self._families if families is None else [*families, _OWN]))
+        place = holding_phrase(self._shares(group)[:, allowed], self._shares(others)[:, allowed])
+        return None if place is None else self._phrases[allowed[place]]
+
+
+def holding_phrase(group: np.ndarray, others: np.ndarray) -> int | None:
+    """From each image's share for each phrase. Half of the images choose the phrase, and it must hold on the rest."""
+    if min(len(group), len(others)) < 4:
+        return None
+    areas = mannwhitneyu(group[::2], others[::2], method="asymptotic")[0] / (len(group[::2]) * len(others[::2]))
+    best = int(((group[::2].mean(0) - others[::2].mean(0)) * (2 * areas - 1).clip(0) ** 2).argmax())
+    own, rest = group[1::2, best], others[1::2, best]
+    wins, chance = mannwhitneyu(own, rest, alternative="greater")
+    return best if wins / (len(own) * len(rest)) >= _HOLDS_FROM and chance < _BY_CHANCE else None

@@ -1,0 +1,83 @@
+"""What an audit shows of each set beyond its figures: the worst class's errors, the slices, and words for them."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+
+import numpy as np
+
+from skindeep.core.folders import Json
+from skindeep.cues import cue_named
+from skindeep.cues.finding import Finding, Status
+from skindeep.data.reader import to_float
+from skindeep.measure import scores
+from skindeep.measure.describing import SHOWN, Describer
+from skindeep.measure.gallery import Gallery
+from skindeep.measure.observations import CLEAN
+from skindeep.measure.slices import Slice, find_slices
+from skindeep.measure.survey import Survey
+from skindeep.models.teacher import Teacher
+
+_PICTURES, _DESCRIBED_CLASSES = 4, 8
+
+
+def _pictures(part: Survey, rows: np.ndarray, gallery: Gallery) -> list[Json]:
+    seen, images = part.seen, (image for batch in part.pixels(rows) for image in to_float(batch))
+    answers = (seen.output_names[output] for output in seen.under(CLEAN).outputs[rows])
+    return [
+        {"path": seen.names[row], "label": seen.labels[row], "prediction": answer, "original": gallery.save(image)}
+        for row, answer, image in zip(rows, answers, images, strict=True)
+    ]
+
+
+def worst_class(part: Survey, gallery: Gallery) -> Json:
+    """By the upper end of its recall's interval, so that a class of two images does not lead."""
+    seen = part.seen
+    label = min(seen.classes, key=lambda name: scores.accuracy(seen, label=name).estimate(seen.subjects).high or 0)
+    rows = part.order[np.isin(part.order, seen.classes[label])]
+    return {"label": label, "wrong": _pictures(part, rows[seen.correct(rows=rows) == 0][: 2 * _PICTURES], gallery)}
+
+
+def slices_of(surveys: Mapping[str, Survey], teacher: Teacher, describer: Describer | None, gallery: Gallery) -> Json:
+    """`slices` and `unsearched_classes` of audit.json. It also notes them in the observations."""
+    searches = {
+        name: find_slices(part.seen, part.order, part.pixels, teacher, len(surveys)) for name, part in surveys.items()
+    }
+    found = [(name, one) for name, search in searches.items() for one in search.slices]
+    entries = []
+    for place, (name, one) in enumerate(sorted(found, key=lambda item: item[1].accuracy.high or 0)):
+        part = surveys[name]
+        part.seen.slices[place] = one
+        entries.append({"shift": name, **_entry(one, part, describer, gallery)})
+    unsearched = [{"shift": name, "label": label} for name, search in searches.items() for label in search.unsearched]
+    return {"slices": entries, "unsearched_classes": unsearched}
+
+
+def _entry(one: Slice, part: Survey, describer: Describer | None, gallery: Gallery) -> Json:
+    correct, others = part.seen.correct, part.order[np.isin(part.order, one.others)]
+    groups = (part.order[np.isin(part.order, one.rows)], others)
+    return {
+        "label": one.label,
+        "images": len(one.rows),
+        "accuracy": one.accuracy.to_json(),
+        "others": {"images": len(one.others), "accuracy": one.others_accuracy.to_json()},
+        "description": describer and describer.describe(*(describer.embed(part.pixels(x[:SHOWN])) for x in groups)),
+        "wrong": _pictures(part, one.rows[correct(rows=one.rows) == 0][:_PICTURES], gallery),
+        "right": _pictures(part, others[correct(rows=others) == 1][:_PICTURES], gallery),
+    }
+
+
+def cue_descriptions(findings: Mapping[str, Finding], part: Survey, describer: Describer) -> Iterator[tuple[str, ...]]:
+    """A flagged cue, a class, and what that cue looks like in the class as against the others."""
+    seen = part.seen
+
+    @cache
+    def embedded(label: str) -> np.ndarray:
+        return describer.embed(part.pixels(part.order[np.isin(part.order, seen.classes[label])][:SHOWN]))
+
+    for name, finding in findings.items():
+        if finding.status is Status.FLAGGED and (families := cue_named(name).described_by):
+            labels = sorted(seen.classes, key=lambda label: -finding.per_class[label].size)[:_DESCRIBED_CLASSES]
+            for label in labels:
+                others = np.concatenate([embedded(other) for other in labels if other != label])
+                if description := describer.describe(embedded(label), others, families):
+                    yield name, label, description

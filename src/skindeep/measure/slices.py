@@ -1,0 +1,143 @@
+"""Slices: groups of like images of one class on which the model fails, found with no column given."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.special import logit
+from scipy.stats import hypergeom
+from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d, normalize
+
+from skindeep.core.estimate import Estimate
+from skindeep.cues.traits import OPPONENTS
+from skindeep.data.reader import to_float
+from skindeep.measure.observations import Observations
+from skindeep.measure.statistics import Share
+from skindeep.models.teacher import Teacher
+from skindeep.transforms.geometry import pixel_centers
+
+FEWEST_IMAGES, _FEWEST_ERRORS, _SMALLEST = 20, 4, 5  # of a class, in a class, and of a slice
+_FIRST_LOOK, _MOST_AT_FIRST, _LEAST_QUOTA = 300, 2000, 50  # images: of a set, and of each class
+_FOLLOWED_TO, _MOST_FOLLOWED = 400, 2  # images, and the classes that get so many
+_PROMISING, _FALSE_ALARMS, _LEAST_GAP = 0.05, 0.01, 0.15
+_FOLDS, _PENALTY = 5, 3.0
+
+Pixels = Callable[[np.ndarray], Iterator[Tensor]]  # of some rows, in their order, a few at a time
+
+
+class Slice(NamedTuple):
+    label: str
+    rows: np.ndarray  # the most typical first
+    others: np.ndarray  # the class's other images that were searched
+    accuracy: Estimate
+    others_accuracy: Estimate
+    chance: float  # of so many errors in it, if they fell at random
+    features: np.ndarray  # of `rows`, and then of `others`
+
+    def resembling(self, features: np.ndarray) -> np.ndarray:
+        """Which other images of its class are like it, as their `appearance` shows."""
+        known, spread = self.features, _spread_of(self.features)
+        is_inside = np.arange(len(known)) < len(self.rows)
+        seen, asked = ((x - known.mean(0)) / spread for x in (known, features))
+        inverse = np.linalg.inv(seen @ seen.T + _PENALTY * np.eye(len(seen)))
+        weights = inverse @ (is_inside - is_inside.mean())
+        return asked @ (seen.T @ weights) > np.sort(seen @ (seen.T @ weights))[-len(self.rows)]
+
+
+class SliceSearch(NamedTuple):
+    slices: list[Slice]
+    unsearched: list[str]  # classes that have errors enough, but too few images or too many rivals
+
+
+def appearance(teacher: Teacher, pixels: Tensor) -> np.ndarray:
+    """The teacher's embedding, then the colors of the object and of the whole, which that mostly ignores."""
+    embeddings, _, attention = teacher.look(pixels)
+    small = adaptive_avg_pool2d(to_float(pixels), 12 if attention is None else attention.shape[1])
+    colors = (small if small.shape[1] == 3 else small.mean(1, keepdim=True).expand(-1, 3, -1, -1)).movedim(1, 3)
+    colors, (y, x) = colors @ torch.from_numpy(OPPONENTS), pixel_centers(small)
+    weights = (-y.square() - x.square()).exp() * (1 if attention is None else attention.float())
+    of_object = (colors * weights[..., None]).sum((1, 2)) / weights.sum((-2, -1))[..., None].clamp(min=1e-9)
+    return torch.cat([normalize(embeddings.float()), of_object, colors.mean((1, 2))], 1).double().numpy()
+
+
+def _spread_of(features: np.ndarray) -> np.ndarray:
+    """Divisors that make the embedding, the object's colors and the picture's colors count alike."""
+    variances = features.var(0) + 1e-9
+    return np.sqrt(np.concatenate([np.full(len(variances) - 6, variances[:-6].sum()), 3 * variances[-6:] + 1e-6]))
+
+
+def cross_fitted(
+    features: np.ndarray, label_scores: np.ndarray, wrong: np.ndarray, units: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which images belong to the slice, and how far. For each, that is decided from the answers to other units alone.
+
+    A ridge regression learns the model's doubt, which tells more than its few errors do. The slice is where that is
+    highest, down to the cut that best parts the errors from the rest.
+    """
+    scaled = (features - features.mean(0)) / _spread_of(features)
+    kernel, doubt = scaled @ scaled.T, -logit(label_scores.clip(0.02, 0.98))
+    folds, depth = np.unique(units, return_inverse=True)[1] % _FOLDS, np.full(len(wrong), -np.inf)
+    for asked in (folds == fold for fold in np.unique(folds)):
+        if (known := np.flatnonzero(~asked)).size < 2 * _SMALLEST:
+            continue
+        target = doubt[known] - doubt[known].mean()
+        inverse = np.linalg.inv(kernel[np.ix_(known, known)] + _PENALTY * np.eye(len(known)))
+        weights = inverse @ target
+        left_out = target - weights / inverse.diagonal()  # each one's prediction from the others
+        depth[asked] = kernel[np.ix_(asked, known)] @ weights - _best_cut(left_out, wrong[known])
+    return depth > 0, depth
+
+
+def _best_cut(predicted: np.ndarray, wrong: np.ndarray) -> float:
+    """By the F-score for finding the errors, in which precision counts twice. It takes at most half of the images."""
+    order, sizes = np.argsort(-predicted, kind="stable"), np.arange(_SMALLEST - 1, len(wrong) // 2 + 1)
+    best = sizes[(wrong[order].cumsum()[sizes - 1] / (sizes + wrong.sum() / 4)).argmax()]
+    return float(predicted[order[best - 1 : best + 1]].mean())
+
+
+def best_slice(seen: Observations, label: str, rows: np.ndarray, features: np.ndarray) -> Slice | None:
+    right, units = seen.correct(rows=rows) > 0, seen.subjects[rows]
+    inside, depth = cross_fitted(features, seen.label_score()[rows], ~right, units)
+    if inside.sum() < _SMALLEST or (~inside).sum() < _SMALLEST:
+        return None
+    own, others = (Share.of(right[part], rows[part]) for part in (inside, ~inside))
+    # Fisher's exact test, on as many images as the subjects are worth.
+    worth = Share.of(right, rows).independent_images(seen.subjects) / len(rows)
+    total, errors, size, found = (round(worth * n) for n in (len(rows), sum(~right), sum(inside), sum(inside & ~right)))
+    ranked, chance = np.argsort(-depth, kind="stable"), float(hypergeom.sf(found - 1, total, errors, size))
+    members, rest = np.split(rows[ranked], [inside.sum()])
+    accuracies = own.estimate(seen.subjects), others.estimate(seen.subjects)
+    return Slice(label, members, rest, *accuracies, chance, features[ranked])
+
+
+def find_slices(seen: Observations, order: np.ndarray, pixels: Pixels, teacher: Teacher, sets: int) -> SliceSearch:
+    """At most one in each class. `order` is a random one of the rows, and the audit searches so many `sets`.
+
+    The teacher sees a sample of the classes that have errors, and more of a class only if that shows promise.
+    """
+    errors = {label: int((seen.correct(rows=rows) == 0).sum()) for label, rows in seen.classes.items()}
+    failing = sorted((label for label in errors if errors[label] >= _FEWEST_ERRORS), key=lambda label: -errors[label])
+    budget = min(max(_FIRST_LOOK, len(seen) // 5), _MOST_AT_FIRST)
+    labels = [label for label in failing if len(seen.classes[label]) >= FEWEST_IMAGES][: 2 * budget // _LEAST_QUOTA]
+    members = {label: order[seen.truth[order] == seen.truth[seen.classes[label][0]]] for label in labels}
+    features: dict[str, list[np.ndarray]] = {label: [] for label in labels}
+
+    def search(label: str, count: int) -> Slice | None:
+        rows, done = members[label][:count], sum(map(len, features[label]))
+        features[label] += [appearance(teacher, part) for part in pixels(rows[done:])]
+        return best_slice(seen, label, rows, np.concatenate(features[label]))
+
+    quota = max(_LEAST_QUOTA, budget // max(2, len(labels)))
+    found = sorted(filter(None, (search(label, quota) for label in labels)), key=lambda one: one.chance)
+    followed = [one.label for one in found[:_MOST_FOLLOWED] if one.chance < _PROMISING]
+    found = [one for one in found if one.label not in followed]
+    found += filter(None, (search(label, max(quota, _FOLLOWED_TO)) for label in followed))
+    slices = [
+        one
+        for one in found
+        if one.chance < _FALSE_ALARMS / (sets * len(labels))
+        and (one.accuracy.value or 0) <= (one.others_accuracy.value or 0) - _LEAST_GAP
+    ]
+    return SliceSearch(slices, [label for label in failing if label not in members])
