@@ -38,7 +38,9 @@ def simulate(cue: str, images: int, effect: float, label: str | None, runs: int,
         rows, truth, draw = np.arange(images), random.permutation(images) % CLASSES, random.random(images)
         labels, effects = list(map(str, truth)), effect * (np.ones(images) if label is None else truth == int(label))
         seen = Observations(labels, rows, labels, truth)
-        bench = SimpleNamespace(seen=seen, order=rows, sample=SimpleNamespace(pixels=None, truth=truth))
+        bench = SimpleNamespace(
+            seen=seen, order=rows, sample=SimpleNamespace(pixels=None, truth=truth, masks=None, sight=None)
+        )
         right = {"same": draw >= NOISE, "other": draw < 1 - NOISE - effects}
         test = Answered(bench, CUES[cue], cue, rows[:, None], Schedule(first, USUAL), right=right)
         finding = test.settle(None, test.pairs, test.pairs[:0])[0]

@@ -1,6 +1,11 @@
 import torch
+from torch import nn
 
-from skindeep.measure.inference import _log_odds
+import skindeep
+from skindeep.core.options import ModelOptions
+from skindeep.measure.inference import Predictor, _log_odds
+from skindeep.models.layers import batch_norms
+from skindeep.models.load import load_model
 
 
 def test_log_odds_are_those_of_the_softmax_and_stay_apart_where_it_saturates():
@@ -8,3 +13,36 @@ def test_log_odds_are_those_of_the_softmax_and_stay_apart_where_it_saturates():
     torch.testing.assert_close(_log_odds(logits), logits.softmax(1).logit())
     steep = torch.tensor([[0.0, 900.0], [0.0, 901.0], [5.0, 5.0]], dtype=torch.float64)
     torch.testing.assert_close(_log_odds(steep), steep - steep.flip(1))
+
+
+def network_with_norm():
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Conv2d(3, 4, 8, 8), nn.BatchNorm2d(4), nn.ReLU(), nn.Flatten(), nn.Linear(256, 3)).eval()
+    network[1].running_mean.normal_()
+    return network
+
+
+def test_a_quickened_model_is_used_only_if_it_answers_alike():
+    images, network = torch.rand(4, 3, 64, 64), network_with_norm()
+    usual = Predictor(load_model(network, ModelOptions(), torch.device("cpu"), lambda: (3, 64, 64)), may_quicken=True)
+    quick = usual.quickened(images)
+    assert not batch_norms(quick.classifier) and batch_norms(usual.classifier)
+    torch.testing.assert_close(quick.logits(images), usual.logits(images), atol=1e-5, rtol=0)
+    network[1].register_forward_hook(lambda _, __, output: -output)  # folding would drop this
+    assert usual.quickened(images) is usual
+
+
+def test_default_probes_sample_a_large_set_but_reach_every_class(monkeypatch):
+    images, labels = torch.rand(200, 3, 8, 8, generator=torch.Generator().manual_seed(0)), torch.arange(200) % 2
+    labels[:12] = 2
+    network = nn.Sequential(nn.Flatten(), nn.Linear(192, 3))
+    data = torch.utils.data.TensorDataset(images, labels)
+    whole = skindeep.audit(network, data, probes=["radial", "random"])._sets[""]
+    monkeypatch.setattr("skindeep.measure.survey.sample_size", lambda shape, images: 30)
+    result = skindeep.audit(network, data)
+    seen, found = result._sets[""], result.to_dict()
+    rows = seen.under("random").rows
+    assert 30 <= len(rows) == found["probes"]["random"]["images"] < 200 and (labels[rows] == 2).sum() == 10
+    accuracies = [whole.correct(name)[rows].mean() for name in ("clean", "radial", "random")]
+    assert found["probes"]["random"]["accuracy"] == accuracies[2] and found["gap"] == max(accuracies) - min(accuracies)
+    assert f"a sample of {len(rows)} images" in str(result)

@@ -55,7 +55,9 @@ def audit(images, labels, region, **options):
 
 def flagged_regions(result):
     cues = result.to_dict()["reliance"]
-    entries = {name: [cues[name], *cues[name]["per_class"].values()] for name in cues.keys() - {"color", "texture"}}
+    entries = {
+        name: [cues[name], *cues[name]["per_class"].values()] for name in cues.keys() - {"color", "texture", "tone"}
+    }
     return {name for name, own in entries.items() if any(entry["flagged"] for entry in own)}
 
 

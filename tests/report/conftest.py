@@ -84,6 +84,8 @@ def open_report(browser):
         assert [url for url in requests if not url.startswith("data:")] == [page.url]
         assert errors == []
         assert page.evaluate("[...document.images].every(image => image.complete && image.naturalWidth > 0)")
+        assert page.locator(".fold[open]").count() == 0
+        page.evaluate("document.querySelectorAll('.fold').forEach(fold => fold.open = true)")
         for width in (360, 1280):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -2,6 +2,7 @@ import shlex
 import shutil
 
 import matplotlib
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +11,8 @@ from skindeep.display.figures import figure, legend, png_bytes
 from skindeep.display.wording import span, text_table
 from skindeep.measure.audit_record import AuditRecord
 from skindeep.report.advice import advice
-from skindeep.report.findings import audit_headline
+from skindeep.report.findings import first_screen, largest_drop
+from skindeep.report.readings import Readings
 from tests.measure import known
 
 
@@ -18,7 +20,7 @@ def test_the_largest_clear_drop_is_named_as_sensitivity(full_audit):
     content = full_audit.to_dict()
     content["probes"]["radial"] |= {"drop": 0.1, "drop_interval": [0.05, 0.15]}
     content["probes"]["random"] |= {"drop": 0.2, "drop_interval": [0.15, 0.25]}
-    (sentence,) = [line for line in audit_headline(AuditRecord.from_json(content)).details if "largest drop" in line]
+    (sentence,) = largest_drop(Readings.of(AuditRecord.from_json(content)))
     assert "under random" in sentence
     assert "20.0 points (95% interval 15.0 to 25.0)" in sentence
     assert "sensitivity, not guilt" in sentence
@@ -29,25 +31,39 @@ def test_the_next_command_survives_the_shell(full_audit):
     content["model"] |= {"name": "my run's $HOME", "kind": "built-in"}
     content["request"]["flags"] = ["--size", "16"]
     content["data"]["source"] = "a b.parquet#domain=photo"
-    words = shlex.split(advice(AuditRecord.from_json(content)).command)
+    words = shlex.split(advice(AuditRecord.from_json(content), True).command)
     assert words[:3] == ["skindeep", "harden", "my run's $HOME"]
     assert words[words.index("--val") + 1] == "a b.parquet#domain=photo"
     assert words[words.index("--shift") + 1] == f"<s>={content['shifts']['<s>']['source']}"
-    assert "--keep CUE" in " ".join(advice(AuditRecord.from_json(content)).notes) and "--size" in words
+    assert "--keep CUE" in " ".join(advice(AuditRecord.from_json(content), True).notes) and "--size" in words
 
 
 def test_the_advice_for_a_module_is_python_and_an_export_gets_no_command(full_audit):
     assert "skindeep.harden(model, " in str(full_audit) and "skindeep harden" not in str(full_audit)
     content = full_audit.to_dict()
     content["request"]["trainable"] = False
-    assert advice(AuditRecord.from_json(content)).command == ""
+    assert advice(AuditRecord.from_json(content), True).command == ""
+
+
+def test_a_model_with_no_finding_gets_no_advice_to_cure_it(run_audit):
+    result = run_audit(probes=["noise"])
+    assert "harden" not in str(result) + (result.out / "report.html").read_text() and "add --shift" in str(result)
+
+
+def test_a_fall_that_no_cue_explains_is_said_to_be_one(full_audit):
+    content = full_audit.to_dict()
+    assert "No cue that was tested explains it." not in first_screen(AuditRecord.from_json(content)).text
+    content["reliance"] = {"texture": content["reliance"]["texture"]}
+    assert first_screen(AuditRecord.from_json(content)).findings[0].evidence.endswith("was tested explains it.")
 
 
 def test_the_advised_command_runs(tmp_path, cli, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(known.__file__, tmp_path)
     data = known.save(tmp_path / "a b.npz")
-    flags = ["--probe", "noise", "--mean", "0.5", "--shift", f"night={data}", "--out", tmp_path / "audit"]
+    arrays = dict(np.load(data))
+    np.savez(night := tmp_path / "night.npz", **arrays | {"labels": np.roll(arrays["labels"], 1)})
+    flags = ["--probe", "noise", "--mean", "0.5", "--shift", f"night={night}", "--out", tmp_path / "audit"]
     printed = cli("audit", f"{tmp_path}/known.py:linear", data, *flags).stdout
     words = shlex.split(next(line for line in printed.splitlines() if line.startswith("  skindeep")))
     words = [data if word == "TRAINING_DATA" else word for word in words[1:-1]]

@@ -15,8 +15,8 @@ def test_the_page_has_three_columns_and_links_that_work(hardened, open_report):
     page = open_report(hardened.out)
     headings = page.locator("#comparison thead th").all_inner_texts()
     assert headings[1:] == ["before", "control", "after", "after − before", "after − control"]
-    assert page.inner_text(".lead") == str(hardened).splitlines()[0] and "Recommended: the" in page.inner_text(".lead")
-    assert hardened.to_dict()["cure"]["method"] in page.inner_text(".finding")
+    assert str(hardened).startswith(page.inner_text(".lead")) and "Recommended: the" in page.inner_text(".lead")
+    assert hardened.to_dict()["cure"]["method"] in page.inner_text("#more")
     links = [link.get_attribute("href") for link in page.locator("a").all()]
     assert [(hardened.out / link).is_file() for link in links] == [True] * 3
 
@@ -49,4 +49,4 @@ def test_the_outcome_the_cost_and_a_loss_are_stated(gain, expected, hardened, tm
     cost = "The cost in clean accuracy is 2.0 points (95% interval 1.0 to 3.0): it fell from 90.0% to 88.0%."
     for text in (harden_text(content), (tmp_path / "report.html").read_text()):
         assert all(phrase in text for phrase in (*expected, cost, "Left alone, as you asked: color."))
-    assert harden_text(content).splitlines()[0].endswith("worse than before on the class cat in the shift night.")
+    assert "worse than before on the class cat in the shift night." in harden_text(content).splitlines()[0]

@@ -29,13 +29,16 @@ def edited(result, kind, folder, edit):
 def test_audit_report_shows_the_stored_figures(full_audit, open_report):
     page, content = open_report(full_audit.out), full_audit.to_dict()
     lead = page.inner_text(".lead")
-    assert lead.startswith("The model leans on color") and "The data offers a shortcut: the border" in lead
-    assert lead.endswith("On the shift, <s>, accuracy falls from 100.0% to 33.3%.")
+    assert lead in [f"On the shift <s>, accuracy on the class {name} is 0.0%." for name in CLASSES[1:]]
+    shift, color, *others = page.locator(".finding .highlight").all()
+    assert "accuracy falls to 33.3%" in shift.inner_text() and "The model leans on color" in color.inner_text()
+    assert (shift.locator("img").count(), color.locator("img").count()) == (8, 9) and len(others) <= 1
+    assert page.locator(".finding").bounding_box()["height"] < 800 and page.inner_text(".finding").count("33.3%") == 1
     clean, shift, radial, *_ = rows_of(page, ".accuracy")
     assert clean == "clean 60 images 100.0% 94.0 to 100.0"  # Wilson's lower end is 60 / (60 + 1.96²)
     assert shift.startswith("shift <s> 60 images 33.3%")
     assert radial.startswith("radial fine detail removed")
-    assert page.inner_text("body").count("history unknown") == str(full_audit).count("history unknown") == 1
+    assert page.inner_text("body").count("outside skindeep") == str(full_audit).count("outside skindeep") == 1
     assert rows_of(page, ".confusion")[3:] == ["<b> 20 0 0", "=1+1 20 0 0", "$x$ 20 0 0"]
     assert rows_of(page, ".scores")[1].startswith("shift <s> 33.3%")
     assert "flagged" in next(row for row in rows_of(page, ".reliance") if row.startswith("color"))

@@ -10,35 +10,43 @@ from torch import nn
 
 import skindeep
 from skindeep.cues.finding import Finding
-from skindeep.report.shortcuts import shortcut_sentences
+from skindeep.measure.audit_record import AuditRecord
+from skindeep.report.findings import first_screen
+from skindeep.report.shortcuts import no_flag
 from skindeep.transforms.regions import depth
-from tests.cues.test_finding import effect, of_class
+from tests.cues.test_finding import effect
 from tests.measure.test_regions import audit, noise, painted
 
 
 @pytest.mark.parametrize(
     ("color", "lead"),
     [
-        ({"overall": effect(0.5)}, "The model leans on color."),
-        ({"per_class": of_class(0.9, 0.1)}, "The model leans on color for some classes."),
         ({"overall": effect(0.1, 0.3)}, "The model may lean on color: these images do not settle it."),
-        ({"changed": 0}, "The audit finds no reliance on texture. Other cues were not tested."),
-        ({}, "The audit finds no reliance on color or texture. Other cues were not tested."),
+        ({"changed": 0}, "The audit finds no reliance on texture."),
+        ({}, "The audit finds no reliance on color or texture."),
     ],
 )
 def test_the_lead_says_no_more_than_was_measured(color, lead):
-    findings = [replace(Finding("color", 0.05, effect(0)), **color), Finding("texture", 0.05, effect(0))]
-    found = list(shortcut_sentences(findings, {"data": {}, "shifts": {}}))
-    assert found[0] == lead and ("not always a fault" in found[-1]) == ("The model leans" in lead)
-    (untested,) = [line for line in found if line.startswith("Not tested")]
-    assert "--shift" in untested and ("color, since these images hardly differ" in untested) == ("changed" in color)
+    assert no_flag([replace(Finding("color", 0.05, effect(0)), **color), Finding("texture", 0.05, effect(0))]) == lead
 
 
-def test_a_cue_that_the_data_offers_and_the_model_takes_comes_first():
+def test_a_flag_for_one_class_and_an_untested_cue_are_named_as_such(full_audit):
+    content = full_audit.to_dict() | {"shifts": {}}
+    content["reliance"]["color"] |= {"overall_status": "clear"}
+    content["reliance"]["texture"] |= {"changed": 0}
+    screen = first_screen(AuditRecord.from_json(content))
+    assert "The model leans on color for some classes." in [finding.headline for finding in screen.findings]
+    assert "--shift" in screen.untested and "texture, since these images have hardly any" in screen.untested
+    assert any("not always a fault" in line for line in screen.details)
+
+
+def test_a_cue_that_cannot_be_the_object_comes_first():
     labels, frame = torch.arange(96) % 2, depth(24, 24) < 0.2
-    lead, border, color, *_ = str(audit(painted(noise(96, (24, 24)), labels, frame), labels, frame)).splitlines()
-    assert lead.startswith("The model leans on the border and color. The data offers a shortcut: the border tells")
-    assert "In the data, the border alone gives 100.0%" in border and color.endswith("That may be the object itself.")
+    result = audit(painted(noise(96, (24, 24)), labels, frame), labels, frame)
+    border, color, *_ = str(result).splitlines()
+    assert border.startswith("The model leans on the border.") and color.startswith("The model leans on color.")
+    details = " ".join(first_screen(AuditRecord.from_json(result.to_dict())).details)
+    assert "In the data, the border alone gives 100.0%" in details and "That may be the object itself." in details
 
 
 def test_a_class_stored_at_another_size_is_never_an_all_clear(tmp_path):

@@ -18,7 +18,7 @@ _MOST_ZOOM = 2.0
 def _frames(objects: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Each (N, 1, 1): the center's y and x from -1 to 1, and the object's typical distance from it."""
     y, x = pixel_centers(objects)
-    weights = objects[:, 0] + 1e-4  # an image with no object counts as filled by one
+    weights = objects[:, 0] + 1e-8  # an image with no object counts as filled by one
 
     def mean(values: Tensor) -> Tensor:
         return (weights * values).sum((1, 2), keepdim=True) / weights.sum((1, 2), keepdim=True)

@@ -16,28 +16,28 @@ from skindeep.transforms.base import Draws
 from skindeep.transforms.geometry import pixel_centers
 from skindeep.transforms.regions import Box
 
-_SIDE = 1 / 4  # of the image, for the square that is pasted
+_SIDE, _CURED_SIDE = 1 / 4, 1 / 3  # of the image, for the square that is pasted. A cure must leave no sliver.
 
 
-def _around(center: Tensor, height: int, width: int) -> Box:
+def _around(center: Tensor, height: int, width: int, side: float = _SIDE) -> Box:
     sides = torch.tensor([height, width])
-    size = (_SIDE * sides).round().clamp(min=1)
+    size = (side * sides).round().clamp(min=1)
     corner = torch.minimum((center * sides - size / 2).round().clamp(min=0), sides - size)
     return Box(*torch.cat([corner, corner + size]).int().tolist())
 
 
 def mark_masks(sight: Sight, pixels: Tensor) -> Tensor:
     """(N, 1, H, W), true on the square around each image's likeliest mark."""
-    marks, size = sight.exact() or (sight.marks and sight.marks[0]), pixels.shape[2:]
+    marks, size = sight.evident_marks() or (sight.marks and sight.marks[0]), pixels.shape[2:]
     centers = sight.locate(pixels, marks)[0] if marks else torch.zeros(len(pixels), 2)
     return torch.stack([_around(center, *size).mask(*size) for center in centers])[:, None]
 
 
-def _pasted(images: Tensor, donors: Tensor, own: Tensor, given: Tensor) -> Tensor:
+def _pasted(images: Tensor, donors: Tensor, own: Tensor, given: Tensor, side: float = _SIDE) -> Tensor:
     """The square around each center in `given` covers the one in `own`."""
-    pasted, size = images.clone(), images.shape[2:]
+    pasted, (height, width) = images.clone(), images.shape[2:]
     for image, donor, target, source in zip(pasted, donors, own, given, strict=True):
-        image[:, *_around(target, *size).slices] = donor[:, *_around(source, *size).slices]
+        image[:, *_around(target, height, width, side).slices] = donor[:, *_around(source, height, width, side).slices]
     return pasted
 
 
@@ -92,4 +92,4 @@ class Mark(Cue):
         """The audit marks its figure as trained on."""
         places = torch.stack(torch.broadcast_tensors(*pixel_centers(images))) / 2 + 0.5
         own, given = ((places * x[:, -1:]).sum((2, 3)) / x[:, -1:].sum((2, 3)) for x in (images, donors))
-        return _pasted(images[:, :-1], donors[:, :-1], own.cpu(), given.cpu())
+        return _pasted(images[:, :-1], donors[:, :-1], own.cpu(), given.cpu(), _CURED_SIDE)

@@ -17,7 +17,7 @@ FEWEST_OF_A_CLASS = 4  # in which to look for a mark
 _OBJECT, _BACKGROUND = 0.85, 0.4  # seeds lie above and below these ranks of attention
 _DIMENSIONS, _SEED_IMAGES, _MOST_CLASSES = 96, 16, 40
 _MARK_AREA = 1 / 9  # a thing that fills more of the image is no mark
-_EXACT = 0.55  # pasted marks recur with a score of about 0.7, and ears, eyes and wheels with under 0.5
+_EVIDENT = 0.4, 0.55  # for the two kinds of `marks`. Ears, eyes and wheels score up to 0.25 and 0.45.
 _CHUNK = 32
 
 
@@ -114,8 +114,9 @@ class Sight:
         places = torch.stack(torch.unravel_index(fine.flatten(1).argmax(1), fine.shape[2:]), 1)
         return (places + 0.5) / torch.tensor(fine.shape[2:]), likeness.flatten(1).amax(1)
 
-    def exact(self) -> Marks | None:
-        """Things that recur too exactly to be parts of the object."""
-        if self.marks is None or not (is_exact := self.marks[1].scores >= _EXACT).any():
-            return None
-        return Marks(*(column[is_exact] for column in self.marks[1]))
+    def evident_marks(self) -> Marks | None:
+        """Those whose scores no part of an object reaches."""
+        for marks, least in zip(self.marks or (), _EVIDENT, strict=False):
+            if (is_evident := marks.scores >= least).any():
+                return Marks(*(column[is_evident] for column in marks))
+        return None

@@ -12,7 +12,7 @@ _FEWEST_UNLABELLED = 20
 
 
 def check_guides(
-    unlabelled: ImageSet | None, teacher: Model | None, student: Classifier, settings: Settings
+    unlabelled: ImageSet | None, teacher: Model | None, student: Classifier, data: ImageSet, settings: Settings
 ) -> Classifier | None:
     """Refuse what cannot work, before any image is read. Returns the teacher."""
     if unlabelled is None and teacher is None:
@@ -30,4 +30,4 @@ def check_guides(
             len(unlabelled) >= _FEWEST_UNLABELLED,
             f"--unlabelled needs at least {_FEWEST_UNLABELLED} images, and {unlabelled.name} has {len(unlabelled)}.",
         )
-    return None if teacher is None else load_teacher(teacher, student.device, settings.teacher_size)
+    return None if teacher is None else load_teacher(teacher, student.device, data.first_shape, settings.teacher_size)

@@ -78,7 +78,7 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
     has_masks = all(part.has_masks for part in plan.data)
     regions = ["objects"] * (recipe.needs_masks and not has_masks) + ["marks"] * recipe.needs_marks
     finder = _finder(plan, asked, classifier, regions) if regions else None
-    teacher = check_guides(plan.unlabelled, plan.teacher, classifier, asked)
+    teacher = check_guides(plan.unlabelled, plan.teacher, classifier, plan.data[0], asked)
     store = Store(plan.data, classifier.preprocess, device, recipe.needs_masks and has_masks)
     sample = plan.unlabelled and plan.unlabelled.limited(MAX_UNLABELLED, asked.seed)
     unlabelled = Store([sample], classifier.preprocess, device) if sample else None

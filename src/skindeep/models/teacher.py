@@ -17,9 +17,10 @@ from torch.overrides import TorchFunctionMode
 from skindeep.core.errors import InputError, RunError, blame_input, require
 from skindeep.core.hardware import has_native_bf16, to_device
 from skindeep.core.messages import warn
-from skindeep.core.options import ModelOptions
+from skindeep.core.options import ModelOptions, Size
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import Model, load_model
+from skindeep.models.preprocessing import DataShape
 
 _REPOSITORY = "timm/vit_small_patch14_reg4_dinov2.lvd142m"
 DEFAULT_TEACHER = _REPOSITORY.replace("/", ":")
@@ -125,7 +126,7 @@ def open_teacher(
     if too_small and given is None:
         return too_small
     try:
-        classifier = load_teacher(name, device, side)
+        classifier = load_teacher(name, device, lambda: (3, *size), side)
     except InputError as error:
         if given is not None or name != DEFAULT_TEACHER:
             raise
@@ -134,18 +135,22 @@ def open_teacher(
     return too_small or Teacher(classifier, may_quicken)
 
 
-def load_teacher(name: Model, device: torch.device, side: int | None = None) -> Classifier:
+def load_teacher(name: Model, device: torch.device, data_shape: DataShape, side: int | None = None) -> Classifier:
+    """`data_shape` serves a module that states no size."""
     require(
         not str(name).lower().endswith((".onnx", ".pt2")),
         f"--teacher needs a model's features, which the export {name} hides. Pass the model that it came from.",
     )
     model = _in_folder(_downloaded() if name == DEFAULT_TEACHER else name)
 
-    def load(side: int | None) -> Classifier:
-        return load_model(model, ModelOptions(size=side), device, lambda: (3, _SIDE, _SIDE), to_train=True)
+    def load(size: Size | None) -> Classifier:
+        return load_model(model, ModelOptions(size=size), device, data_shape, to_train=True)
 
     loaded = load(side or (_SIDE if name == DEFAULT_TEACHER else None))
-    loaded = load(_SIDE) if side is None and max(loaded.preprocess.size) > _LARGEST_SIDE else loaded
+    if loaded.preprocess.native:  # or it would refuse images of any other size
+        loaded = load(loaded.preprocess.size)
+    elif side is None and max(loaded.preprocess.size) > _LARGEST_SIDE:
+        loaded = load(_SIDE)
     require(loaded.trained, f"--teacher needs a pretrained model, and {loaded.name} is untrained.")
     require(
         loaded.behavior.heads, f"--teacher needs a model that ends in a linear layer, and {loaded.name} shows none."

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from skindeep.core.folders import Json, read_result
 from skindeep.core.privacy import SUBJECTS_FILE
-from skindeep.display.wording import points, text_table
+from skindeep.display.wording import one_line, points, text_table
 from skindeep.measure.audit_record import AuditRecord
 from skindeep.measure.conditions import SCORES
 from skindeep.report import score_sections
@@ -44,7 +44,7 @@ def write_audit_report(folder: Path) -> None:
 
 def audit_text(content: Json) -> str:
     audit = AuditRecord.from_json(content)
-    readings = Readings.of(audit)
+    readings, screen = Readings.of(audit), first_screen(audit)
     drops = {row["accuracy"].metric.path: row["drop"] for row in readings.conditions if "drop" in row}
     statuses: dict[tuple[str, ...], str] = {
         (each.cue, "pull"): each.own_status for finding in audit.findings for each in finding.with_parts
@@ -62,10 +62,10 @@ def audit_text(content: Json) -> str:
         if SCORES.keys() <= row.keys()
     ]
     parts = [
-        first_screen(audit).text,
+        screen.text,
         text_table(rows),
         scores and text_table([["", *SCORES.values()], *scores]),
-        "\n".join(_notes(audit, readings)),
+        "\n".join(map(one_line, [*screen.details, *_notes(audit, readings)])),
     ]
     return "\n\n".join(str(part) for part in parts if part)
 

@@ -44,7 +44,7 @@ def first_screen(audit: AuditRecord) -> FirstScreen:
     caution *= audit.main.seen_in_training
     found = faults(audit)
     findings, summary = [*found, *shortcuts.data_highlights(audit)], _accuracies(audit, _fallen_shifts(audit))
-    details = [*_two_classes(audit), *_largest_drop(Readings.of(audit)), *shortcuts.remarks(audit)]
+    details = [*_two_classes(audit), *shortcuts.remarks(audit)]
     for name, scores in audit.sets.items():
         details += attraction_sentences(f"On the shift {name}", scores.errors_go_to)
     if not all(probe.takes_ordinary_data for probe in audit.probes.values()):
@@ -93,20 +93,22 @@ def _shift(audit: AuditRecord, name: str, is_unexplained: bool) -> Highlight:
     worst, overall = scores.per_class[label], percent(getattr(scores, score).value)
     evidence = [f"Over all classes there, {SCORES.get(score, score)} {verb} {overall}."] * (len(scores.per_class) > 1)
     evidence += ["No cue that was tested explains it."] * (is_unexplained and bool(audit.findings))
-    headline = f"On {_shift_name(name, scores)}, {percent(worst.recall.value)} of the {label} images are right."
+    headline = f"On {_shift_name(name, scores)}, accuracy on the class {label} is {percent(worst.recall.value)}."
     return Highlight(headline, " ".join(evidence), errors_card(scores.errors), f"a fall on the shift {name}")
 
 
 def _slice(found: SliceScores) -> Highlight:
-    where = f" in the shift {found.shift}" if found.shift else ""
+    where = f" of the shift {found.shift}" if found.shift else ""
     words = f": “{found.description}”, by the model's description" if found.description else ""
     evidence = (
         f"Of these {found.images:,}, {percent(found.accuracy.value)} are right, against "
         f"{percent(found.others_accuracy.value)} of {found.other_images:,} others."
     )
-    cards = [*errors_card(found.wrong), *example_card(found.right, f"Right: other {found.label} images")]
-    topic = f"a failing group of {found.label} images{where}"
-    return Highlight(f"The model fails on a group of like {found.label} images{where}{words}.", evidence, cards, topic)
+    cards = [*errors_card(found.wrong), *example_card(found.right, "Right: others of that class")]
+    topic = f"a failing group in the class {found.label}{where}"
+    return Highlight(
+        f"The model fails on a group of like images in the class {found.label}{where}{words}.", evidence, cards, topic
+    )
 
 
 def _weak_groups(audit: AuditRecord) -> Iterator[Highlight]:
@@ -126,11 +128,10 @@ def _two_classes(audit: AuditRecord) -> Iterator[str]:
             f"The model finds {found:,} of {sum(alarmed.values()):,} {positive} images, and takes {false:,} of "
             f"{sum(calm.values()):,} {negative} images for {positive}"
             + (f", so {false / (found + false):.1%} of those answers are false." if false else ".")
-            + f" Its AUROC is {audit.main.auroc.value:.3f}."
         )
 
 
-def _largest_drop(readings: Readings) -> Iterator[str]:
+def largest_drop(readings: Readings) -> Iterator[str]:
     probed = [row for row in readings.conditions if "drop" in row]
     if clear := [row for row in probed if row["drop"].estimate.sign > 0]:
         worst = max(clear, key=lambda row: row["drop"].estimate.value or 0)

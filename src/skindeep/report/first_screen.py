@@ -34,7 +34,7 @@ class FirstScreen(NamedTuple):
     summary: str
     untested: str
     advice: Advice | None
-    details: Sequence[str]  # the page folds them away, and the terminal leaves them out
+    details: Sequence[str]  # the page folds them away, and the terminal puts them last
     caution: str = ""
 
     @property

@@ -12,7 +12,7 @@ from skindeep.measure.audit_record import AuditRecord, GroupScores
 from skindeep.measure.conditions import SCORES
 from skindeep.measure.groups import LEAST_IMAGES
 from skindeep.measure.observations import CLEAN, MOST_SCORED_CLASSES
-from skindeep.report.findings import group_sentences
+from skindeep.report.findings import group_sentences, largest_drop
 from skindeep.report.readings import Readings
 
 _LARGEST_MATRIX, _LONGEST_HEADING = 24, 10
@@ -28,6 +28,7 @@ def accuracy_section(readings: Readings, notes: list[str]) -> Section:
     headings = ["Images", None, "Accuracy", *["Drop, in points"] * has_drops]
     intervals = f"Small figures are 95% intervals{', paired by image for a drop' * has_drops}."
     blocks: list[Block] = [Table("accuracy", headings, rows), Paragraph(" ".join([intervals, *notes]), is_note=True)]
+    blocks += map(Paragraph, largest_drop(readings))
     if scored := [row for row in readings.conditions if SCORES.keys() <= row.keys()]:
         cells = [[Cell(row["accuracy"].title), *(row[name].cell() for name in SCORES)] for row in scored]
         note = (

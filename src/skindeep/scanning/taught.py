@@ -36,7 +36,7 @@ class Taught(NamedTuple):
         thumbnails = np.stack([*map(thumbnail_of, pictures)])
         objects = interpolate(self.sight.object_scores(pixels), SIDE, mode="bilinear")[:, 0] > 0
         centers, likeness = torch.full((len(pixels), 2), 0.5), torch.zeros(len(pixels))
-        if marks := self.sight.exact():
+        if marks := self.sight.evident_marks():
             centers, likeness = self.sight.locate(pixels, marks)
         facts = [FileFacts(SIDE, SIDE, "", "")] * len(pixels)
         views = ImageViews(thumbnails, thumbnails[..., 1], facts, objects.numpy(), (centers.numpy(), likeness.numpy()))

@@ -144,7 +144,7 @@ def harden(
         start, scope = planned(start, sets, columns)
         pool = None if unlabelled is None else open_unlabelled(unlabelled, options=options)
         checked, guide = check_settings(settings), None if teacher is None else named_teacher(teacher)
-        check_guides(pool, guide, start, checked)
+        check_guides(pool, guide, start, split.training, checked)
         may_quicken = checked.precision != "fp32"
         finder = open_teacher(teacher, start.preprocess.size, target, may_quicken, checked.teacher_size)
         if guide is None and pool is not None and isinstance(finder, Teacher) and not _began_unguided(folder):

@@ -134,7 +134,7 @@ def scan(
 
 
 def _teacher(given: Model | None, sample: ScanSample) -> Teacher | NoTeacher:
-    size = np.median([(fact.height, fact.width) for fact in sample.views.facts], 0).tolist()
+    size = np.median([(fact.height, fact.width) for fact in sample.views.facts], 0).astype(int).tolist()
     teacher = open_teacher(given, size, pick_device(None))
     return teacher if isinstance(teacher, NoTeacher) or teacher.sees_patches else NO_PATCHES
 

@@ -1,0 +1,83 @@
+"""Background without masks, framing, tone and marks."""
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import TensorDataset
+
+import skindeep
+from skindeep.cues.framing import Framing
+from skindeep.cues.mark import Mark, mark_masks
+from skindeep.cues.sight import Sight
+from skindeep.cues.tone import Tone
+from skindeep.models.teacher import open_teacher
+from tests.cues.scenes import SIDE, Reads, ToyTeacher, audit, scenes
+
+NEW = ("background", "framing", "tone", "mark")
+
+
+def sight_of(images, labels):
+    return Sight(open_teacher(ToyTeacher(), (SIDE, SIDE), torch.device("cpu"), False), images, labels.numpy())
+
+
+@pytest.mark.parametrize("cue", NEW)
+def test_the_cue_that_a_model_reads_is_flagged_in_the_audit_and_in_its_scan(cue, tmp_path):
+    result = audit(Reads(cue), *scenes(cue)[:2], out=tmp_path)
+    found = result.to_dict()
+    assert found["clean"]["accuracy"] == 1
+    assert found["reliance"][cue]["flagged"] and found["reliance"][cue]["pull"] > 0.7
+    assert found["scan"]["cues"][cue]["flagged"]
+    assert not found["reliance"]["framing" if cue != "framing" else "mark"]["flagged"]
+    assert "Objects that the teacher found" in (tmp_path / "report.html").read_text()
+
+
+def test_without_a_teacher_what_needs_it_is_not_tested_and_fails_its_rule():
+    result = audit(Reads("mark"), *scenes("mark", 40)[:2], teacher="none", require="reliance.mark.flagged<=0")
+    found = result.to_dict()
+    assert [found["reliance"][cue]["status"] for cue in ("background", "framing", "mark")] == ["not tested"] * 3
+    assert found["reliance"]["tone"]["images"] and found["slices"] is None and not result.passed
+    assert "a small mark, the background, the framing and slices, since the teacher is turned off" in str(result)
+
+
+def test_a_scan_finds_a_mark_and_that_it_stops_working_elsewhere(tmp_path):
+    marked, plain = (TensorDataset(*scenes(cue, 60, seed)[:2]) for seed, cue in enumerate(("mark", None)))
+    found = skindeep.scan(marked, shifts={"plain": plain}, teacher=ToyTeacher(), out=tmp_path).to_dict()
+    assert found["cues"]["mark"]["flagged"] and found["sets"]["plain"]["cues"]["mark"]["works"] is False
+
+
+def test_found_masks_match_the_objects():
+    images, labels, masks = scenes(count=40)
+    found = sight_of(images, labels).objects(images)
+    assert (found & masks).sum() / (found | masks).sum() > 0.75
+
+
+def test_the_cure_of_marks_hands_them_on_whole():
+    images, labels, _ = scenes("mark", 40)
+    both = torch.cat([images, mark_masks(sight_of(images, labels), images)], 1)
+    cured = Mark().augment(both, both.roll(1, 0), None)
+    assert (Reads("mark")(cured).argmax(1) == labels.roll(1)).all()
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_tones_are_matched_as_by_sorting(channels):
+    random = np.random.default_rng(0)
+    image, donor = (random.integers(256, size=(channels, 64, 64)) ** power / 255**power for power in (1, 3))
+    own, given = np.zeros((2, 1, 64, 64), bool)
+    own[:, :32], given[:, :, 32:] = True, True
+    pair = (torch.tensor(np.concatenate(parts)[None]).float() for parts in ((image, own), (donor, given)))
+    swapped = Tone(needs_masks=True, with_colors=True).swap(*pair)[0].numpy()
+    for channel in range(channels):
+        for ours, theirs in ((own[0], given[0]), (~own[0], ~given[0])):
+            expected = np.sort(donor[channel][theirs])[image[channel][ours].argsort().argsort()]
+            assert np.abs(swapped[channel][ours] - expected).mean() < 0.005
+
+
+def test_a_flat_area_stays_flat_under_the_tone_swap():
+    swapped = Tone().swap(torch.zeros(1, 1, 32, 32), torch.rand(1, 1, 32, 32))
+    assert len(swapped.unique()) <= 2  # the middle, and the rest
+
+
+def test_framing_moves_the_object_to_the_donors_place():
+    own, given = torch.zeros(2, 1, 2, 40, 40)
+    own[..., 4:14, 6:16], given[..., 22:32, 20:30] = 1, 1
+    torch.testing.assert_close(Framing().swap(own, given), given[:, :1], atol=0.1, rtol=0)

@@ -1,0 +1,63 @@
+"""What the teacher adds to `harden`."""
+
+import json
+
+import pytest
+import torch
+from torch import nn
+from torch.utils.data import TensorDataset
+
+import skindeep
+from tests.cues.scenes import Reads, ToyTeacher, scenes
+from tests.measure.test_slices import with_rare_tone
+
+
+class WithHead(nn.Module):
+    def __init__(self, cue):
+        super().__init__()
+        self.reads, self.head = Reads(cue), nn.Linear(2, 2)
+        self.head.weight.data, self.head.bias.data = torch.eye(2), torch.zeros(2)
+
+    def forward(self, images):
+        return self.head(self.reads(images))
+
+
+def harden(cue, data, val, **options):
+    asked = {
+        "teacher": ToyTeacher(),
+        "steps": 2,
+        "lr": 1e-6,
+        "precision": "fp32",
+        "classes": ["0", "1"],
+        "batch_size": 8,
+    }
+    return skindeep.harden(WithHead(cue), TensorDataset(*data[:2]), val=TensorDataset(*val[:2]), **asked, **options)
+
+
+def test_a_better_alternative_leads_and_is_a_run_but_is_not_recommended(tmp_path):
+    # The model reads the mark, where the object's tone tells the class.
+    data, val, shift = (scenes("tone", 40, seed) for seed in range(3))
+    result = harden("mark", data, val, shifts={"new": TensorDataset(*shift[:2])}, out=tmp_path)
+    found = result.to_dict()
+    assert found["alternative"]["better"] and found["alternative"]["gain"]["value"] == pytest.approx(0.5)
+    assert found["alternative"]["weights"] == {"alternative": 98, "recommended": 7} and found["recommended"] == "before"
+    assert str(result).splitlines()[1].startswith("Another backbone does clearly better.")
+    assert json.loads((tmp_path / "alternative" / "run.json").read_text())["settings"]["method"] == "head"
+
+
+def test_a_moving_mark_gets_its_cure():
+    found = harden("mark", scenes("mark", 40), scenes("mark", 80, 1)).to_dict()
+    assert "mark=true" in found["cure"]["method"] and found["after"]["reliance"]["mark"]["trained_on"]
+
+
+def test_training_images_like_a_slice_are_drawn_evenly(monkeypatch):
+    from skindeep.learn import plan
+
+    asked, cells_of = [], plan.cells_of
+    monkeypatch.setattr(plan, "cells_of", lambda *given: asked.append(given[3]) or cells_of(*given))
+    images, labels, is_rare = with_rare_tone(140)
+    found = harden(
+        "tone", (images.flip(0) * 0.99, labels.flip(0)), (images.mT + 0.01 * torch.rand_like(images), labels)
+    )
+    assert found.to_dict()["cure"]["method"].endswith("+balanced")
+    assert is_rare.flip(0)[list(asked[0])].all() and len(asked[0]) >= 10
