@@ -7,7 +7,7 @@ from torch.utils.data import TensorDataset
 
 import skindeep
 from skindeep.cues.framing import Framing
-from skindeep.cues.mark import Mark, mark_masks
+from skindeep.cues.mark import Mark
 from skindeep.cues.sight import Sight
 from skindeep.cues.tone import Tone
 from skindeep.models.teacher import open_teacher
@@ -53,7 +53,8 @@ def test_found_masks_match_the_objects():
 
 def test_the_cure_of_marks_hands_them_on_whole():
     images, labels, _ = scenes("mark", 40)
-    both = torch.cat([images, mark_masks(sight_of(images, labels), images)], 1)
+    masks = (images[:, :2].amin(1, keepdim=True) > 0.9) | (labels == 0).view(-1, 1, 1, 1)
+    both = torch.cat([images, masks], 1)
     cured = Mark().augment(both, both.roll(1, 0), None)
     assert (Reads("mark")(cured).argmax(1) == labels.roll(1)).all()
 

@@ -24,7 +24,7 @@ def test_a_result_shows_its_pictures_and_leaves_the_notebook_alone(photos, color
     assert styles[0] == styles[1]
     assert page.inner_text(".skindeep .lead") in str(result)
     assert page.locator(".skindeep .lead").evaluate("lead => getComputedStyle(lead).fontWeight") == "700"
-    assert sorted(page.locator(".classes tbody th").all_inner_texts()) == sorted(CLASSES)
+    assert sorted(page.locator(".classes tbody th").all_text_contents()) == sorted(CLASSES)
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 0).length") > 10
     page.close()
 

@@ -33,7 +33,10 @@ def test_audit_report_shows_the_stored_figures(full_audit, open_report):
     shift, color, *others = page.locator(".finding .highlight").all()
     assert "accuracy falls to 33.3%" in shift.inner_text() and "The model leans on color" in color.inner_text()
     assert (shift.locator("img").count(), color.locator("img").count()) == (8, 9) and len(others) <= 1
-    assert page.locator(".finding").bounding_box()["height"] < 800 and page.inner_text(".finding").count("33.3%") == 1
+    assert (
+        page.locator(".finding").bounding_box()["height"] < 800
+        and page.inner_text(".finding").count("Clean accuracy") == 1
+    )
     clean, shift, radial, *_ = rows_of(page, ".accuracy")
     assert clean == "clean 60 images 100.0% 94.0 to 100.0"  # Wilson's lower end is 60 / (60 + 1.96²)
     assert shift.startswith("shift <s> 60 images 33.3%")

@@ -1,5 +1,6 @@
 """Fine patterns that are spread evenly over the picture, as fur, cloth and stripes are."""
 
+import hashlib
 import math
 from collections.abc import Mapping
 from itertools import product
@@ -7,7 +8,7 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from skindeep.cues.base import Cue, Setting
+from skindeep.cues.base import Cue, Setting, Tester
 from skindeep.cues.finding import Finding
 from skindeep.transforms.base import Draws, in_chunks
 from skindeep.transforms.fourier import apply_mask
@@ -18,6 +19,7 @@ _RINGS = (0.125, 0.25, 0.5)
 _ORIENTATIONS = 4
 # A band's response counts as texture up to about this multiple of its median over the image.
 _EVENNESS = 2.5
+_SLOW_FROM_VALUES, _REMEMBERED_VALUES = 3 * 64**2, 100 * 3 * 224**2
 
 
 class Texture(Cue):
@@ -30,8 +32,14 @@ class Texture(Cue):
     described_by = ("surfaces", "quality")
     also_perturbs = frozenset({"spectrum", "low-pass", "waves"})
 
+    def fitted(self, tester: Tester) -> Cue:
+        return _RememberingTexture() if tester.pixels[0].numel() >= _SLOW_FROM_VALUES else self
+
     def swap(self, images: Tensor, donors: Tensor) -> Tensor:
-        return images - texture_of(images) + texture_of(donors)
+        return images - self._texture_of(images) + self._texture_of(donors)
+
+    def _texture_of(self, images: Tensor) -> Tensor:
+        return texture_of(images)
 
     def augment(self, images: Tensor, donors: Tensor, draws: Draws) -> Tensor:
         """All fine detail, outlines included, is the donor's, at a random strength."""
@@ -43,6 +51,21 @@ class Texture(Cue):
 
     def treatment(self, finding: Finding, is_mild: bool, has_masks: bool) -> Mapping[str, Setting]:
         return {"resurface" if is_mild else self.name: True}
+
+
+class _RememberingTexture(Texture):
+    """An image comes up with both of its donors, and as a donor itself. Its texture costs as much as a model's pass."""
+
+    def __init__(self) -> None:
+        self._recent: dict[bytes, Tensor] = {}
+
+    def _texture_of(self, images: Tensor) -> Tensor:
+        keys = [hashlib.sha1(image.numpy().tobytes(), usedforsecurity=False).digest() for image in images.cpu()]
+        found = {key: self._recent.pop(key) for key in keys if key in self._recent}
+        if new := {key: row for row, key in enumerate(keys) if key not in found}:
+            found |= zip(new, map(torch.clone, texture_of(images[[*new.values()]])), strict=True)
+        self._recent = dict([*self._recent.items(), *found.items()][-1 - _REMEMBERED_VALUES // images[0].numel() :])
+        return torch.stack([found[key] for key in keys])
 
 
 def _fine_part(images: Tensor, corner: Tensor | float) -> Tensor:

@@ -51,7 +51,7 @@ def evidence(finding: Finding) -> Iterator[str]:
                 "of the same class."
             )
             if 0 < len(classes) < len(each.per_class):
-                yield f"It is flagged for {listing(classes)}."
+                yield f"The effect is clearest for {listing(classes)}."
         else:
             effects = [f"{points(each.per_class[label].size)} points on {label}" for label in classes]
             yield f"With {phrase} of another class, it loses {listing(effects, 3)}."

@@ -25,6 +25,7 @@ DESCRIBER = "google/siglip-base-patch16-224"
 SHOWN = 24  # images of a group
 MOST_PHRASES, _LONGEST = 2000, 200
 _OWN = "the user's own"
+_FITS_FROM = 0.2  # the mean share among its rivals
 _HOLDS_FROM, _BY_CHANCE = 0.75, 0.01  # the AUROC on other images, and its test
 
 Phrases = PathLike | Sequence[str]
@@ -67,27 +68,25 @@ class Describer:
         with autocast(self._device, self._precision):
             return self._model.texts(self._phrases).cpu().numpy()
 
-    def _shares(self, images: np.ndarray) -> np.ndarray:
-        """The geometric mean of a phrase's share in its family, and its share among all.
-
-        The first alone forces a choice in a family that does not apply. The second favors whatever suggests the class.
-        """
-        logits = images @ self._texts.T
-        shares = softmax(logits, 1)
-        for members in (self._families == name for name in np.unique(self._families)):
-            shares[:, members] *= softmax(logits[:, members], 1)
-        return np.sqrt(shares)
-
     def describe(self, group: np.ndarray, others: np.ndarray, families: Collection[str] | None = None) -> str | None:
-        """What sets one group of embedded images apart from another. The user's phrases always take part."""
-        allowed = np.flatnonzero(np.isin(self._families, self._families if families is None else [*families, _OWN]))
-        place = holding_phrase(self._shares(group)[:, allowed], self._shares(others)[:, allowed])
-        return None if place is None else self._phrases[allowed[place]]
+        """What sets one group of embedded images apart from another. The user's phrases always take part.
+
+        A phrase is scored by the geometric mean of its share among its rivals, and its share among all phrases. The
+        first alone forces a choice in a family that does not apply, and the second favors whatever suggests the class.
+        """
+        logits, names = np.vstack([group, others]) @ self._texts.T, self._families
+        among_rivals = np.zeros_like(logits)
+        for rivals in [[name] for name in np.unique(names)] if families is None else [[*families, _OWN]]:
+            among_rivals[:, np.isin(names, rivals)] = softmax(logits[:, np.isin(names, rivals)], 1)
+        fitting = np.flatnonzero(among_rivals[: len(group) : 2].mean(0) >= _FITS_FROM)
+        shares = np.sqrt(among_rivals * softmax(logits, 1))[:, fitting]
+        place = holding_phrase(shares[: len(group)], shares[len(group) :])
+        return None if place is None else self._phrases[fitting[place]]
 
 
 def holding_phrase(group: np.ndarray, others: np.ndarray) -> int | None:
     """From each image's share for each phrase. Half of the images choose the phrase, and it must hold on the rest."""
-    if min(len(group), len(others)) < 4:
+    if min(len(group), len(others)) < 4 or not group.shape[1]:
         return None
     areas = mannwhitneyu(group[::2], others[::2], method="asymptotic")[0] / (len(group[::2]) * len(others[::2]))
     best = int(((group[::2].mean(0) - others[::2].mean(0)) * (2 * areas - 1).clip(0) ** 2).argmax())

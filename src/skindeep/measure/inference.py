@@ -57,13 +57,10 @@ class Predictor:
             return torch.cat([self.classifier(part) for part in images.split(self.batch_size)])
 
     def quickened(self, images: Tensor, may_round: bool = False) -> "Predictor":
-        """A faster copy for a CPU, if it answers these images as the model does. Its BatchNorm is folded in.
-
-        `may_round` allows bf16, for figures that compare altered images with each other: the rounding is in both terms.
-        """
+        """A faster copy for a CPU, if it answers these images as the model does. `may_round` allows bf16."""
         model, rounds = self.classifier, may_round and has_native_bf16(self.device)
         suits = self.device.type == "cpu" and model.architecture.get("kind") != "export"
-        if not (self.may_quicken and suits and min(images.shape[2:]) >= _QUICK_FROM_SIDE):
+        if not (self.may_quicken and self.precision == "fp32" and suits and min(images.shape[2:]) >= _QUICK_FROM_SIDE):
             return self
         with suppress(Exception):  # the user's code may not be copied, or have a step that bf16 lacks
             quick = replace(self, classifier=model.folded(rounds), precision="bf16" if rounds else "fp32")

@@ -94,7 +94,7 @@ def survey(
     teacher: Teacher | None = None,
     may_sample: bool = False,
 ) -> Survey:
-    """With `may_sample`, the probes that alter every image take a sample of a large set."""
+    """With `may_sample`, the probes that alter every image take a sample of a large set, and may run in bf16."""
     classifier, device = predictor.classifier, predictor.device
     shape = classifier.preprocess.shape
     alterations = {spec: p.prepare(shape, device) for spec, p in probes.items() if isinstance(p, Alteration)}
@@ -135,11 +135,11 @@ def survey(
         return result
     sample = reservoir.take(seen.truth, device)
     sight = Sight(teacher, sample.pixels, sample.truth) if teacher and teacher.sees_patches else None
-    return _examined(replace(result, sample=replace(sample, sight=sight)), predictor, probes, alterations)
+    return _examined(replace(result, sample=replace(sample, sight=sight)), predictor, probes, alterations, may_sample)
 
 
 def _examined(
-    result: Survey, predictor: Predictor, probes: Mapping[str, Probe], alterations: Mapping[str, Alter]
+    result: Survey, predictor: Predictor, probes: Mapping[str, Probe], alterations: Mapping[str, Alter], may_round: bool
 ) -> Survey:
     seen, order, sample, shape = result.seen, result.order, result.sample, predictor.classifier.preprocess.shape
     assert sample is not None
@@ -150,7 +150,7 @@ def _examined(
         return replace(sample, pixels=batch.pixels, truth=seen.truth[rows], masks=batch.masks)
 
     with progress("Probing a sample", None) as bar:
-        bench = Bench(sample, order, seen, predictor, result.gallery, bar, read).quickened()
+        bench = Bench(sample, order, seen, predictor, result.gallery, bar, read).quickened(may_round)
         altered = np.arange(_covering(seen.truth[order], sample_size(shape, len(seen))))
         if pending := {spec: alter for spec, alter in alterations.items() if spec not in seen.conditions}:
             for part, (positions,) in bench.holding(altered[:, None]):

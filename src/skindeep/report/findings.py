@@ -61,7 +61,9 @@ def _accuracies(audit: AuditRecord, told: list[str]) -> str:
     text = f"Clean accuracy is {percent(main.accuracy.value)} on {counted(main.images, 'image')}"
     text += f" ({main.left_out:,} more were left out as training images)" if main.left_out else ""
     if main.is_uneven and main.balanced_accuracy.value is not None:
-        text = f"Balanced accuracy is {percent(main.balanced_accuracy.value)}. {text}, but favors the common classes"
+        text = (
+            f"Balanced accuracy is {percent(main.balanced_accuracy.value)}. {text}, but that favors the common classes"
+        )
     sentences = [f"{text}.", main.needs * (main.balanced_accuracy.value is None)]
     for name, scores in audit.shifts.items():
         figure = percent(getattr(scores, score).value)

@@ -60,10 +60,13 @@ def _is_general(finding: Finding) -> bool:
 
 
 def cue_highlights(audit: AuditRecord) -> list[Highlight]:
+    said = set[tuple[str, str]]()
+
     def highlight(finding: Finding) -> Highlight:
         phrase = cue_named(finding.cue).phrase(finding)
         described = {label: own.get("description") for label, own in finding.details["per_class"].items()}
-        words = [f"“{text}” for {label}" for label, text in described.items() if text]
+        words = [f"“{text}” for {label}" for label, text in described.items() if text and (label, text) not in said]
+        said.update(described.items())
         told = [*evidence(finding), *[f"By the model's description, that is {listing(words, 8)}."] * bool(words)]
         headline = f"The model leans on {phrase}{' for some classes' * (not _is_general(finding))}."
         return Highlight(headline, " ".join(told), _swaps(finding, audit), f"reliance on {phrase}")

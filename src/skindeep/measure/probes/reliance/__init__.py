@@ -62,7 +62,7 @@ class Reliance(SampleProbe):
 
     def examine(self, bench: Bench, spec: str) -> Json:
         sample, findings, spared = bench.sample, dict[str, Finding](), None
-        bench = bench.quickened(may_round=True)
+        bench = bench.quickened(may_round=True)  # the rounding is in both terms of an effect
         for cue in filter(sample.can_test, audited_cues(sample.pixels.shape[2:])):
             pairs, schedule = self._plan(bench, cue)
             if not len(pairs):

@@ -23,6 +23,7 @@ _BY_CLASS = "/by-class"  # a class's further images have conditions of their own
 _GROWTH = 1.5  # of the images, from one look to the next
 _Z_AFTER_LOOKING = 3.1  # where the answers chose the number of images, it takes a 99.8% interval to cover 95%
 _FEWEST_OF_A_CLASS, _ENOUGH_OF_A_CLASS = 3, 20
+_TOGETHER = 24  # images get both donors in turn, so that a cue may remember what it made of them
 _SEARCHED, _INSPECTED, _GLANCED_AT = 32, 32, 100
 
 
@@ -163,9 +164,12 @@ class CueTest:
     def _record(self, condition: str, swap: Swap, pairs: np.ndarray, end: str) -> None:
         if condition == self.condition:
             self._recorded[end].append(pairs)
+        step = max(_TOGETHER, self.bench.predictor.batch_size)
         for bench, (own, *donors) in self.bench.holding(pairs):
-            for kind, given in zip(("same", "other"), donors, strict=True):
-                bench.extend(swap_trial(bench.sample, f"{condition}/{kind}{end}", swap, own, given, self.cue))
+            for part in (slice(start, start + step) for start in range(0, len(own), step)):
+                for kind, given in zip(("same", "other"), donors, strict=True):
+                    name = f"{condition}/{kind}{end}"
+                    bench.extend(swap_trial(bench.sample, name, swap, own[part], given[part], self.cue))
 
     def ask(self, swap: Swap, images: np.ndarray, same_class: bool = False) -> Replies:
         right, label_scores = [np.empty(0, bool)], [np.empty(0)]
