@@ -59,6 +59,7 @@ class Cue:
 
     name: ClassVar[str]  # its key in scan.json, audit.json, rules, `cure` and --keep
     title: ClassVar[str]  # as in "The model leans on the border."
+    meaning: ClassVar[str] = ""  # a sentence that follows that one, if the title does not explain itself
     carries_object: ClassVar[bool] = False  # it is often real evidence, so a flag may be no fault
     needs_masks = False  # in `swap`, images and donors then bring the object's mask as a last channel
     needs_teacher: ClassVar[bool] = False

@@ -28,6 +28,7 @@ def _frames(objects: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 class Framing(Cue):
     name, title = "framing", "the framing"
+    meaning = "That is the object's size and place."
     needs_masks = uses_teacher = True
     scan_advice = "Photograph and crop every class in the same way, or train the framing out with skindeep harden."
     scan_caption = "examples, with all but the object faded"

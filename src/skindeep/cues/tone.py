@@ -30,6 +30,7 @@ class Tone(Cue):
     with_colors: bool = False  # the object's
 
     name = title = "tone"
+    meaning = "That is how light or dark the picture or its object is."
     uses_teacher = True
     scan_margin = 0.5
     scan_advice = (

@@ -50,8 +50,6 @@ def evidence(finding: Finding) -> Iterator[str]:
                 f"With {phrase} of another class, accuracy is {percent(other)}, against {percent(same)} with that "
                 "of the same class."
             )
-            if 0 < len(classes) < len(each.per_class):
-                yield f"The effect is clearest for {listing(classes)}."
         else:
             effects = [f"{points(each.per_class[label].size)} points on {label}" for label in classes]
             yield f"With {phrase} of another class, it loses {listing(effects, 3)}."

@@ -107,7 +107,9 @@ def _slice(found: SliceScores) -> Highlight:
         f"{percent(found.others_accuracy.value)} of {found.other_images:,} others."
     )
     cards = [*errors_card(found.wrong), *example_card(found.right, "Right: others of that class")]
-    topic = f"a failing group in the class {found.label}{where}"
+    topic = (
+        f"failing groups in the shift {found.shift}" if found.shift else f"a failing group in the class {found.label}"
+    )
     return Highlight(
         f"The model fails on a group of like images in the class {found.label}{where}{words}.", evidence, cards, topic
     )

@@ -46,11 +46,11 @@ def _offer(entry: CueFinding, audit: AuditRecord) -> str:
 
 
 def _taken(audit: AuditRecord) -> list[Finding]:
-    """The worst first. A cue that may be the object counts half, since a colored frame shows as color too."""
+    """The worst first. A cue that may be the object counts less, since a colored frame shows as color too."""
 
     def gravity(finding: Finding) -> tuple[bool, float]:
-        size = max(each.overall.size for each in finding.with_parts)
-        return _is_general(finding), size / (1 + cue_named(finding.cue).carries_object)
+        size = max(each.overall.size - each.margin for each in finding.with_parts)
+        return _is_general(finding), size * (0.75 if cue_named(finding.cue).carries_object else 1)
 
     return sorted((finding for finding in audit.findings if finding.status is Status.FLAGGED), key=gravity)[::-1]
 
@@ -63,13 +63,17 @@ def cue_highlights(audit: AuditRecord) -> list[Highlight]:
     said = set[tuple[str, str]]()
 
     def highlight(finding: Finding) -> Highlight:
-        phrase = cue_named(finding.cue).phrase(finding)
+        phrase = (cue := cue_named(finding.cue)).phrase(finding)
         described = {label: own.get("description") for label, own in finding.details["per_class"].items()}
         words = [f"“{text}” for {label}" for label, text in described.items() if text and (label, text) not in said]
         said.update(described.items())
-        told = [*evidence(finding), *[f"By the model's description, that is {listing(words, 8)}."] * bool(words)]
+        told = [
+            cue.meaning,
+            *evidence(finding),
+            *[f"By the model's description, that is {listing(words, 8)}."] * bool(words),
+        ]
         headline = f"The model leans on {phrase}{' for some classes' * (not _is_general(finding))}."
-        return Highlight(headline, " ".join(told), _swaps(finding, audit), f"reliance on {phrase}")
+        return Highlight(headline, " ".join(told).strip(), _swaps(finding, audit), f"reliance on {phrase}")
 
     return [*map(highlight, _taken(audit))]
 
@@ -78,8 +82,9 @@ def _swaps(finding: Finding, audit: AuditRecord) -> list[Card]:
     shown = next(each for each in finding.with_parts if each.own_status is Status.FLAGGED)
     entries = (entry for key, entry in audit.tree["samples"].items() if key.endswith(f"/{shown.cue}/other"))
     parts = {"original": "an image", "donor": "one of another class", "altered": "the swap"}
+    caption = f" + another's {shown.cue}"
     return [
-        Card([Picture(one[key], text) for key, text in parts.items()], f"{one['label']} + another", one["prediction"])
+        Card([Picture(one[key], text) for key, text in parts.items()], one["label"] + caption, one["prediction"])
         for entry in entries
         for one in entry["flipped"][:_SWAPS]
     ]
