@@ -16,6 +16,7 @@ from skindeep.core.options import ModelOptions
 from skindeep.data.imageset import Data, open_data, open_unlabelled
 from skindeep.learn.head import fit_head
 from skindeep.learn.ranks import Ranks
+from skindeep.measure.comparison import NamedAudit
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import Model, load_model
 from skindeep.workflows.harden_plans import control_plan, cure_plan
@@ -80,7 +81,7 @@ def hardened(
     """One of the two models that `harden` makes, and its method. `harden`'s closing audits would cost as much again."""
     pool = None if unlabelled is None else open_unlabelled(unlabelled)
     asked = Plan(start, [open_data(images)], settings, keep_head=True, unlabelled=pool, teacher=teacher)
-    plan, cure = cure_plan(asked, audit, ())
+    plan, cure = cure_plan(asked, NamedAudit("before", audit, {}), ())
     if control:
         trainer = prepare(plan, DEVICE, Ranks()).loop.trainer
         run = {"settings": asdict(trainer.settings), "views": trainer.objective.recipe.views.count}

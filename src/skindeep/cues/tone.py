@@ -14,6 +14,7 @@ from skindeep.data.reader import to_float
 from skindeep.transforms.base import Draws
 from skindeep.transforms.color import luminance, random_gray
 from skindeep.transforms.geometry import pixel_centers
+from skindeep.transforms.gray import is_gray
 
 _SETS_APART = 1 / 3  # the share of the variance of lightness that the class explains
 
@@ -39,6 +40,7 @@ class Tone(Cue):
     )
     scan_caption = "examples, in gray"
     carries_object = True
+    margin, class_margin = 0.1, 0.35  # unbiased models of natural images reach 0.13, since skies are light
     if_unchanged = "these images hardly differ in tone"
     also_perturbs = frozenset({"color"})
     described_by = ("colors", "coats", "light")
@@ -68,7 +70,8 @@ class Tone(Cue):
             regions = torch.cat([inside := _middle(gray) if objects is None else objects, ~inside], 1)
             means.append((gray * regions).sum((2, 3)) / regions.sum((2, 3)).clamp(min=1))
         own, around = (_explained(values, truth) for values in torch.cat(means).double().T.numpy())
-        return Tone(objects is not None, bool(around >= own / 2), bool(own >= max(_SETS_APART, 2 * around)))
+        kind = _GrayTone if tester.pixels.shape[1] != 3 or is_gray(to_float(tester.pixels[:32])).all() else Tone
+        return kind(objects is not None, bool(around >= own / 2), bool(own >= max(_SETS_APART, 2 * around)))
 
     def swap(self, images: Tensor, donors: Tensor) -> Tensor:
         """Each pixel takes the donor's lightness at its own rank, within the object and within the rest."""
@@ -84,6 +87,10 @@ class Tone(Cue):
     def augment(self, images: Tensor, donors: Tensor, draws: Draws) -> Tensor:
         """Half become negatives, and a fifth gray. No curve that keeps the order of tones makes a black coat white."""
         return random_gray(torch.where(draws.chance(0.5), 1 - images, images), 0.2, draws)
+
+
+class _GrayTone(Tone):
+    margin, class_margin = Cue.margin, Cue.class_margin  # in scans, lightness is mostly the scanner's doing
 
 
 def _explained(values: np.ndarray, truth: np.ndarray) -> float:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from skindeep.core.errors import unknown
 from skindeep.core.folders import Json
 from skindeep.cues import CUES, audited_cues
 from skindeep.cues.base import Cue
@@ -32,6 +33,11 @@ class Reliance(SampleProbe):
     whole: tuple[str, ...] = ()  # cues that do not stop early
     resembles = frozenset(name for name, cue in CUES.items() if cue.is_audited and cue.carries_object)
     tests_cues = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if wrong := [name for name in self.whole if name not in CUES]:
+            raise unknown("cue", wrong[0], CUES)
 
     def settings(self, shape: Shape) -> Json:
         """Without `stop`, since audits that differ in it can be compared."""
