@@ -33,6 +33,7 @@ class Framing(Cue):
     scan_advice = "Photograph and crop every class in the same way, or train the framing out with skindeep harden."
     scan_caption = "examples, with all but the object faded"
     if_unchanged = "these objects hardly differ in size and place"
+    cured_with = "a random zoom"
     described_by = ("framing",)
 
     def features(self, views: ImageViews, known: ImageViews) -> list[Trait]:

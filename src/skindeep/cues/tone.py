@@ -42,6 +42,8 @@ class Tone(Cue):
     carries_object = True
     margin, class_margin = 0.1, 0.35  # unbiased models of natural images reach 0.13, since skies are light
     if_unchanged = "these images hardly differ in tone"
+    strong_from = 0.05  # a swap within a rough mask shows only a part of the reliance
+    cured_with = "inverted tones half of the time"
     also_perturbs = frozenset({"color"})
     described_by = ("colors", "coats", "light")
 

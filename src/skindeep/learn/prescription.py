@@ -14,7 +14,6 @@ from skindeep.learn.methods.cure import GENERAL
 from skindeep.learn.settings import careful_rate, count_weights
 from skindeep.models.classifier import Classifier
 
-_STRONG = 0.3  # this far past its margin, a cue does most of the model's work, and no image may keep it
 _DECIDES_A_CLASS = 0.75  # the low end of the interval of that class's effect
 _HIGHEST_RATE = 3e-3
 _UNEVEN = 3  # the largest class over the smallest
@@ -120,7 +119,7 @@ def _strength(finding: Finding) -> float:
 
 
 def _is_strong(finding: Finding) -> bool:
-    return CUES[finding.cue].is_harmless or _strength(finding) >= finding.margin + _STRONG
+    return CUES[finding.cue].is_harmless or _strength(finding) >= finding.margin + CUES[finding.cue].strong_from
 
 
 def _general(keys: Collection[str], is_mild: bool, keep: Collection[str], situation: Situation) -> list[str]:
@@ -148,9 +147,12 @@ def _spec(keys: Mapping[str, Setting]) -> str:
 
 
 def _treatment(keys: Collection[str], is_mild: bool, situation: Situation) -> str:
-    swapped = [CUES[key].title for key in keys if key in CUES]
-    changes = [f"{listing(swapped)} from other images"] * bool(swapped) + [
-        GENERAL[k].words for k in keys if k in GENERAL
+    cues = [CUES[key] for key in keys if key in CUES]
+    swapped = [cue.title for cue in cues if not cue.cured_with]
+    changes = [f"{listing(swapped)} from other images"] * bool(swapped)
+    changes += [
+        *filter(None, (cue.cured_with for cue in cues)),
+        *(GENERAL[key].words for key in keys if key in GENERAL),
     ]
     if is_mild and not situation.pretrained:
         return f"So the model learns to give one answer for an image and for a copy with {listing(changes)}."

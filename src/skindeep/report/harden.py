@@ -23,6 +23,7 @@ _OUTCOMES = {
     None: "Without a held-out shift, no gain is proven.",
 }
 _NEXT = "To go further, give it more --steps, or try the broader skindeep train --method skindeep."
+_UNPROVEN = "That also tests the alternative, a head on a stronger backbone. Its gain seldom shows on clean images."
 _ADD_SHIFT = "To measure the gain, add --shift NAME=DATA, with images from another camera, site or season."
 
 
@@ -45,7 +46,8 @@ def write_harden_report(folder: Path, content: Json | None = None) -> None:
 
 def harden_text(content: Json) -> str:
     table = _table(content)
-    return "\n\n".join([_opening(content, table).text, table.text(), "\n".join(_cure(content["cure"]))])
+    screen = _opening(content, table)
+    return "\n\n".join([screen.text, table.text(), "\n".join(screen.details)])
 
 
 def _table(content: Json) -> SideBySide:
@@ -79,7 +81,7 @@ def _opening(content: Json, table: SideBySide, folder: Path | None = None) -> Fi
     is_pictured = folder is not None and (folder / "audits" / name / "samples").is_dir()
     for fault in faults(audit):
         cards = [_moved(card, f"audits/{name}") for card in fault.cards if is_pictured]
-        headline = f"With {MODELS[name]}: {fault.headline[0].lower()}{fault.headline[1:]}"
+        headline = f"What remains: {fault.headline[0].lower()}{fault.headline[1:]}"
         findings.append(fault._replace(headline=headline, cards=cards))
 
     summary = [_cost(Estimate.from_json(content["clean_cost"]), table)]
@@ -106,7 +108,7 @@ def _alternative(found: Json) -> str:
 
 def _advice(verdict: Verdict, alternative: Json | None) -> Advice:
     if verdict.kind != "shifts" or not verdict.names:
-        return Advice(_ADD_SHIFT)
+        return Advice(_ADD_SHIFT, notes=[_UNPROVEN] * bool(alternative))
     notes = [_NEXT] * (verdict.beat_control is False)
     if alternative and alternative["better"]:
         notes.append("If you can afford the alternative, run skindeep audit on it first: its cues were not tested.")
