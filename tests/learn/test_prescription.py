@@ -3,8 +3,9 @@ from dataclasses import replace
 import pytest
 from torch import nn
 
+from skindeep.core.estimate import Estimate
 from skindeep.cues import CUES
-from skindeep.cues.finding import CLASS_MARGIN, Finding
+from skindeep.cues.finding import CLASS_MARGIN, Effect, Finding, Status
 from skindeep.learn.methods import parse_method
 from skindeep.learn.prescription import Situation, fine_tuning, is_uneven, prescribe
 from tests.cues.test_finding import effect
@@ -108,3 +109,15 @@ def test_larger_models_get_lower_rates_and_only_a_gentle_cure_goes_back(width, r
     model.network.append(nn.Linear(width, width, device="meta"))
     assert fine_tuning(model, gentle=False, pretrained=False)["lr"] == rate
     assert ["keep_start" in fine_tuning(model, gentle, False) for gentle in (True, False)] == [True, False]
+
+
+def test_a_background_by_the_teachers_masks_gets_the_mild_cure_of_the_border_and_yields_to_tone():
+    def flagged(cue, size, **details):
+        return Finding(cue, 0.1, Effect(Estimate(size, size - 0.05, size + 0.05), 300, Status.FLAGGED), details=details)
+
+    background, pretrained = flagged("background", 0.9, masks=["a picture"]), Situation(pretrained=True)
+    alone, both = (
+        prescribe(found, (), (), pretrained) for found in ([background], [background, flagged("tone", 0.95)])
+    )
+    assert alone.gentle and "border=true" in alone.method and "background" not in alone.method
+    assert not both.gentle and "tone=true" in both.method and "border" not in both.method

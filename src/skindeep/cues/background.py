@@ -76,6 +76,10 @@ class Background(Cue):
         """The audit marks its figure as trained on."""
         return self.swap(images, donors)
 
+    def is_rough(self, finding: Finding) -> bool:
+        """Training on the teacher's masks did harm. See docs/results/cures.md."""
+        return bool(finding.details.get("masks"))
+
     def treatment(self, finding: Finding, is_mild: bool, has_masks: bool) -> Mapping[str, Setting]:
         return {self.name if has_masks else Border.name: True}
 

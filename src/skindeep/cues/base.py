@@ -150,6 +150,10 @@ class Cue:
         """For a view that must get the same answer as the unchanged image."""
         return self.augment(images, donors, draws)
 
+    def is_rough(self, finding: Finding) -> bool:
+        """Whether other shortcuts show in its test too. It is then cured only if no other cue is, and only mildly."""
+        return False
+
     def treatment(self, finding: Finding, is_mild: bool, has_masks: bool) -> Mapping[str, Setting]:
         """The keys of `cure` that a flag calls for. A mild one leaves a pretrained model some of its evidence."""
         return {self.name: True}

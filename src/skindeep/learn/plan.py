@@ -56,7 +56,7 @@ class Plan:
     warnings: Sequence[str] = ()  # given already, and to be recorded
     unlabelled: ImageSet | None = None
     teacher: Model | None = None  # it guides the training
-    finder: Teacher | NoTeacher | None = None  # it finds masks and marks; by default `teacher`, or the default one
+    finder: Teacher | NoTeacher | None = None  # it finds marks; by default `teacher`, or the default one
     slices: Collection[int] = ()  # rows of the data that are drawn as a group of their own
     as_published: bool = False  # the digits network delivers its last weights
     pseudonyms: Pseudonyms = field(default_factory=Pseudonyms)
@@ -75,11 +75,13 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
     classifier = load_model(plan.model, plan.options, device, plan.data[0].first_shape, asked.seed, to_train=True)
     recipe = recipe.careful() if is_careful(given, recipe, classifier) else recipe
     require(len({part.white for part in plan.data}) == 1, "All parts of the training data must have the same #max=.")
-    has_masks = all(part.has_masks for part in plan.data)
-    regions = ["objects"] * (recipe.needs_masks and not has_masks) + ["marks"] * recipe.needs_marks
-    finder = _finder(plan, asked, classifier, regions) if regions else None
+    require(
+        not recipe.needs_masks or all(part.has_masks for part in plan.data),
+        f"{asked.method} needs masks. Add #mask=COLUMN or #mask=FOLDER to DATA.",
+    )
+    finder = _finder(plan, asked, classifier) if recipe.needs_marks else None
     teacher = check_guides(plan.unlabelled, plan.teacher, classifier, plan.data[0], asked)
-    store = Store(plan.data, classifier.preprocess, device, recipe.needs_masks and has_masks)
+    store = Store(plan.data, classifier.preprocess, device, recipe.needs_masks)
     sample = plan.unlabelled and plan.unlabelled.limited(MAX_UNLABELLED, asked.seed)
     unlabelled = Store([sample], classifier.preprocess, device) if sample else None
     learned = [store, unlabelled] if unlabelled else [store]
@@ -90,7 +92,7 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
         classifier, about_head = adapt_head(classifier, store, plan.options.classes is not None, asked.seed)
         warnings += about_head
     if finder:
-        store.find_masks(finder, regions)
+        store.find_marks(finder)
     filtered = [probe.resembles for probe in parse_filters(asked.filters) if probe]
     classifier = classifier.replacing(
         history=classifier.history.adding(recipe.perturbs.union(*filtered)),
@@ -158,16 +160,12 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
     return Prepared(Loop(trainer, val=val, test=test), record)
 
 
-def _finder(plan: Plan, asked: Settings, student: Classifier, regions: Sequence[str]) -> Teacher:
+def _finder(plan: Plan, asked: Settings, student: Classifier) -> Teacher:
     finder = plan.finder or open_teacher(plan.teacher, student.preprocess.size, student.device, side=asked.teacher_size)
     if isinstance(finder, Teacher) and finder.sees_patches:
         return finder
     reason = (finder if isinstance(finder, NoTeacher) else NO_PATCHES).reason
-    if "marks" in regions:
-        raise InputError(f"{asked.method} needs a teacher to find the marks, and {reason}.")
-    raise InputError(
-        f"{asked.method} needs masks or a teacher, and {reason}. Add #mask=COLUMN or #mask=FOLDER to DATA."
-    )
+    raise InputError(f"{asked.method} needs a teacher to find the marks, and {reason}.")
 
 
 def _held_out(tested: Store, trained: Store, classifier: Classifier, plan: Plan, warnings: list[str]) -> np.ndarray:

@@ -108,7 +108,8 @@ def _treated(findings: Sequence[Finding], keep: Collection[str]) -> list[Finding
         is_general = finding.overall.status is Status.FLAGGED or _is_strong(finding)
         return not CUES[finding.cue].carries_object or (is_general and _strength(finding) > rival)
 
-    return [*filter(is_treated, flagged)]
+    treated = [*filter(is_treated, flagged)]
+    return [finding for finding in treated if not CUES[finding.cue].is_rough(finding)] or treated
 
 
 def _strength(finding: Finding) -> float:
@@ -119,7 +120,8 @@ def _strength(finding: Finding) -> float:
 
 
 def _is_strong(finding: Finding) -> bool:
-    return CUES[finding.cue].is_harmless or _strength(finding) >= finding.margin + CUES[finding.cue].strong_from
+    cue = CUES[finding.cue]
+    return cue.is_harmless or (_strength(finding) >= finding.margin + cue.strong_from and not cue.is_rough(finding))
 
 
 def _general(keys: Collection[str], is_mild: bool, keep: Collection[str], situation: Situation) -> list[str]:

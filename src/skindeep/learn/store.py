@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NotRequired, TypedDict
 
@@ -63,7 +63,6 @@ class Store:
                 filled += len(pixels)
         self.held = None if held is None else held[:filled].to(device)
         self._masks = {"objects": np.concatenate(masks)} if masks else {}
-        self._has_own_masks = bool(masks)
         self.labels = [label for reader in self.readers for label in reader.labels]
         self.digests = [digest for reader in self.readers for digest in reader.digests]
         self.signatures = [one for reader in self.readers for one in reader.signatures]
@@ -94,23 +93,19 @@ class Store:
             skipped=[entry for reader in self.readers for entry in reader.skipped],
             fingerprint=fingerprint(self.digests, self.labels),
         )
-        if self._has_own_masks:
+        if "objects" in self._masks:
             record["masks"] = hashlib.sha256(self._masks["objects"].data).hexdigest()[:32]
         return record
 
-    def find_masks(self, teacher: Teacher, regions: Collection[str]) -> None:
-        """`regions` are "objects" or "marks". `truth` must be set."""
-        order = random_order(np.array(self.digests), 0)
-        parts = np.array_split(order, range(FITTED_ON, len(order), FITTED_ON))
-        found, sight = {region: list[np.ndarray]() for region in regions}, None
-        with progress("Asking the teacher", len(self)) as bar:
-            for pixels, truth, _ in self.fetch(parts):
+    def find_marks(self, teacher: Teacher) -> None:
+        """`truth` must be set."""
+        order, masks, sight = random_order(np.array(self.digests), 0), list[np.ndarray](), None
+        with progress("Looking for marks", len(self)) as bar:
+            for pixels, truth, _ in self.fetch(np.array_split(order, range(FITTED_ON, len(order), FITTED_ON))):
                 sight = sight or Sight(teacher, pixels, truth.cpu().numpy())
-                for region, masks in found.items():
-                    new = sight.objects(pixels) if region == "objects" else mark_masks(sight, pixels)
-                    masks.append(np.packbits(new.numpy(), axis=-1))
+                masks.append(np.packbits(mark_masks(sight, pixels).numpy(), axis=-1))
                 bar.update(len(pixels))
-        self._masks |= {region: np.concatenate(masks)[np.argsort(order)] for region, masks in found.items()}
+        self._masks["marks"] = np.concatenate(masks)[np.argsort(order)]
 
     def masks(self, indices: Tensor, region: str = "objects") -> Tensor | None:
         """(N, 1, H, W), true on the region."""

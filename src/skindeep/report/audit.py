@@ -54,7 +54,7 @@ def audit_text(content: Json) -> str:
         drop = drops.get(reading.metric.path)
         rows.append([reading.title, reading.text, reading.span])
         rows[-1] += [points(drop.estimate.value), drop.span] if drop else ["", ""]
-        marks = [statuses.get(reading.metric.path[-2:]), reading.metric.trained_on and "trained on"]
+        marks = [statuses.get(reading.metric.path[-2:]), "trained on" * bool(reading.metric.trained_on)]
         rows[-1].append(", ".join(filter(None, marks)))
     scores = [
         [row["accuracy"].title, *(f"{row[name].text} ({row[name].span})".removesuffix(" ()") for name in SCORES)]

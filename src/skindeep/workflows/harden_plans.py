@@ -74,8 +74,7 @@ def cure_plan(
     slices = (
         _like_slices(before, start, images, asked.finder) if isinstance(asked.finder, Teacher) and not known else {}
     )
-    has_masks = images.has_masks or before.record.finds_objects
-    cure = prescribe(findings, in_data, keep, Situation(careful, gray, has_masks, known, uneven, tuple(slices)))
+    cure = prescribe(findings, in_data, keep, Situation(careful, gray, images.has_masks, known, uneven, tuple(slices)))
     # Going back toward the start would undo the new head.
     own: Json = {"fit_head": True, "keep_start": 0.0} if known or slices else {}
     if careful and cure.gentle and "turn" not in given and has_no_upright(start, images, seed):
