@@ -1,4 +1,4 @@
-"""Is a patch flagged for an ImageNet model on ordinary photos? Takes a folder with one photo of each of its classes.
+"""Is any cue flagged for an ImageNet model on ordinary photos? Takes a folder with one photo of each of its classes.
 
 A swap needs two photos of a class, so the classes are joined into coarse ones, by ranges of their WordNet order.
 """
@@ -38,4 +38,4 @@ if __name__ == "__main__":
     photos = (np.array(ImageOps.fit(Image.open(file).convert("RGB"), (224, 224))) for file in files)
     data = list(zip(photos, COARSE.tolist(), strict=True))
     options = {"mean": MEAN, "std": STD, "classes": list(FIRST_CLASSES), "precision": "bf16"}
-    print(skindeep.audit(Coarse(), data, probes=["reliance:stop=false"], out=sys.argv[2], **options))
+    print(skindeep.audit(Coarse(), data, probes=["reliance"], out=sys.argv[2], **options))

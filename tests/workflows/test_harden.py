@@ -185,7 +185,7 @@ def test_a_stopped_run_resumes_to_the_same_result(hardened, files, tmp_path, mon
     ("options", "message"),
     [
         ({"keep": ["colour"]}, "color"),
-        ({"keep": ["color,texture,border,patch,background"]}, "nothing is left to cure"),
+        ({"keep": ["color,texture,border,patch,background,mark,framing,tone"]}, "nothing is left to cure"),
         ({"require": "beat_contrl>=1"}, "Did you mean 'beat_control'"),
         ({"require": "clean_cost.high<=2"}, "can never fail"),
         ({"config": {"method": "erm"}}, "chooses the method itself"),

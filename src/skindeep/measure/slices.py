@@ -42,8 +42,9 @@ class Slice(NamedTuple):
         is_inside = np.arange(len(known)) < len(self.rows)
         seen, asked = ((x - known.mean(0)) / spread for x in (known, features))
         inverse = np.linalg.inv(seen @ seen.T + _PENALTY * np.eye(len(seen)))
-        weights = inverse @ (is_inside - is_inside.mean())
-        return asked @ (seen.T @ weights) > np.sort(seen @ (seen.T @ weights))[-len(self.rows)]
+        weights = inverse @ (target := is_inside - is_inside.mean())
+        left_out = target - weights / inverse.diagonal()
+        return asked @ (seen.T @ weights) > (left_out[is_inside].mean() + left_out[~is_inside].mean()) / 2
 
 
 class SliceSearch(NamedTuple):
