@@ -13,11 +13,11 @@ from skindeep.measure.observations import CLEAN, Answers, Observations
 from tests.cues.scenes import Reads, audit, scenes
 
 
-def with_rare_tone(count=160):
+def with_rare_tone(count=160, seed=0):
     """Tone gives the class away, but every fifth image of class a is light."""
-    images, labels, _ = scenes("tone", count)
+    images, labels, _ = scenes("tone", count, seed)
     is_rare = torch.arange(count) % 10 == 0
-    images[is_rare] = scenes("tone", count, seed=1)[0][1::2][: int(is_rare.sum())]
+    images[is_rare] = scenes("tone", count, seed + 1)[0][1::2][: int(is_rare.sum())]
     return images, labels, is_rare
 
 

@@ -55,9 +55,7 @@ def test_training_images_like_a_slice_are_drawn_evenly(monkeypatch):
 
     asked, cells_of = [], plan.cells_of
     monkeypatch.setattr(plan, "cells_of", lambda *given: asked.append(given[3]) or cells_of(*given))
-    images, labels, is_rare = with_rare_tone(140)
-    found = harden(
-        "tone", (images.flip(0) * 0.99, labels.flip(0)), (images.mT + 0.01, labels)
-    )
-    assert found.to_dict()["cure"]["method"].endswith("+balanced")
-    assert is_rare.flip(0)[list(asked[0])].all() and len(asked[0]) >= 10
+    data = with_rare_tone(140, seed=2)
+    found = harden("tone", data, with_rare_tone(160)).to_dict()
+    assert found["before"]["slices"] and found["cure"]["method"].endswith("+balanced")
+    assert sorted(asked[0]) == data[2].nonzero().flatten().tolist()

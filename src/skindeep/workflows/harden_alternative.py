@@ -18,6 +18,8 @@ from skindeep.workflows.audit import AuditPlan, run_audit
 from skindeep.workflows.compare import open_audit
 from skindeep.workflows.train import Plan, run_plan
 
+_MOST_IMAGES = 10_000  # more would add little to a head, and would outlast the cure
+
 
 class Rival(NamedTuple):
     """The recommended model, and the held-out shifts."""
@@ -32,7 +34,8 @@ def try_alternative(teacher: Teacher, cure: Plan, exam: AuditPlan, rival: Rival,
     settings = {key: value for key, value in cure.settings.items() if key in ("seed", "precision")}
     settings["method"] = "head" + "+balanced" * str(cure.settings["method"]).endswith("+balanced")
     options = ModelOptions(classes=rival.model.classes)
-    plan = Plan(teacher.classifier, cure.data, settings, options, columns=cure.columns, pseudonyms=cure.pseudonyms)
+    data = [part.limited(_MOST_IMAGES, exam.seed, cure.columns.groups) for part in cure.data]
+    plan = Plan(teacher.classifier, data, settings, options, columns=cure.columns, pseudonyms=cure.pseudonyms)
     with each_warning_once(never=["gets a new head", "no training image"]):
         model = run_plan(replace(plan, slices=cure.slices), folder and folder / "alternative", exam.device).model
     exam, place = replace(exam, probes={}, teacher=TURNED_OFF), folder and folder / "audits" / "alternative"

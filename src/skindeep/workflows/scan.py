@@ -89,7 +89,8 @@ def scan(
         check_rules(rules, _outline(others, columns))
         if output:
             sources = {name: other.name for name, other in others.items()}
-            output.expect(data=images.name, others=sources, limit=limit, seed=seed, **vars(columns))
+            named = os.fspath(teacher) if isinstance(teacher, str | os.PathLike) else None
+            output.expect(data=images.name, others=sources, teacher=named, limit=limit, seed=seed, **vars(columns))
         shared = {name: _shared_subjects(images, other, subject) for name, other in others.items()}
 
         main, names = _read(images, columns, limit, seed, "Scanning"), Pseudonyms()
