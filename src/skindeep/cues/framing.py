@@ -53,7 +53,7 @@ class Framing(Cue):
     def swap(self, images: Tensor, donors: Tensor) -> Tensor:
         """Zoom and move the picture until its object lies as the donor's does.
 
-        The edge cuts off a near object, so that its mask grows by less than it does. The zoom is doubled for that.
+        The edge cuts off a near object, so that its mask grows by less than it does. The zoom is squared for that.
         """
         (own_y, own_x, own), (given_y, given_x, given) = _frames(images[:, -1:]), _frames(donors[:, -1:])
         extent, (y, x) = (own / given).square().nan_to_num(1).clamp(1 / _MOST_ZOOM, _MOST_ZOOM), pixel_centers(images)

@@ -36,7 +36,7 @@ from skindeep.measure.probes.alteration import Alteration
 from skindeep.models.classifier import Classifier
 from skindeep.models.description import describe
 from skindeep.models.load import Model, load_model
-from skindeep.models.teacher import NO_PATCHES, NoTeacher, Teacher, open_teacher
+from skindeep.models.teacher import NoTeacher, Teacher, open_teacher, seeing_patches
 
 
 @dataclass(frozen=True)
@@ -162,10 +162,9 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
 
 def _finder(plan: Plan, asked: Settings, student: Classifier) -> Teacher:
     finder = plan.finder or open_teacher(plan.teacher, student.preprocess.size, student.device, side=asked.teacher_size)
-    if isinstance(finder, Teacher) and finder.sees_patches:
-        return finder
-    reason = (finder if isinstance(finder, NoTeacher) else NO_PATCHES).reason
-    raise InputError(f"{asked.method} needs a teacher to find the marks, and {reason}.")
+    if isinstance(finder := seeing_patches(finder), NoTeacher):
+        raise InputError(f"{asked.method} needs a teacher to find the marks, and {finder.reason}.")
+    return finder
 
 
 def _held_out(tested: Store, trained: Store, classifier: Classifier, plan: Plan, warnings: list[str]) -> np.ndarray:

@@ -33,7 +33,7 @@ def worst_class(part: Survey, gallery: Gallery) -> Json:
     """By the upper end of its recall's interval, so that a class of two images does not lead."""
     seen = part.seen
     label = min(seen.classes, key=lambda name: scores.accuracy(seen, label=name).estimate(seen.subjects).high or 0)
-    rows = part.order[np.isin(part.order, seen.classes[label])]
+    rows = part.shuffled(seen.classes[label])
     return {"label": label, "wrong": _pictures(part, rows[seen.correct(rows=rows) == 0][: 2 * _PICTURES], gallery)}
 
 
@@ -53,8 +53,8 @@ def slices_of(surveys: Mapping[str, Survey], teacher: Teacher, describer: Descri
 
 
 def _entry(one: Slice, part: Survey, describer: Describer | None, gallery: Gallery) -> Json:
-    correct, others = part.seen.correct, part.order[np.isin(part.order, one.others)]
-    groups = (part.order[np.isin(part.order, one.rows)], others)
+    correct, others = part.seen.correct, part.shuffled(one.others)
+    groups = (part.shuffled(one.rows), others)
     return {
         "label": one.label,
         "images": len(one.rows),
@@ -72,7 +72,7 @@ def cue_descriptions(findings: Mapping[str, Finding], part: Survey, describer: D
 
     @cache
     def embedded(label: str) -> np.ndarray:
-        return describer.embed(part.pixels(part.order[np.isin(part.order, seen.classes[label])][:SHOWN]))
+        return describer.embed(part.pixels(part.shuffled(seen.classes[label])[:SHOWN]))
 
     for name, finding in findings.items():
         if finding.status is Status.FLAGGED and (families := cue_named(name).described_by):

@@ -41,9 +41,7 @@ class Slice(NamedTuple):
         known, spread = self.features, _spread_of(self.features)
         is_inside = np.arange(len(known)) < len(self.rows)
         seen, asked = ((x - known.mean(0)) / spread for x in (known, features))
-        inverse = np.linalg.inv(seen @ seen.T + _PENALTY * np.eye(len(seen)))
-        weights = inverse @ (target := is_inside - is_inside.mean())
-        left_out = target - weights / inverse.diagonal()
+        weights, left_out = _ridge(seen @ seen.T, is_inside)
         return asked @ (seen.T @ weights) > (left_out[is_inside].mean() + left_out[~is_inside].mean()) / 2
 
 
@@ -69,6 +67,13 @@ def _spread_of(features: np.ndarray) -> np.ndarray:
     return np.sqrt(np.concatenate([np.full(len(variances) - 6, variances[:-6].sum()), 3 * variances[-6:] + 1e-6]))
 
 
+def _ridge(kernel: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For the centered values: each image's weight, and its prediction from the others."""
+    target, inverse = values - values.mean(), np.linalg.inv(kernel + _PENALTY * np.eye(len(kernel)))
+    weights = inverse @ target
+    return weights, target - weights / inverse.diagonal()
+
+
 def cross_fitted(
     features: np.ndarray, label_scores: np.ndarray, wrong: np.ndarray, units: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -83,10 +88,7 @@ def cross_fitted(
     for asked in (folds == fold for fold in np.unique(folds)):
         if (known := np.flatnonzero(~asked)).size < 2 * _SMALLEST:
             continue
-        target = doubt[known] - doubt[known].mean()
-        inverse = np.linalg.inv(kernel[np.ix_(known, known)] + _PENALTY * np.eye(len(known)))
-        weights = inverse @ target
-        left_out = target - weights / inverse.diagonal()  # each one's prediction from the others
+        weights, left_out = _ridge(kernel[np.ix_(known, known)], doubt[known])
         depth[asked] = kernel[np.ix_(asked, known)] @ weights - _best_cut(left_out, wrong[known])
     return depth > 0, depth
 

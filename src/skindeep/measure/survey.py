@@ -42,6 +42,9 @@ class Survey:
     has_gray: bool = False
     sample: Sample | None = None  # the first rows of `order`
 
+    def shuffled(self, rows: np.ndarray) -> np.ndarray:
+        return self.order[np.isin(self.order, rows)]
+
     def read_again(self, rows: np.ndarray, with_masks: bool = False) -> Batch:
         """`rows` ascend."""
         images = replace(self.reader.images, rows=np.array(self.reader.rows)[rows])
@@ -151,8 +154,8 @@ def _examined(
 
     with progress("Probing a sample", None) as bar:
         bench = Bench(sample, order, seen, predictor, result.gallery, bar, read).quickened(may_round)
-        altered = np.arange(_covering(seen.truth[order], sample_size(shape, len(seen))))
         if pending := {spec: alter for spec, alter in alterations.items() if spec not in seen.conditions}:
+            altered = np.arange(_covering(seen.truth[order], sample_size(shape, len(seen))))
             for part, (positions,) in bench.holding(altered[:, None]):
                 for spec, alter in pending.items():
                     part.extend(_altered(spec, alter, part, positions))

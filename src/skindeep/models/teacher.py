@@ -110,6 +110,11 @@ TURNED_OFF = NoTeacher("the teacher is turned off")
 NO_PATCHES = NoTeacher("the teacher is no vision transformer")
 
 
+def seeing_patches(teacher: Teacher | NoTeacher) -> Teacher | NoTeacher:
+    """The teacher, if it can find objects and marks."""
+    return teacher if isinstance(teacher, NoTeacher) or teacher.sees_patches else NO_PATCHES
+
+
 def named_teacher(given: Model | None) -> Model | None:
     """None if it is turned off."""
     given = os.environ.get("SKINDEEP_TEACHER") or DEFAULT_TEACHER if given is None else given

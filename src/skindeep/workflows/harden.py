@@ -34,7 +34,7 @@ from skindeep.measure.probes import hardening_probes
 from skindeep.measure.verdict import MODELS, judge
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import Model, load_model, require_head
-from skindeep.models.teacher import NO_PATCHES, NoTeacher, Teacher, named_teacher, open_teacher
+from skindeep.models.teacher import NoTeacher, Teacher, named_teacher, open_teacher, seeing_patches
 from skindeep.report.harden import harden_text, write_harden_report
 from skindeep.scanning.results import CueScan
 from skindeep.scanning.survey import scan_cues
@@ -215,9 +215,9 @@ def _began_unguided(folder: Path | None) -> bool:
 def _scan(training: ImageSet, columns: Columns, finder: Teacher | NoTeacher, seed: int) -> CueScan:
     """One scan, of the training data, serves the cure and all audits. Those cannot hide its subjects' ids."""
     known = columns_in(training, Columns([name for name in columns.groups if name != columns.subject], columns.subject))
-    if isinstance(finder, NoTeacher) or not finder.sees_patches:
-        return scan_cues(training, known, seed, taught=finder if isinstance(finder, NoTeacher) else NO_PATCHES)
-    return scan_cues(training, known, seed, taught=read_taught(training, finder, known.subject, seed))
+    guide = seeing_patches(finder)
+    taught = guide if isinstance(guide, NoTeacher) else read_taught(training, guide, known.subject, seed)
+    return scan_cues(training, known, seed, taught=taught)
 
 
 def _discard_outdated_audits(folder: Path, split: Split) -> None:

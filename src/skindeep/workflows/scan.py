@@ -26,7 +26,7 @@ from skindeep.data.imageset import Data, ImageSet, open_data
 from skindeep.data.reader import Reader
 from skindeep.measure.planning import columns_in
 from skindeep.models.load import Model
-from skindeep.models.teacher import NO_PATCHES, NoTeacher, Teacher, open_teacher
+from skindeep.models.teacher import NoTeacher, Teacher, open_teacher, seeing_patches
 from skindeep.report.scan import VAL, overlap_sentences, scan_text, write_scan_report
 from skindeep.scanning.gallery import ScanPictures
 from skindeep.scanning.overlap import classes_in_data, find_duplicates, shared_images
@@ -136,8 +136,7 @@ def scan(
 
 def _teacher(given: Model | None, sample: ScanSample) -> Teacher | NoTeacher:
     size = np.median([(fact.height, fact.width) for fact in sample.views.facts], 0).astype(int).tolist()
-    teacher = open_teacher(given, size, pick_device(None))
-    return teacher if isinstance(teacher, NoTeacher) or teacher.sees_patches else NO_PATCHES
+    return seeing_patches(open_teacher(given, size, pick_device(None)))
 
 
 def _text(command: str, content: Json) -> str:
