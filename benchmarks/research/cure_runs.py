@@ -1,25 +1,29 @@
 """What the benchmarks of cures share: a budget of views, the rows that each table has, and the steps of `harden`."""
 
-import json
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
 import skindeep
 from benchmarks.research.common import Job, over_seeds, percent, print_table
-from skindeep.core.folders import Json, write_json
+from skindeep.core.folders import Json
 from skindeep.core.hardware import autocast, pick_device, pick_precision
-from skindeep.core.options import ModelOptions
+from skindeep.core.options import Columns, ModelOptions
 from skindeep.data.imageset import Data, open_data, open_unlabelled
 from skindeep.learn.head import fit_head
 from skindeep.learn.ranks import Ranks
-from skindeep.measure.comparison import NamedAudit
+from skindeep.measure.observations import MAIN
+from skindeep.measure.probes import parse_probes
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import Model, load_model
+from skindeep.models.teacher import open_teacher
+from skindeep.workflows.audit import AuditPlan, run_audit
+from skindeep.workflows.compare import open_audit
 from skindeep.workflows.harden_plans import control_plan, cure_plan
+from skindeep.workflows.harden_sets import scan_training
 from skindeep.workflows.train import Plan, prepare, run_plan
 
 RESNET, TEACHER, SIDE, BATCH = "timm:resnet18.tv_in1k", "hf:facebook/dinov2-small", 112, 32
@@ -30,7 +34,7 @@ PRECISION = pick_precision("auto", DEVICE, training=True)
 
 
 def kept(name: str) -> Path:
-    """Starting models, their audits and unfinished runs stay in the folder that SKINDEEP_MODELS names."""
+    """Starting models and unfinished runs stay in the folder that SKINDEEP_MODELS names."""
     return Path(os.environ["SKINDEEP_MODELS"]) / name
 
 
@@ -60,34 +64,35 @@ def frozen(images: Data, views: int) -> Classifier:
     return trainer.classifier
 
 
-def reliance_audit(start: Classifier, held_out: Data, name: str) -> Json:
-    if not (path := kept(f"{name}-audit.json")).exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_json(path, skindeep.audit(start, held_out, probes=["reliance"], limit=300, precision=PRECISION).to_dict())
-    found: Json = json.loads(path.read_text())
-    return found
+class Hardening:
+    """`harden` as far as its two fine-tunings. Its closing audits and its alternative would cost as much again."""
 
+    def __init__(
+        self,
+        start: Classifier,
+        data: Data,
+        val: Data,
+        settings: Json,
+        groups: Sequence[str] = (),
+        unlabelled: Data | None = None,
+    ) -> None:
+        images, columns, seed = open_data(data), Columns(groups), settings.get("seed", 0)
+        finder = open_teacher(None, start.preprocess.size, DEVICE)
+        exam = AuditPlan({MAIN: open_data(val)}, parse_probes("reliance"), DEVICE, seed, columns, teacher=finder)
+        exam = replace(exam, may_quicken=True, scan=scan_training(images, columns, finder, seed))
+        before = open_audit(run_audit(start, ModelOptions(), exam, None), "before")
+        asked = Plan(start, [images], settings, finder=finder)
+        if unlabelled is not None:
+            asked = replace(asked, unlabelled=open_unlabelled(unlabelled), teacher=finder.classifier)
+        self.plan, self.prescription = cure_plan(asked, before, (), groups)
 
-def hardened(
-    start: Classifier,
-    images: Data,
-    audit: Json,
-    settings: Json,
-    out: Path | None,
-    control: bool = False,
-    unlabelled: Data | None = None,
-    teacher: Model | None = None,
-) -> tuple[Classifier, str]:
-    """One of the two models that `harden` makes, and its method. `harden`'s closing audits would cost as much again."""
-    pool = None if unlabelled is None else open_unlabelled(unlabelled)
-    asked = Plan(start, [open_data(images)], settings, keep_head=True, unlabelled=pool, teacher=teacher)
-    plan, cure = cure_plan(asked, NamedAudit("before", audit, {}), ())
-    if control:
-        trainer = prepare(plan, DEVICE, Ranks()).loop.trainer
+    def cure(self, out: Path | None = None) -> Classifier:
+        return run_plan(self.plan, out, DEVICE).model
+
+    def control(self, out: Path | None = None) -> Classifier:
+        trainer = prepare(self.plan, DEVICE, Ranks()).loop.trainer
         run = {"settings": asdict(trainer.settings), "views": trainer.objective.recipe.views.count}
-        plan = control_plan(plan, cure, run)
-    turned = ", turned" if plan.settings.get("turn") else ""
-    return run_plan(plan, out, DEVICE).model, f"{plan.settings['method']}{turned}"
+        return run_plan(control_plan(self.plan, self.prescription, run), out, DEVICE).model
 
 
 def as_classifier(model: Model, **options: object) -> Classifier:

@@ -1,47 +1,39 @@
-"""What does `harden` win back in photographs, and does it harm a twin? See docs/results/cures.md."""
+"""What does `harden` win back in networks that train whole, and does it harm a twin? See docs/results/cures.md."""
 
 from itertools import product
 
-from torch import nn
-
+import skindeep
 from benchmarks.research.common import Job, print_table, run_jobs
-from benchmarks.research.cure_runs import BUDGETS, accuracy, as_classifier, hardened, kept, reliance_audit, steps_for
-from benchmarks.research.photo_models import MEAN, STD, fitted, make_case
+from benchmarks.research.cure_runs import RESNET, SIDE, Hardening, accuracy, as_classifier, kept
+from benchmarks.research.photo_models import make_case
 from benchmarks.research.photo_shortcuts import CASES
 from skindeep.core.folders import Json
 
-ROWS = ("start", "control", "cure")
+STEPS = (120, 170, 280, 850)
 
 
-def experiment(task: str, family: str, role: str, row: str, views: int) -> Json:
-    """The score is on images whose shortcut is unrelated to the label, as it is in all of a twin's."""
-    seed = CASES.index(f"{task}-{family}")
-    name, case = f"{task}-{family}-{role}-{seed}", make_case(task, family, role == "twin", seed)
-    kept(name).parent.mkdir(parents=True, exist_ok=True)
-    network: nn.Module = fitted(case.train, seed, kept(f"{name}.safetensors"))
-    model, method = as_classifier(network, mean=MEAN, std=STD), ""
-    if row != "start":
-        audit, settings = reliance_audit(model, case.test, name), {"steps": steps_for(views)}
-        model, method = hardened(model, case.train, audit, settings, None, row == "control")
-    return {"method": method, "shuffled": accuracy(model, case.shuffled)}
+def experiment(task: str, family: str, role: str, steps: int) -> Json:
+    """The scores are on images whose shortcut is unrelated to the label, as it is in all of a twin's."""
+    cases = {each: make_case(task, family, each == "twin", CASES.index(f"{task}-{family}")) for each in (role, "twin")}
+    starts = {each: kept(f"{task}-{family}-{each}-whole") for each in cases}
+    for each, case in cases.items():
+        skindeep.train(RESNET, case.train, out=starts[each], method="erm", size=SIDE, steps=40, lr=3e-4)
+    hardening = Hardening(as_classifier(starts[role]), cases[role].train, cases[role].test, {"steps": steps})
+    models = {"start": starts[role], "cure": hardening.cure()}
+    models |= {"control": hardening.control()} if role == "twin" else {"twin": starts["twin"]}
+    scores = {row: accuracy(model, cases[role].shuffled) for row, model in models.items()}
+    return scores | {"method": hardening.prescription.method}
 
 
 def print_results(results: dict[Job, Json]) -> None:
-    rows = []
-    for case, views in product(CASES, BUDGETS):
-        jobs = [
-            (*case.split("-"), role, row, views * (row != "start")) for role in ("shortcut", "twin") for row in ROWS
-        ]
-        scores = [results[job]["shuffled"] if job in results else None for job in jobs]
-        start, _, cured, twin, _, twin_cured = scores
-        if cured is not None or twin_cured is not None:
-            is_known = None not in (start, cured, twin) and twin > start
-            won = f"{(cured - start) / (twin - start):.0%}" if is_known else ""
-            rows.append([case, views, *("" if score is None else f"{100 * score:.1f}" for score in scores), won])
-    print_table(["Case", "Views", *ROWS, *(f"twin: {row}" for row in ROWS), "Won back"], rows)
+    rows, columns = [], ("start", "control", "cure", "twin")
+    for job, run in results.items():
+        cost = run.get("twin", 0) - run["start"]
+        won = f"{(run['cure'] - run['start']) / cost:.0%}" if cost > 0 else ""
+        rows.append([*job, *(f"{100 * run[key]:.1f}" if key in run else "" for key in columns), won, run["method"]])
+    print_table(["Task", "Shortcut", "Model", "Steps", *columns, "Won back", "Cure"], rows)
 
 
 if __name__ == "__main__":
-    runs = [("start", 0), *product(ROWS[1:], BUDGETS)]
-    jobs = [(*case.split("-"), role, *run) for case, role, run in product(CASES, ("shortcut", "twin"), runs)]
+    jobs = [(*case.split("-"), *run) for case, *run in product(CASES, ("shortcut", "twin"), STEPS)]
     print_results(run_jobs(experiment, jobs))

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import torch
 from scipy.fft import dctn
+from scipy.ndimage import binary_dilation
 
 from skindeep.cues.border import Border
 from skindeep.cues.grain import Grain
-from skindeep.transforms.regions import Box, backdrop_color, backdrop_of, depth, swap_background
+from skindeep.transforms.regions import Box, backdrop_color, backdrop_of, depth, swap_background, widened
 
 
 def random_images(*shape, seed=0):
@@ -51,3 +52,10 @@ def test_a_new_background_holds_nothing_of_either_object_and_a_donor_without_one
     own, donors = (torch.where(mask, a, b) for mask, a, b in ((objects, 1.0, 0.1), (donors_objects, 0.8, 0.3)))
     swapped = swap_background(own, donors, objects, donors_objects)
     assert torch.allclose(swapped[0], torch.where(objects[0], 1, 0.3)) and torch.equal(swapped[1], own[1])
+
+
+@pytest.mark.parametrize("reach", [1, 4])
+def test_a_widened_mask_is_scipys_dilation(reach):
+    masks = np.random.default_rng(reach).random((2, 1, 20, 31)) < 0.01
+    expected = binary_dilation(masks, np.ones((1, 1, 2 * reach + 1, 2 * reach + 1)))
+    assert np.array_equal(widened(torch.from_numpy(masks), reach), expected)

@@ -1,11 +1,14 @@
 """The changes that `cure` makes."""
 
 from contextlib import nullcontext
+from io import BytesIO
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch.utils._python_dispatch import TorchDispatchMode
+from torchvision.transforms.v2.functional import pil_to_tensor, to_pil_image
 
 import skindeep
 from skindeep.core.hardware import autocast
@@ -102,6 +105,22 @@ def test_gray_images_stay_gray(spec):
     assert (changed - changed[:, :1]).abs().max() < 1e-4 and (changed - images).abs().mean() > 0.05
 
 
+def test_the_cure_of_grain_compresses_most_images_at_pillows_qualities_from_4_to_40():
+    images, donors = (0.25 + noise(80, 3, 16, 16) / 2).chunk(2)
+    swapped, cured = CUES["grain"].swap(images, donors).clamp(0, 1), CUES["grain"].augment(images, donors, draws(40))
+
+    def quality(before, after):
+        for tried in range(4, 41):
+            to_pil_image((255 * before).round().byte()).save(file := BytesIO(), "JPEG", quality=tried)
+            if torch.equal(pil_to_tensor(Image.open(file)) / 255, after):
+                return tried
+        assert torch.equal(before, after)
+
+    found = [*filter(None, map(quality, swapped, cured))]
+    assert 24 <= len(found) <= 36 and min(found) < 8 and max(found) > 25
+    assert "jpeg" in parse_method("cure:grain=true").perturbs
+
+
 def test_a_cast_is_the_donors_means_and_contrast():
     images, donors = noise(2, 3, 8, 8), noise(4, 3, 8, 8)[2:] * 0.3 + noise(2, 3, 1, 1)
     swapped = scene.swap_cast(images, donors)
@@ -121,11 +140,12 @@ class OnlyOnTheDevice(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("key", [*(name for name, cue in CUES.items() if cue.is_curable), *GENERAL])
-def test_no_change_of_the_cure_goes_through_the_host(key):
+def test_a_cure_claims_to_suit_a_cuda_graph_only_if_it_never_goes_through_the_host(key):
     recipe = parse_method(f"cure:{key}={'0-0-0.5-0.5' if key == 'patch' else 'true'},spare=true")
     classifier, inputs = make_loop().trainer.classifier.to("meta"), torch.empty(8, 3, 16, 16, device="meta")
     context = Context(classifier, Draws(8, inputs.device), nullcontext(), objects=inputs[:, :1] > 0)
-    with OnlyOnTheDevice():
+    assert recipe.suits_graph == (key != "grain")
+    with OnlyOnTheDevice(), nullcontext() if recipe.suits_graph else pytest.raises((AssertionError, RuntimeError)):
         assert recipe.augment(recipe.stage(inputs, lambda unmoved: unmoved, context), context).shape == inputs.shape
 
 

@@ -60,9 +60,9 @@ def test_a_small_networks_cure_follows_the_findings_and_spares_a_kept_cue(effect
     [
         ({}, False, {"resurface", "spare"}),
         ({"patch": (0.05, 0.45, 0)}, False, {PATCH}),
-        ({"border": 0.2}, False, {"border", "spare"}),
+        ({"border": 0.2}, False, {"border", "resurface", "spare"}),
         ({"border": (0.05, 0.8, 0)}, False, {"border"}),  # in a rare class, one of two
-        ({"border": (0.2, 0.8, 0.6, *[0.1] * 10)}, False, {"border", "spare"}),
+        ({"border": (0.2, 0.8, 0.6, *[0.1] * 10)}, False, {"border", "resurface", "spare"}),
         ({"border": (0.1, 1, *[0] * 11)}, False, {"border"}),
         ({"border": 0.9, "color": 0.7}, False, {"border"}),
         ({"grain": 0.6}, False, {"grain"}),
@@ -76,8 +76,9 @@ def test_each_finding_adds_its_own_cure_to_the_general_changes_of_a_pretrained_m
     assert keys(audit(**effects), replace(PRETRAINED, masks=masks)) == expected | {"tint", "light", "focus"}
 
 
-def test_gray_images_get_no_tint():
-    assert "tint" not in keys(audit(), replace(PRETRAINED, gray=True))
+def test_gray_images_get_no_change_of_color():
+    found = audit(background=0.2)
+    assert keys(found, PRETRAINED) - keys(found, replace(PRETRAINED, gray=True)) == {"tint", "gray"}
 
 
 @pytest.mark.parametrize("kept", CURABLE)

@@ -7,7 +7,6 @@ from typing import ClassVar
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import max_pool2d
 
 from skindeep.cues.base import Cue, Setting, Tester
 from skindeep.cues.border import Border
@@ -17,7 +16,7 @@ from skindeep.cues.views import SIDE, ImageViews
 from skindeep.data.reader import to_float
 from skindeep.display.blocks import Card, Cards, Paragraph, Picture, Section
 from skindeep.transforms.base import Draws
-from skindeep.transforms.regions import swap_background
+from skindeep.transforms.regions import swap_background, widened
 
 _SHOWN = 8
 _FOUND = (
@@ -81,7 +80,8 @@ class Background(Cue):
         return bool(finding.details.get("masks"))
 
     def treatment(self, finding: Finding, is_mild: bool, has_masks: bool) -> Mapping[str, Setting]:
-        return {self.name if has_masks else Border.name: True}
+        """Without masks, the ring goes, and now and then the colors by which places are most easily told."""
+        return {self.name: True} if has_masks else {Border.name: True, "gray": is_mild}
 
 
 class _FoundBackground(Background):
@@ -89,10 +89,7 @@ class _FoundBackground(Background):
     margin, class_margin = 0.2, 0.4
 
     def swap(self, images: Tensor, donors: Tensor) -> Tensor:
-        reach = max(1, min(images.shape[2:]) // 28)
-        wider = max_pool2d(
-            max_pool2d(donors[:, -1:], (2 * reach + 1, 1), 1, (reach, 0)), (1, 2 * reach + 1), 1, (0, reach)
-        )
+        wider = widened(donors[:, -1:] > 0, max(1, min(images.shape[2:]) // 28))
         return super().swap(images, torch.cat([donors[:, :-1], wider], 1))
 
     def review(self, finding: Finding, tester: Tester) -> Finding:

@@ -136,6 +136,7 @@ class Cue:
 
     before_crop: ClassVar[bool] = False  # it needs marks and masks in their places
     region: ClassVar[str] = ""  # "objects" or "marks": in `augment`, images bring its mask as a last channel
+    needs_host: ClassVar[bool] = False  # `augment` leaves the device, so no CUDA graph can record it
     is_default: ClassVar[bool] = False  # the method `cure` changes it unless told not to
     strong_from: ClassVar[float] = 0.3  # this far past its margin it does most of the work, and no image may keep it
     cured_with: ClassVar[str] = ""  # what images get, if not the cue from other images

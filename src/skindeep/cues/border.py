@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from scipy import ndimage
 from torch import Tensor
-from torch.nn.functional import max_pool2d
 
 from skindeep.cues.base import Cue, Tester
 from skindeep.cues.traits import OPPONENTS, Quantity, Trait, color_traits
@@ -16,7 +15,7 @@ from skindeep.cues.views import SIDE, ImageViews, in_chunks
 from skindeep.transforms.base import Draws
 from skindeep.transforms.geometry import pixel_centers, resample
 from skindeep.transforms.gray import is_gray
-from skindeep.transforms.regions import Box, backdrop_color, backdrop_of, depth, swap_background, swap_region
+from skindeep.transforms.regions import Box, backdrop_color, backdrop_of, depth, swap_background, swap_region, widened
 
 _CORNER, _RIM = 8, 2  # pixels of a thumbnail
 _CORNERS, _EDGES = ("top left", "top right", "bottom left", "bottom right"), ("top", "bottom", "left", "right")
@@ -100,7 +99,7 @@ class Border(Cue):
         ring = torch.maximum(y.abs(), x.abs()) > 1 - draws.uniform(1, 1, 1, low=0.1, high=0.25)
         corners, has_color = torch.hypot(y, x) > 0.85, ~is_gray(images) & (images.shape[1] == 3)
         margin = max(1, min(images.shape[2:]) // 56)  # a thin line of the backdrop would still give the class away
-        own = max_pool2d(backdrop_of(images).to(images.dtype), 2 * margin + 1, 1, margin) > 0
+        own = widened(backdrop_of(images), margin)
         fill = torch.where(draws.chance(0.4), donors, _clutter(donors, draws))
         return torch.where(ring | own & (corners | has_color) | backdrop_of(donors) & corners, fill, images)
 

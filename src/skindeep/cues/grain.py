@@ -10,6 +10,8 @@ from skindeep.cues.base import Cue
 from skindeep.cues.texture import Texture
 from skindeep.transforms.base import Draws, in_chunks
 from skindeep.transforms.color import luminance
+from skindeep.transforms.compression import compressed
+from skindeep.transforms.spectrum import log_uniform
 
 _BLOCK = 8  # as in JPEG
 
@@ -19,16 +21,21 @@ class Grain(Cue):
     part_of = Texture.name
     least_side = 64  # below it, blocks hold the object's shape, and are too few to rank
     if_unchanged = ""
-    before_crop = True
-    also_perturbs = Texture.also_perturbs | {Texture.name}
+    before_crop = needs_host = True
+    cured_with = "other images' sharpness and noise, and a random JPEG quality"
+    also_perturbs = Texture.also_perturbs | {Texture.name, "jpeg"}
 
     def swap(self, images: Tensor, donors: Tensor) -> Tensor:
         """Each cosine of each block of luminance keeps its sign and rank, and takes the donor's strength there."""
         return in_chunks(_swapped, images, donors)
 
     def augment(self, images: Tensor, donors: Tensor, draws: Draws) -> Tensor:
-        """No other change did clearly better than the swap. The audit marks its figure as trained on."""
-        return self.swap(images, donors)
+        """The swap, and mostly a harsh JPEG after it. The audit marks its figure as trained on.
+
+        Nothing restores a compressed image, and a model finds what a swap leaves of that. So the others get it too.
+        """
+        swapped, qualities = self.swap(images, donors).clamp(0, 1), log_uniform(4, 40, draws).flatten().int()
+        return torch.where(draws.chance(0.75), compressed(swapped, qualities.tolist()), swapped)
 
 
 def _swapped(images: Tensor, donors: Tensor) -> Tensor:

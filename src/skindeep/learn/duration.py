@@ -7,6 +7,7 @@ from copy import deepcopy
 import torch
 
 from skindeep.core.hardware import autocast, seeded
+from skindeep.learn.small_maps import quick_convolutions
 from skindeep.measure.inference import Predictor
 from skindeep.models.classifier import Classifier
 
@@ -22,7 +23,7 @@ def estimate_seconds(classifier: Classifier, precision: str, trained: int, audit
         Predictor(model).logits(images).sum().item()
 
     def train() -> None:
-        with torch.enable_grad(), autocast(device, precision):
+        with torch.enable_grad(), autocast(device, precision), quick_convolutions(device):
             total = model(images.clone().requires_grad_()).sum()
         total.backward()
         total.item()

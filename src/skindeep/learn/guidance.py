@@ -23,7 +23,7 @@ from skindeep.measure.observations import rows_by_value
 from skindeep.models.classifier import Classifier
 
 MAX_UNLABELLED = 20_000  # more are sampled, since each is compared with every other
-_FOR_A_HEAD, _OF_EACH_CLASS = 800, 10  # images
+_FOR_A_HEAD, _OF_EACH_CLASS = 3000, 10  # images
 _TEMPERATURE = 0.2
 _UNLABELLED_ONE_IN = 4
 

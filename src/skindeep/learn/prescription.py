@@ -11,7 +11,7 @@ from skindeep.cues.base import Setting
 from skindeep.cues.finding import Finding, Status
 from skindeep.display.wording import listing
 from skindeep.learn.methods.cure import GENERAL
-from skindeep.learn.settings import careful_rate, count_weights
+from skindeep.learn.settings import count_weights
 from skindeep.models.classifier import Classifier
 
 _DECIDES_A_CLASS = 0.75  # the low end of the interval of that class's effect
@@ -47,8 +47,7 @@ def is_uneven(labels: Iterable[object]) -> bool:
 def fine_tuning(model: Classifier, gentle: bool, pretrained: bool) -> dict[str, float]:
     if pretrained:
         usual = {"careful": True, "steps": 850, "batch_size": 32}  # 29,920 views, with any for the head
-        strong = {"crop": 0.6, "lr": float(f"{3 * careful_rate(model):.1g}")}
-        return usual | ({"crop": 0.5, "keep_start": 0.5, "fit_head": False} if gentle else strong)
+        return usual | ({"crop": 0.5, "keep_start": 0.3, "fit_head": False} if gentle else {"crop": 0.6})
     # A small network must relearn its features to drop a shortcut, at a rate that would wreck a large one.
     rate = min(_HIGHEST_RATE, max(1, count_weights(model)) ** -0.5) / (2 if gentle else 1)
     shift = min(model.preprocess.size) // (8 if gentle else 16)
@@ -76,7 +75,9 @@ def prescribe(
             keys |= cue.treatment(Finding(cue.name, cue.margin), situation.pretrained, situation.masks)
             reasons.append(f"In the training data, {cue.title} alone tells the class.")
     keys |= dict.fromkeys(_general(keys, is_mild, keep, situation), True)
-    keys = {key: value for key, value in keys.items() if _may_change(key, keep)}
+    if situation.gray:
+        keys |= {"gray": False, "tint": False}
+    keys = {key: value for key, value in keys.items() if value and _may_change(key, keep)}
 
     reasons = [*(reasons or ["No cue that may be changed is flagged."]), _treatment(keys, is_mild, situation)]
     evens_classes = situation.pretrained and situation.uneven
@@ -129,8 +130,7 @@ def _general(keys: Collection[str], is_mild: bool, keep: Collection[str], situat
     if not situation.pretrained:
         allowed = [cue for cue in CUES.values() if cue.is_default and _may_change(cue.name, keep)]
         return [] if keys else [min(allowed, key=lambda cue: cue.margin).name if allowed else "light"]
-    is_broad = is_mild and not any(key in CUES for key in keys)
-    return [*["tint"] * (not situation.gray), "light", "focus", *["resurface"] * is_broad]
+    return ["tint", "light", "focus", *["resurface"] * is_mild]
 
 
 def _reason(finding: Finding) -> str:

@@ -56,6 +56,12 @@ class Predictor:
         with torch.no_grad(), autocast(self.device, self.precision):
             return torch.cat([self.classifier(part) for part in images.split(self.batch_size)])
 
+    @property
+    def may_round(self) -> bool:
+        """Whether a probe or the teacher may run in bf16, though the precision is fp32."""
+        is_large = min(self.classifier.preprocess.size) >= _QUICK_FROM_SIDE
+        return self.may_quicken and self.precision == "fp32" and is_large and has_native_bf16(self.device)
+
     def quickened(self, images: Tensor, may_round: bool = False) -> "Predictor":
         """A faster copy for a CPU, if it answers these images as the model does. `may_round` allows bf16."""
         model, rounds = self.classifier, may_round and has_native_bf16(self.device)

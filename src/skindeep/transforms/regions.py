@@ -1,5 +1,6 @@
 """Region swaps: give an image one part of a donor, and keep the rest."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -88,13 +89,20 @@ def backdrop_color(batch: Tensor) -> Tensor:
     return pixels.masked_fill((excess < excess.amax(1, keepdim=True))[:, None], torch.nan).nanmedian(2).values
 
 
+def widened(masks: Tensor, reach: int) -> Tensor:
+    """Boolean masks, grown by so many pixels in each direction. On a CPU, max pooling is many times slower."""
+    (height, width), padded = masks.shape[2:], F.pad(masks, [reach] * 4)
+    rows = reduce(torch.logical_or, (padded.narrow(2, start, height) for start in range(2 * reach + 1)))
+    return reduce(torch.logical_or, (rows.narrow(3, start, width) for start in range(2 * reach + 1)))
+
+
 def swap_background(batch: Tensor, donors: Tensor, objects: Tensor, donors_objects: Tensor) -> Tensor:
     """Keep the object, and take the rest from the donor. The masks are (N, 1, H, W), and true on the object.
 
     The donor's object is painted over with its mirrored background, or else with that background's mean color.
     """
     margin = max(1, min(batch.shape[2:]) // 56)  # resizing smears an object past its mask
-    clear = F.max_pool2d(donors_objects.to(batch.dtype), 2 * margin + 1, 1, margin) == 0
+    clear = ~widened(donors_objects, margin)
     area = clear.sum((2, 3), keepdim=True)
     scenery = ((donors * clear).sum((2, 3), keepdim=True) / area.clamp(min=1)).expand_as(donors)
     for axes in ((2, 3), (2,), (3,), ()):

@@ -233,6 +233,7 @@ def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLik
         sets, gallery = {name: part.seen for name, part in surveys.items()}, surveys[MAIN].gallery
         content = _content(adapted, surveys, held_out, plan, teacher, describer)
         content["model"]["preprocessing"] = classifier.preprocess.describe()  # that of a wrapper has no mean or std
+        content["partly_bf16"] = predictor.may_round and bool(plan.probes or isinstance(teacher, Teacher))
         content["request"] = {"advice": plan.gives_advice, "trainable": is_trainable, "flags": plan.flags}
         content = pseudonyms.hide(as_json(content | {"rules": [rule.check(content) for rule in plan.rules]}))
         write_report = partial(_write_report, content, gallery, pseudonyms)

@@ -29,22 +29,19 @@ from skindeep.learn.record import read_run
 from skindeep.learn.settings import check_settings
 from skindeep.measure.comparison import NamedAudit
 from skindeep.measure.observations import MAIN
-from skindeep.measure.planning import columns_in, planned
+from skindeep.measure.planning import planned
 from skindeep.measure.probes import hardening_probes
 from skindeep.measure.verdict import MODELS, judge
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import Model, load_model, require_head
-from skindeep.models.teacher import NoTeacher, Teacher, named_teacher, open_teacher, seeing_patches
+from skindeep.models.teacher import Teacher, named_teacher, open_teacher
 from skindeep.report.harden import harden_text, write_harden_report
-from skindeep.scanning.results import CueScan
-from skindeep.scanning.survey import scan_cues
-from skindeep.scanning.taught import read_taught
 from skindeep.workflows.audit import AuditPlan, open_shifts, run_audit
 from skindeep.workflows.compare import open_audit
 from skindeep.workflows.harden_alternative import Rival, try_alternative
 from skindeep.workflows.harden_plans import control_plan, cure_plan, cure_settings, resumed
 from skindeep.workflows.harden_record import harden_content, harden_outline, objection, outcome_of
-from skindeep.workflows.harden_sets import Split, find_evidence, split_data
+from skindeep.workflows.harden_sets import Split, find_evidence, scan_training, split_data
 from skindeep.workflows.train import Plan, fit, read_options, run_plan
 
 # An audit shows the model each image about so often, and those of its sample so much more often.
@@ -144,11 +141,11 @@ def harden(
         start, scope = planned(start, sets, columns)
         pool = None if unlabelled is None else open_unlabelled(unlabelled, options=options)
         checked, guide = check_settings(settings), None if teacher is None else named_teacher(teacher)
-        check_guides(pool, guide, start, split.training, checked)
         may_quicken = checked.precision != "fp32"
         finder = open_teacher(teacher, start.preprocess.size, target, may_quicken, checked.teacher_size)
-        if guide is None and pool is not None and isinstance(finder, Teacher) and not _began_unguided(folder):
+        if isinstance(finder, Teacher) and (guide is not None or (pool is not None and not _began_unguided(folder))):
             guide = finder.classifier
+        check_guides(pool, guide, start, split.training, checked)
         asked = Plan(start, [split.training], settings, unlabelled=pool, teacher=guide, finder=finder)
         asked = replace(asked, pseudonyms=split.pseudonyms)
         exam = AuditPlan(sets, hardening_probes(), target, seed, columns, limit=limit, teacher=finder)
@@ -170,7 +167,7 @@ def harden(
             _announce_duration(start, settings, exam, split.training, isinstance(finder, Teacher))
             if folder:
                 _discard_outdated_audits(folder, split)
-        exam = replace(exam, scan=_scan(split.training, columns, finder, seed))
+        exam = replace(exam, scan=scan_training(split.training, columns, finder, seed))
         before = examine("before", start)
         if folder:
             split.record(folder)
@@ -210,14 +207,6 @@ def harden(
 
 def _began_unguided(folder: Path | None) -> bool:
     return (run := read_run(folder)) is not None and not run.get("teacher")
-
-
-def _scan(training: ImageSet, columns: Columns, finder: Teacher | NoTeacher, seed: int) -> CueScan:
-    """One scan, of the training data, serves the cure and all audits. Those cannot hide its subjects' ids."""
-    known = columns_in(training, Columns([name for name in columns.groups if name != columns.subject], columns.subject))
-    guide = seeing_patches(finder)
-    taught = guide if isinstance(guide, NoTeacher) else read_taught(training, guide, known.subject, seed)
-    return scan_cues(training, known, seed, taught=taught)
 
 
 def _discard_outdated_audits(folder: Path, split: Split) -> None:

@@ -17,7 +17,12 @@ from skindeep.core.privacy import Pseudonyms
 from skindeep.data.imageset import ImageSet
 from skindeep.data.reader import Reader
 from skindeep.measure.observations import MAIN
+from skindeep.measure.planning import columns_in
 from skindeep.measure.predictions_file import PREDICTIONS, read_predictions
+from skindeep.models.teacher import NoTeacher, Teacher, seeing_patches
+from skindeep.scanning.results import CueScan
+from skindeep.scanning.survey import scan_cues
+from skindeep.scanning.taught import read_taught
 
 _SHARE = 0.1
 _ROWS_FILE = "held-out-rows.npy"
@@ -115,3 +120,11 @@ def find_evidence(
 
 def _share_seen(read: Reader, hashes: np.ndarray | None) -> float:
     return float(was_seen(read.signatures, hashes).mean())
+
+
+def scan_training(training: ImageSet, columns: Columns, finder: Teacher | NoTeacher, seed: int) -> CueScan:
+    """One scan, of the training data, serves the cure and all audits. Those cannot hide its subjects' ids."""
+    known = columns_in(training, Columns([name for name in columns.groups if name != columns.subject], columns.subject))
+    guide = seeing_patches(finder)
+    taught = guide if isinstance(guide, NoTeacher) else read_taught(training, guide, known.subject, seed)
+    return scan_cues(training, known, seed, taught=taught)

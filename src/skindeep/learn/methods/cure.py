@@ -15,6 +15,7 @@ from skindeep.learn.methods.base import FILTER_CUES, POINTWISE_CUES, Context, Me
 from skindeep.learn.methods.skindeep import restyled
 from skindeep.transforms import scene
 from skindeep.transforms.base import Draws
+from skindeep.transforms.color import random_gray
 
 _RESTYLED = 0.4  # the share of images
 
@@ -33,6 +34,7 @@ def _resurfaced(images: Tensor, context: Context) -> Tensor:
 
 GENERAL = {
     "cast": GeneralChange("another image's color cast", POINTWISE_CUES, lambda x, _: scene.swap_cast(x, x.roll(2, 0))),
+    "gray": GeneralChange("often no color", POINTWISE_CUES, lambda x, context: random_gray(x, 0.5, context.draws)),
     "tint": GeneralChange("a random tint", POINTWISE_CUES, lambda x, context: scene.tinted(x, context.draws)),
     "light": GeneralChange("other light", frozenset(), lambda x, context: scene.relit(x, context.draws)),
     "focus": GeneralChange(
@@ -48,6 +50,9 @@ class Cure(Method):
     general: tuple[str, ...] = ()
     gentle: bool = False  # each image also stays as it is, and both views must agree
     spare: bool = False  # every fourth image stays as it is, but for harmless cures
+
+    def __post_init__(self) -> None:
+        self.suits_graph = not any(cue.needs_host for cue in self.cues)
 
     @classmethod
     def from_pairs(cls, pairs: Mapping[str, str]) -> "Cure":

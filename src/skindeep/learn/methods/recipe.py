@@ -15,6 +15,7 @@ from skindeep.learn.methods.group_dro import GroupDro
 from skindeep.learn.methods.gud import Gud
 from skindeep.learn.methods.plain import HeadOnly
 from skindeep.learn.methods.skindeep import CarefulSkindeep, Skindeep
+from skindeep.learn.small_maps import quick_convolutions
 from skindeep.transforms.consistency import consistency_loss
 
 _MAX_METHODS = 32
@@ -81,7 +82,7 @@ class Recipe:
 
     def _task_loss(self, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
         views, batch = self.views, self.make_views(inputs, context)
-        with context.autocast:
+        with context.autocast, quick_convolutions(batch.device):
             logits = context.classifier.logits(batch, context.weights)
         by_view = logits.unflatten(0, (views.count, -1))
         supervised = views.count if views.supervise_all else 1

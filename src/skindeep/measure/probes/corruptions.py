@@ -1,17 +1,16 @@
-"""Sensor noise and JPEG compression. No method here trains on either, so they can judge any of them."""
+"""Sensor noise and JPEG compression."""
 
-import io
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from skindeep.core.errors import require
 from skindeep.core.hardware import to_device
 from skindeep.measure.metrics import Shape
 from skindeep.measure.probes.alteration import Alter, Alteration
+from skindeep.transforms.compression import compressed
 from skindeep.transforms.gray import alike_where_gray
 
 
@@ -38,21 +37,10 @@ class Noise(Alteration):
 class Jpeg(Alteration):
     quality: int = 40
     meaning = "JPEG compression"
+    resembles = frozenset({"jpeg"})
 
     def __post_init__(self) -> None:
         require(1 <= self.quality <= 100, f"quality must lie between 1 and 100, found {self.quality}.")
 
     def prepare(self, shape: Shape, device: torch.device) -> Alter:
-        def compress(pixels: np.ndarray) -> np.ndarray:
-            if pixels.shape[-1] != 3 and pixels.ndim == 3:
-                return np.stack([compress(plane) for plane in np.moveaxis(pixels, 2, 0)], 2)
-            file = io.BytesIO()
-            Image.fromarray(pixels).save(file, "JPEG", quality=self.quality)
-            return np.asarray(Image.open(file))
-
-        def recompress(images: Tensor, _: np.ndarray) -> Tensor:
-            pixels = (images * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()
-            compressed = torch.from_numpy(np.stack([compress(image) for image in pixels]))
-            return to_device(compressed, device).permute(0, 3, 1, 2) / 255
-
-        return recompress
+        return lambda images, _: compressed(images, [self.quality] * len(images))
