@@ -91,7 +91,7 @@ def print_results(results: dict[Job, Json]) -> None:
 
 if __name__ == "__main__":
     ways = [
-        *product(("pets", "actions", "leaves"), ("command", "both")),
+        *product(("pets", "actions", "leaves"), ("command", "both", "cure")),
         *product(["few"], ("both", "cure", "group")),
         *product(["leaves"], HALVES),
     ]

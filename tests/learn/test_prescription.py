@@ -69,7 +69,8 @@ def test_a_small_networks_cure_follows_the_findings_and_spares_a_kept_cue(effect
         ({"background": 0.6}, False, {"border"}),
         ({"background": 0.6}, True, {"background"}),
         ({"color": 0.3}, False, {"cast", "resurface", "spare"}),
-        ({"color": 0.9}, False, {"color"}),
+        ({"color": 0.9}, False, {"color", "resurface"}),
+        ({"tone": 0.25}, False, {"tone", "resurface"}),
     ],
 )
 def test_each_finding_adds_its_own_cure_to_the_general_changes_of_a_pretrained_model(effects, masks, expected):
@@ -77,7 +78,7 @@ def test_each_finding_adds_its_own_cure_to_the_general_changes_of_a_pretrained_m
 
 
 def test_gray_images_get_no_change_of_color():
-    found = audit(background=0.2)
+    found = audit(background=0.3)
     assert keys(found, PRETRAINED) - keys(found, replace(PRETRAINED, gray=True)) == {"tint", "gray"}
 
 
@@ -121,4 +122,6 @@ def test_a_found_background_gets_the_mild_cure_of_the_border_and_yields_to_tone(
         prescribe(found, (), (), pretrained) for found in ([background], [background, flagged("tone", 0.95)])
     )
     assert alone.gentle and "border=true" in alone.method and "background" not in alone.method
+    beside_border = prescribe([background, flagged("border", 0.2)], (), (), pretrained)
+    assert "gray=true" in alone.method and beside_border.gentle and "gray=true" in beside_border.method
     assert not both.gentle and "tone=true" in both.method and "border" not in both.method

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from skindeep.cues.base import Cue, Setting, Tester
 from skindeep.cues.border import Border
-from skindeep.cues.finding import Finding
+from skindeep.cues.finding import Finding, Status
 from skindeep.cues.traits import OPPONENTS, Quantity, Trait, color_traits
 from skindeep.cues.views import SIDE, ImageViews
 from skindeep.data.reader import to_float
@@ -81,7 +81,8 @@ class Background(Cue):
 
     def treatment(self, finding: Finding, is_mild: bool, has_masks: bool) -> Mapping[str, Setting]:
         """Without masks, the ring goes, and now and then the colors by which places are most easily told."""
-        return {self.name: True} if has_masks else {Border.name: True, "gray": is_mild}
+        is_everywhere = is_mild and finding.overall.status is Status.FLAGGED
+        return {self.name: True} if has_masks else {Border.name: True, "gray": is_everywhere}
 
 
 class _FoundBackground(Background):

@@ -152,7 +152,7 @@ class Cue:
         return self.augment(images, donors, draws)
 
     def is_rough(self, finding: Finding) -> bool:
-        """Whether other shortcuts show in its test too. It is then cured only if no other cue is, and only mildly."""
+        """Whether other shortcuts show in its test too. It is then cured only mildly, and not beside a strong cue."""
         return False
 
     def treatment(self, finding: Finding, is_mild: bool, has_masks: bool) -> Mapping[str, Setting]:

@@ -30,12 +30,12 @@ class Grain(Cue):
         return in_chunks(_swapped, images, donors)
 
     def augment(self, images: Tensor, donors: Tensor, draws: Draws) -> Tensor:
-        """The swap, and mostly a harsh JPEG after it. The audit marks its figure as trained on.
+        """The swap, and a harsh JPEG after it. The audit marks its figure as trained on.
 
         Nothing restores a compressed image, and a model finds what a swap leaves of that. So the others get it too.
         """
         swapped, qualities = self.swap(images, donors).clamp(0, 1), log_uniform(4, 40, draws).flatten().int()
-        return torch.where(draws.chance(0.75), compressed(swapped, qualities.tolist()), swapped)
+        return compressed(swapped, qualities.tolist())
 
 
 def _swapped(images: Tensor, donors: Tensor) -> Tensor:

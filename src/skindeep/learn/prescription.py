@@ -110,7 +110,8 @@ def _treated(findings: Sequence[Finding], keep: Collection[str]) -> list[Finding
         return not CUES[finding.cue].carries_object or (is_general and _strength(finding) > rival)
 
     treated = [*filter(is_treated, flagged)]
-    return [finding for finding in treated if not CUES[finding.cue].is_rough(finding)] or treated
+    has_strong = any(map(_is_strong, treated))
+    return [finding for finding in treated if not (has_strong and CUES[finding.cue].is_rough(finding))]
 
 
 def _strength(finding: Finding) -> float:
@@ -130,7 +131,8 @@ def _general(keys: Collection[str], is_mild: bool, keep: Collection[str], situat
     if not situation.pretrained:
         allowed = [cue for cue in CUES.values() if cue.is_default and _may_change(cue.name, keep)]
         return [] if keys else [min(allowed, key=lambda cue: cue.margin).name if allowed else "light"]
-    return ["tint", "light", "focus", *["resurface"] * is_mild]
+    reads_surfaces = any(CUES[key].carries_object for key in keys if key in CUES)
+    return ["tint", "light", "focus", *["resurface"] * (is_mild or reads_surfaces)]
 
 
 def _reason(finding: Finding) -> str:
