@@ -20,7 +20,8 @@ from skindeep.measure.probes import parse_probes
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import Model, load_model
 from skindeep.models.teacher import open_teacher
-from skindeep.workflows.audit import AuditPlan, run_audit
+from skindeep.workflows.audit import run_audit
+from skindeep.workflows.audit_plan import AuditPlan
 from skindeep.workflows.compare import open_audit
 from skindeep.workflows.harden_plans import control_plan, cure_plan
 from skindeep.workflows.harden_sets import scan_training

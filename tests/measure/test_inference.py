@@ -32,6 +32,14 @@ def test_a_quickened_model_is_used_only_if_it_answers_alike():
     assert usual.quickened(images) is usual
 
 
+@pytest.mark.parametrize(("native", "precision"), [(True, None), (True, "fp32"), (False, None)])
+def test_an_audit_says_whether_its_probes_may_have_run_in_bf16(monkeypatch, tmp_path, native, precision):
+    monkeypatch.setattr("skindeep.measure.inference.has_native_bf16", lambda _: native)
+    data = torch.utils.data.TensorDataset(torch.rand(6, 3, 64, 64), torch.arange(6) % 3)
+    found = skindeep.audit(network_with_norm(), data, probes=["radial"], precision=precision, out=tmp_path).to_dict()
+    assert found["partly_bf16"] == ("used bf16" in (tmp_path / "report.html").read_text()) == (native and not precision)
+
+
 def test_default_probes_sample_a_large_set_but_reach_every_class(monkeypatch):
     images, labels = torch.rand(200, 3, 8, 8, generator=torch.Generator().manual_seed(0)), torch.arange(200) % 2
     labels[:12] = 2

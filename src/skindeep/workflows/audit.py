@@ -1,94 +1,46 @@
 """`audit`: measure a model under probes and shifts."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property, partial
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from skindeep.core import errors
-from skindeep.core.folders import FORMATS, Json, PathLike, as_json, claim, write_json
+from skindeep.core.folders import Json, PathLike, as_json, claim, write_json
 from skindeep.core.hardware import check_seed, pick_device, pick_precision, seeded, true_float32
-from skindeep.core.messages import each_warning_once, warn
+from skindeep.core.messages import each_warning_once
 from skindeep.core.names import name_key
 from skindeep.core.options import Classes, Columns, ModelOptions, Numbers, Size, bundle
 from skindeep.core.privacy import Pseudonyms
 from skindeep.core.results import Result
-from skindeep.core.rules import COUNT, SHARE, Range, Rule, check_rules, parse_rules
+from skindeep.core.rules import check_rules, parse_rules
 from skindeep.core.specs import convert
-from skindeep.core.version import __version__
 from skindeep.data.imageset import Data, ImageSet, open_data
 from skindeep.data.matching import classes_of
 from skindeep.data.reader import Reader, fingerprint
-from skindeep.measure.catalog import contents_of
 from skindeep.measure.describing import Describer, Phrases, read_phrases
-from skindeep.measure.errors import chance_warning
-from skindeep.measure.examples import cue_descriptions, slices_of, worst_class
 from skindeep.measure.gallery import Gallery
 from skindeep.measure.inference import Predictor
-from skindeep.measure.metrics import Scope
-from skindeep.measure.observations import MAIN, Observations, needs_images
-from skindeep.measure.planning import columns_in, planned
+from skindeep.measure.observations import MAIN, Observations
+from skindeep.measure.planning import planned
 from skindeep.measure.predictions_file import PREDICTIONS, write_predictions
 from skindeep.measure.probes import Probes, open_probes
-from skindeep.measure.probes.base import Probe
-from skindeep.measure.selection import HeldOut, Selection
-from skindeep.measure.summary import outline, summarize
-from skindeep.measure.survey import Survey, adopt_names, survey
+from skindeep.measure.survey import adopt_names, survey
 from skindeep.models.classifier import Classifier, borrowed
 from skindeep.models.load import Model, load_model, require_head, require_single_label
-from skindeep.models.teacher import NO_PATCHES, NoTeacher, Teacher, open_teacher
+from skindeep.models.teacher import NoTeacher, Teacher, open_teacher
 from skindeep.report.audit import audit_text, write_audit_report
-from skindeep.scanning.results import CueScan
-from skindeep.scanning.survey import cue_outline, scan_cues
-from skindeep.scanning.taught import Taught
-
-_LEAST_SIDE = 8
-_OF_THE_DATA = {"seen_in_training": False}  # the scan runs no model, so any image is evidence there
+from skindeep.workflows.audit_content import audit_content, audit_outline
+from skindeep.workflows.audit_plan import AuditPlan
 
 
 @dataclass(frozen=True, eq=False)
 class AuditResult(Result):
     _sets: dict[str, Observations] = field(repr=False)
-
-
-@dataclass(frozen=True)
-class AuditPlan:
-    """All that is asked of a model."""
-
-    sets: Mapping[str, ImageSet]  # whole, so that what the limit leaves out is known
-    probes: Mapping[str, Probe]
-    device: torch.device
-    seed: int = 0
-    columns: Columns = field(default_factory=Columns)
-    rules: Sequence[Rule] = ()
-    precision: str = "fp32"
-    batch_size: int | None = None
-    limit: int | None = None
-    threshold: float | None = None
-    finding: str | None = None
-    gives_advice: bool = False
-    flags: Sequence[str] | None = None  # that describe the model and the data; None if a shell could not give them
-    trained_on: np.ndarray | None = None  # hashes of the images to leave out, in place of the classifier's own
-    teacher: Model | Teacher | NoTeacher | None = None  # as the user names it, or opened already
-    phrases: Sequence[str] | None = None  # the user's own; None to describe nothing
-    may_sample: bool = False  # the probes that alter every image may take a sample of a large set
-    may_quicken: bool = False  # the swaps and the teacher may run in bf16
-    scan: CueScan | None = None  # of the training data, in place of one of the audited images
-
-    @property
-    def scans(self) -> bool:
-        return any(probe.tests_cues for probe in self.probes.values())
-
-    @cached_property
-    def selections(self) -> dict[str, Selection]:
-        return {
-            name: Selection(images, columns_in(images, self.columns) if name else self.columns, self.limit, self.seed)
-            for name, images in self.sets.items()
-        }
 
 
 def audit(
@@ -231,7 +183,7 @@ def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLik
             surveys[name] = replace(part, seen=_without_ids(part.seen, part.reader, selection.columns, pseudonyms))
             predictor = replace(predictor, classifier=adopt_names(predictor.classifier, part.match))
         sets, gallery = {name: part.seen for name, part in surveys.items()}, surveys[MAIN].gallery
-        content = _content(adapted, surveys, held_out, plan, teacher, describer)
+        content = audit_content(adapted, surveys, held_out, plan, teacher, describer)
         content["model"]["preprocessing"] = classifier.preprocess.describe()  # that of a wrapper has no mean or std
         content["partly_bf16"] = predictor.may_round and bool(plan.probes or isinstance(teacher, Teacher))
         content["request"] = {"advice": plan.gives_advice, "trainable": is_trainable, "flags": plan.flags}
@@ -294,117 +246,3 @@ def _adapted(classifier: Classifier, plan: AuditPlan) -> Classifier:
     for probe in plan.probes.values():
         classifier = probe.adapt(classifier)
     return classifier
-
-
-def audit_outline(scope: Scope, plan: AuditPlan) -> Json:
-    counts = dict.fromkeys(("images", "classes", "subjects"), Range(1)) | {"left_out": COUNT, "seen_in_training": SHARE}
-    tree = outline(scope, plan.probes)
-    shifts = {name: entry | counts for name, entry in tree["shifts"].items()}
-    scan = cue_outline(plan.columns.groups) if plan.scans else None
-    return tree | {"seen_in_training": SHARE, "data": counts, "shifts": shifts, "scan": scan}
-
-
-def _describe_data(part: Survey, held_out: HeldOut) -> Json:
-    seen = part.seen
-    return {
-        "source": part.reader.images.name,
-        "images": len(seen),
-        "skipped": part.reader.skipped,
-        "classes": len(seen.classes),
-        "matched_by": part.match.by,
-        "subjects": None if seen.subject_names is None else int(seen.subjects.max()) + 1,
-        "left_out": held_out.left_out,
-        "seen_in_training": held_out.seen_in_training,
-    }
-
-
-def _evidence(seen: Observations, held_out: HeldOut) -> Json:
-    """What rules go by, for every figure of the set."""
-    return {"seen_in_training": held_out.seen_in_training} | (
-        {"needs": needs_images(seen.absent)} if seen.absent else {}
-    )
-
-
-def _content(
-    classifier: Classifier,
-    surveys: Mapping[str, Survey],
-    held_out: Mapping[str, HeldOut],
-    plan: AuditPlan,
-    teacher: Teacher | NoTeacher,
-    describer: Describer | None,
-) -> Json:
-    images = held_out[MAIN].images
-    main, sets = surveys[MAIN], {name: part.seen for name, part in surveys.items()}
-    contents = {name: contents_of(seen) for name, seen in sets.items()}
-    sight = None if main.sample is None else main.sample.sight
-    scope = Scope(classifier.preprocess.shape, classifier.history, contents, images.has_masks, sight is not None)
-    figures = summarize(sets, scope, plan.probes)
-    for name, entry in figures["shifts"].items():
-        entry |= _describe_data(surveys[name], held_out[name]) | _evidence(sets[name], held_out[name])
-        entry["worst_class"] = worst_class(surveys[name], main.gallery)
-    for spec in (spec for spec, probe in plan.probes.items() if probe.tests_cues):
-        for cue, label, words in cue_descriptions(main.seen.notes[spec], main, describer) if describer else ():
-            figures["reliance"][cue]["per_class"][label]["description"] = words
-    if isinstance(teacher, Teacher):
-        taught = slices_of(surveys, teacher, describer, main.gallery)
-        lacks = None if teacher.sees_patches else NO_PATCHES.reason
-        taught["teacher"] = {"name": teacher.name, "finds_objects": sight is not None, "lacking": lacks}
-    else:
-        taught = {"slices": None, "teacher": {"name": None, "finds_objects": False, "lacking": teacher.reason}}
-    content = {
-        "format": FORMATS["audit"],
-        "version": __version__,
-        "model": {
-            "name": classifier.name,
-            "classes": classifier.outputs,
-            "history": asdict(classifier.history),
-        },
-        "data": _describe_data(main, held_out[MAIN])
-        | {"sparse": main.is_sparse, "gray": main.has_gray, "masks": scope.has_masks},
-        "warnings": [],
-        **_evidence(main.seen, held_out[MAIN]),
-        **figures,
-        **taught,
-        "scan": _scan(main, plan, taught["teacher"]["lacking"]).to_json() | _OF_THE_DATA if plan.scans else None,
-        "samples": main.gallery.entries,
-        **{key: getattr(plan, key) for key in ("threshold", "finding", "seed", "precision")},
-        "device": classifier.device.type,
-    }
-    found = dict.fromkeys(_warnings(classifier, sets, plan, content))
-    given = [*classifier.warnings, *(warning for part in surveys.values() for warning in part.reader.warnings)]
-    return content | {"warnings": [*map(warn, found), *given]}
-
-
-def _scan(main: Survey, plan: AuditPlan, lacking: str) -> CueScan:
-    if plan.scan:
-        return plan.scan
-    taught: Taught | NoTeacher = NoTeacher(lacking)
-    if (sample := main.sample) is not None and sample.sight is not None:
-        rows, subjects = main.order[: len(sample)], main.seen.subject_names
-        labels = [main.seen.labels[row] for row in rows]
-        taught = Taught(sample.sight, sample.pixels, labels, None if subjects is None else subjects[rows])
-    return scan_cues(main.reader.images, plan.columns, plan.seed, main.reader, taught)
-
-
-def _warnings(
-    classifier: Classifier, sets: Mapping[str, Observations], plan: AuditPlan, content: Json
-) -> Iterator[str]:
-    if all(probe.takes_ordinary_data for probe in plan.probes.values()):
-        for warning in chance_warning(sets[MAIN]):
-            _, height, width = classifier.preprocess.shape
-            is_tiny = classifier.preprocess.native and min(height, width) < _LEAST_SIDE
-            yield (
-                f"The images have only {height}×{width} pixels, which may be the cause. {warning}"
-                if is_tiny
-                else warning
-            )
-    if not classifier.independent:
-        yield (
-            "The model's answer for an image is random or depends on the rest of the batch. "
-            "Was it exported in training mode?"
-        )
-    for spec, probe in plan.probes.items():
-        yield from probe.warnings(spec, content)
-    for name, seen in sets.items():
-        if plan.columns.subject and seen.subject_names is None:
-            yield f"The shift {name} has no column {plan.columns.subject!r}, so its intervals count images."

@@ -36,7 +36,8 @@ from skindeep.models.classifier import Classifier
 from skindeep.models.load import Model, load_model, require_head
 from skindeep.models.teacher import Teacher, named_teacher, open_teacher
 from skindeep.report.harden import harden_text, write_harden_report
-from skindeep.workflows.audit import AuditPlan, open_shifts, run_audit
+from skindeep.workflows.audit import open_shifts, run_audit
+from skindeep.workflows.audit_plan import AuditPlan
 from skindeep.workflows.compare import open_audit
 from skindeep.workflows.harden_alternative import Rival, try_alternative
 from skindeep.workflows.harden_plans import control_plan, cure_plan, cure_settings, resumed

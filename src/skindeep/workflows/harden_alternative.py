@@ -14,7 +14,8 @@ from skindeep.measure.comparison import NamedAudit
 from skindeep.measure.verdict import gain_over
 from skindeep.models.classifier import Classifier
 from skindeep.models.teacher import TURNED_OFF, Teacher
-from skindeep.workflows.audit import AuditPlan, run_audit
+from skindeep.workflows.audit import run_audit
+from skindeep.workflows.audit_plan import AuditPlan
 from skindeep.workflows.compare import open_audit
 from skindeep.workflows.train import Plan, run_plan
 

@@ -12,7 +12,8 @@ from skindeep.measure.catalog import catalog
 from skindeep.measure.comparison import NamedAudit, difference_outline, differences
 from skindeep.measure.metrics import Scope
 from skindeep.measure.verdict import GAINS, MODELS, Choice, Verdict
-from skindeep.workflows.audit import AuditPlan, audit_outline
+from skindeep.workflows.audit_content import audit_outline
+from skindeep.workflows.audit_plan import AuditPlan
 
 
 def harden_content(audits: Sequence[NamedAudit], verdict: Verdict, cure: Json, warnings: Sequence[str]) -> Json:
