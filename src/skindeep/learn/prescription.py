@@ -28,7 +28,7 @@ class Situation:
     masks: bool = False
     groups: tuple[str, ...] = ()
     uneven: bool = False
-    slices: tuple[str, ...] = ()  # the classes that have one
+    slices: tuple[str, ...] = ()  # the classes with a group that a slice revealed
 
 
 class Prescription(NamedTuple):
@@ -84,7 +84,7 @@ def prescribe(
     if situation.groups:
         reasons.append(f"Each pair of a class and a {listing(situation.groups)} is drawn equally often.")
     elif situation.slices:
-        reasons.append(f"Images like the failing slices of {listing(situation.slices)} are drawn as often as the rest.")
+        reasons.append(f"In {listing(situation.slices)}, the group behind a failing slice is drawn as often as the rest.")
     elif evens_classes:
         reasons.append("The classes differ in size, so the cure and the control draw each equally often.")
     method = _spec(keys | {"spare" if situation.pretrained else "gentle": is_mild})

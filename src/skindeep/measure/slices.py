@@ -22,7 +22,7 @@ FEWEST_IMAGES, _FEWEST_ERRORS, _SMALLEST = 20, 4, 5  # of a class, in a class, a
 _FIRST_LOOK, _MOST_AT_FIRST, _LEAST_QUOTA = 300, 2000, 50  # images: of a set, and of each class
 _FOLLOWED_TO, _MOST_FOLLOWED = 400, 2  # images, and the classes that get so many
 _PROMISING, _FALSE_ALARMS, _LEAST_GAP = 0.05, 0.01, 0.15
-_FOLDS, _PENALTY = 5, 3.0
+_FOLDS, PENALTY = 5, 3.0
 
 Pixels = Callable[[np.ndarray], Iterator[Tensor]]  # of some rows, in their order, a few at a time
 
@@ -36,13 +36,13 @@ class Slice(NamedTuple):
     chance: float  # of so many errors in it, if they fell at random
     features: np.ndarray  # of `rows`, and then of `others`
 
-    def resembling(self, features: np.ndarray) -> np.ndarray:
-        """Which other images of its class are like it, as their `appearance` shows."""
-        known, spread = self.features, _spread_of(self.features)
+    def resemblance(self, features: np.ndarray) -> np.ndarray:
+        """Above zero for images that are more like it than like the rest of its class, as their `appearance` shows."""
+        known, spread = self.features, spread_of(self.features)
         is_inside = np.arange(len(known)) < len(self.rows)
         seen, asked = ((x - known.mean(0)) / spread for x in (known, features))
         weights, left_out = _ridge(seen @ seen.T, is_inside)
-        return asked @ (seen.T @ weights) > (left_out[is_inside].mean() + left_out[~is_inside].mean()) / 2
+        return asked @ (seen.T @ weights) - (left_out[is_inside].mean() + left_out[~is_inside].mean()) / 2
 
 
 class SliceSearch(NamedTuple):
@@ -61,7 +61,7 @@ def appearance(teacher: Teacher, pixels: Tensor) -> np.ndarray:
     return torch.cat([normalize(embeddings.float()), of_object, colors.mean((1, 2))], 1).double().numpy()
 
 
-def _spread_of(features: np.ndarray) -> np.ndarray:
+def spread_of(features: np.ndarray) -> np.ndarray:
     """Divisors that make the embedding, the object's colors and the picture's colors count alike."""
     variances = features.var(0) + 1e-9
     return np.sqrt(np.concatenate([np.full(len(variances) - 6, variances[:-6].sum()), 3 * variances[-6:] + 1e-6]))
@@ -69,7 +69,7 @@ def _spread_of(features: np.ndarray) -> np.ndarray:
 
 def _ridge(kernel: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For the centered values: each image's weight, and its prediction from the others."""
-    target, inverse = values - values.mean(), np.linalg.inv(kernel + _PENALTY * np.eye(len(kernel)))
+    target, inverse = values - values.mean(), np.linalg.inv(kernel + PENALTY * np.eye(len(kernel)))
     weights = inverse @ target
     return weights, target - weights / inverse.diagonal()
 
@@ -82,7 +82,7 @@ def cross_fitted(
     A ridge regression learns the model's doubt, which tells more than its few errors do. The slice is where that is
     highest, down to the cut that best parts the errors from the rest.
     """
-    scaled = (features - features.mean(0)) / _spread_of(features)
+    scaled = (features - features.mean(0)) / spread_of(features)
     kernel, doubt = scaled @ scaled.T, -logit(label_scores.clip(0.02, 0.98))
     folds, depth = np.unique(units, return_inverse=True)[1] % _FOLDS, np.full(len(wrong), -np.inf)
     for asked in (folds == fold for fold in np.unique(folds)):

@@ -1,5 +1,6 @@
 """The two fine-tunings of `harden`: the cure that an audit calls for, and its control."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from skindeep.learn.record import recorded_settings
 from skindeep.learn.settings import is_pretrained
 from skindeep.measure.comparison import NamedAudit
 from skindeep.measure.groups import LEAST_IMAGES
+from skindeep.measure.inferred_groups import inferred_group
 from skindeep.measure.observations import MAIN
 from skindeep.measure.slices import appearance
 from skindeep.measure.survey import match_to
@@ -26,6 +28,7 @@ from skindeep.models.teacher import Teacher
 from skindeep.scanning.results import CueScan
 from skindeep.workflows.train import Plan
 
+_OF_OTHER_CLASSES = 2000  # images that the teacher sees, beside all those of a class with a slice
 _TURNED = "Turning an image seldom changes the model's answer, so the cure and the control both turn and mirror images."
 
 
@@ -39,16 +42,23 @@ def _is_careful(start: Classifier, given: Json) -> bool:
 
 
 def _like_slices(audit: NamedAudit, start: Classifier, images: ImageSet, teacher: Teacher) -> dict[str, list[int]]:
-    """For each class with a slice among the clean audited images, the rows of the training images that are like it."""
+    """For each class, the rows of its training images in a group that a slice of the clean audited images reveals."""
     seen, labels = audit.sets[MAIN], images.labels or [item.label for item in images]
-    outputs, found = match_to(start, images, labels).outputs, {}
-    for one in seen.slices.values():
-        is_own = [outputs[label] == seen.truth[one.rows[0]] for label in labels]
-        if any(is_own):
-            reader = Reader(replace(images, rows=images.rows[is_own]), start.preprocess)
-            features = [appearance(teacher, batch.pixels) for batch in reader.batches(64, "Looking for the slice")]
-            found[one.label] = np.array(reader.rows)[one.resembling(np.concatenate(features))].tolist()
-    return {label: rows for label, rows in found.items() if len(rows) >= LEAST_IMAGES}
+    outputs = match_to(start, images, labels).outputs
+    classes = np.array([outputs[label] for label in labels])
+    slices = {own: one for one in seen.slices.values() if (own := int(seen.truth[one.rows[0]])) in classes}
+    if not slices:
+        return {}
+    is_shown = np.isin(classes, list(slices))
+    is_shown[np.random.default_rng(0).permutation(np.flatnonzero(~is_shown))[:_OF_OTHER_CLASSES]] = True
+    reader = Reader(replace(images, rows=images.rows[is_shown]), start.preprocess)
+    features = np.concatenate([appearance(teacher, part.pixels) for part in reader.batches(64, "Looking for slices")])
+    is_read = np.isin(images.rows, reader.rows)
+    rows, classes, names = images.rows[is_read], classes[is_read], np.array(labels, str)[is_read]
+    inside = inferred_group(features, classes, {own: one.resemblance(features) for own, one in slices.items()})
+    sizes = Counter(map(str, labels))
+    found = {name: rows[inside & (names == name)].tolist() for name in sorted(sizes)}
+    return {name: part for name, part in found.items() if LEAST_IMAGES <= len(part) <= sizes[name] - LEAST_IMAGES}
 
 
 def cure_plan(
