@@ -47,6 +47,20 @@ def level_but_for_one(images):
     return torch.cat([scores, (scores[:, 0] + is_up(images) - 0.5)[:, None]], 1)
 
 
+def level_and_shadow_of_one(images):
+    """The darkest class is known for sure in a fifth of its images, and in the rest only if they are upright."""
+    is_sure = images[:, 0].std((1, 2)) > 4 / 255
+    return torch.cat([level(images), (level(images)[:, 0] + (~is_up(images) & ~is_sure) - 0.5)[:, None]], 1)
+
+
+def test_a_class_that_keeps_a_few_answers_does_not_prevent_turning():
+    upright = [(pixels, label) for pixels, label in pictures(10) if pixels[0, 0, 0] > pixels[0, -1, 0]]
+    plain = [(pixels + torch.tensor([3, 3, 0, 0]).byte().view(4, 1), label) for pixels, label in upright]
+    images = open_data(upright * 3 + plain[:40])
+    model = load_model(Reads(level_and_shadow_of_one), ModelOptions(), CPU, images.first_shape)
+    assert has_no_upright(model, images, 0)
+
+
 @pytest.mark.parametrize(
     ("scores", "classes", "expected"),
     [

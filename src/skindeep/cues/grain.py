@@ -34,7 +34,7 @@ class Grain(Cue):
 
         Nothing restores a compressed image, and a model finds what a swap leaves of that. So the others get it too.
         """
-        swapped, qualities = self.swap(images, donors).clamp(0, 1), log_uniform(4, 40, draws).flatten().int()
+        swapped, qualities = self.swap(images, donors).clamp(0, 1), log_uniform(3, 16, draws).flatten().int()
         return compressed(swapped, qualities.tolist())
 
 

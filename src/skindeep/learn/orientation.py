@@ -10,8 +10,8 @@ from skindeep.measure.observations import rows_by_value
 from skindeep.models.classifier import Classifier
 
 _IMAGES, _FEWEST_OF_A_CLASS = 240, 5
-# A class that a turn makes into another keeps next to no answers; one that is merely hard keeps some.
-_KEPT_OVERALL, _KEPT_IN_EACH_CLASS = 0.7, 0.25
+# A class that a turn makes into another keeps next to no answers. One that is told by its shadows keeps a fifth.
+_KEPT_OVERALL, _KEPT_IN_EACH_CLASS = 0.7, 0.1
 # How often two unrelated images may get the same answer. A choice among a few classes proves nothing: a cat upside
 # down is still no dog.
 _MOST_CHANCE = 1 / 8
