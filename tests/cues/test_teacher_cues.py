@@ -10,6 +10,7 @@ from skindeep.cues.framing import Framing
 from skindeep.cues.mark import Mark
 from skindeep.cues.sight import Sight
 from skindeep.cues.tone import Tone
+from skindeep.learn.methods.cure import GENERAL
 from skindeep.models.teacher import open_teacher
 from tests.cues.scenes import SIDE, Reads, ToyTeacher, audit, scenes
 
@@ -71,6 +72,19 @@ def test_tones_are_matched_as_by_sorting(channels):
         for ours, theirs in ((own[0], given[0]), (~own[0], ~given[0])):
             expected = np.sort(donor[channel][theirs])[image[channel][ours].argsort().argsort()]
             assert np.abs(swapped[channel][ours] - expected).mean() < 0.005
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_tone_records_whether_the_surroundings_differ_too(whole):
+    images, labels, _ = scenes("tone", 80)
+    images = images * (0.7 + 0.3 * labels.view(-1, 1, 1, 1)) if whole else images
+    assert audit(Reads("tone"), images, labels).to_dict()["reliance"]["tone"]["surroundings"] is whole
+
+
+def test_the_cure_of_exposure_undoes_a_gamma():
+    image = 0.2 + 0.8 * torch.rand(1, 3, 64, 64, generator=torch.Generator().manual_seed(0))  # 8 bits merge darker ones
+    pair = torch.cat([image**0.6, image**1.5])
+    torch.testing.assert_close(GENERAL["exposure"].apply(pair, None), pair.flip(0), atol=0.01, rtol=0)
 
 
 def test_a_flat_area_stays_flat_under_the_tone_swap():

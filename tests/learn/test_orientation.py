@@ -55,8 +55,8 @@ def level_and_shadow_of_one(images):
 
 def test_a_class_that_keeps_a_few_answers_does_not_prevent_turning():
     upright = [(pixels, label) for pixels, label in pictures(10) if pixels[0, 0, 0] > pixels[0, -1, 0]]
-    plain = [(pixels + torch.tensor([3, 3, 0, 0]).byte().view(4, 1), label) for pixels, label in upright]
-    images = open_data(upright * 3 + plain[:40])
+    sure = [(pixels + torch.tensor([3, 3, 0, 0]).byte().view(4, 1), label) for pixels, label in upright]
+    images = open_data(upright * 3 + sure[:40])
     model = load_model(Reads(level_and_shadow_of_one), ModelOptions(), CPU, images.first_shape)
     assert has_no_upright(model, images, 0)
 

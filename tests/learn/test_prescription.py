@@ -113,6 +113,12 @@ def test_larger_models_get_lower_rates_and_only_a_gentle_cure_goes_back(width, r
     assert ["keep_start" in fine_tuning(model, gentle, False) for gentle in (True, False)] == [True, False]
 
 
+def test_a_tone_of_the_whole_picture_gets_another_exposure_unless_tone_is_kept():
+    found = [replace(one, details={"surroundings": True}) for one in audit(tone=0.5)]
+    assert keys(found, PRETRAINED) == {"exposure", "tint", "light", "focus"}
+    assert "exposure" not in keys(found, PRETRAINED, keep=["tone"])
+
+
 def test_a_found_background_gets_the_mild_cure_of_the_border_and_yields_to_tone():
     def flagged(cue, size, **details):
         return Finding(cue, 0.1, Effect(Estimate(size, size - 0.05, size + 0.05), 300, Status.FLAGGED), details=details)

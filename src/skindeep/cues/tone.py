@@ -1,18 +1,22 @@
 """How light or dark the picture or its object is."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from skindeep.cues.base import Cue, Tester
+from skindeep.core.rules import SHARE
+from skindeep.cues.base import Cue, Setting, Tester
+from skindeep.cues.finding import Finding
 from skindeep.cues.sight import FITTED_ON
 from skindeep.cues.traits import OPPONENTS, Quantity, Trait
 from skindeep.cues.views import SIDE, ImageViews, in_chunks
 from skindeep.data.reader import to_float
 from skindeep.transforms.base import Draws
-from skindeep.transforms.color import luminance, random_gray
+from skindeep.transforms.color import luminance, match_tones, random_gray
 from skindeep.transforms.geometry import pixel_centers
 from skindeep.transforms.gray import is_gray
 
@@ -46,6 +50,7 @@ class Tone(Cue):
     cured_with = "inverted tones half of the time"
     also_perturbs = frozenset({"color"})
     described_by = ("colors", "coats", "light")
+    details: ClassVar = {"surroundings": SHARE}
 
     def features(self, views: ImageViews, known: ImageViews) -> list[Trait]:
         middle, found = _middle(torch.empty(1, 1, SIDE // 2, SIDE // 2))[0, 0].numpy(), []
@@ -81,10 +86,17 @@ class Tone(Cue):
         if self.needs_masks:
             images, donors, own, given = images[:, :-1], donors[:, :-1], images[:, -1:] > 0, donors[:, -1:] > 0
         if self.with_colors:
-            swapped = _matched(images, donors, own, given)
+            swapped = match_tones(images, donors, own, given)
         else:
-            swapped = images - luminance(images) + _matched(luminance(images), luminance(donors), own, given)
+            swapped = images - luminance(images) + match_tones(luminance(images), luminance(donors), own, given)
         return swapped if self.with_surroundings else torch.where(own, swapped, images)
+
+    def review(self, finding: Finding, tester: Tester) -> Finding:
+        return replace(finding, details={"surroundings": self.with_surroundings})
+
+    def treatment(self, finding: Finding, is_mild: bool, has_masks: bool) -> Mapping[str, Setting]:
+        """The negative of a dark picture still shows its exposure."""
+        return {"exposure" if finding.details.get("surroundings") else self.name: True}
 
     def augment(self, images: Tensor, donors: Tensor, draws: Draws) -> Tensor:
         """Half become negatives, and a fifth gray. No curve that keeps the order of tones makes a black coat white."""
@@ -100,19 +112,3 @@ def _explained(values: np.ndarray, truth: np.ndarray) -> float:
     _, classes, sizes = np.unique(truth, return_inverse=True, return_counts=True)
     within = np.square(values - (np.bincount(classes, values) / sizes)[classes]).sum() / max(1, len(truth) - len(sizes))
     return max(0.0, 1 - within / values.var(ddof=1)) if np.ptp(values) > 1e-6 else 0.0
-
-
-def _matched(values: Tensor, donors: Tensor, own: Tensor, given: Tensor) -> Tensor:
-    """By histograms. Equal values share the middle of their ranks, so that a flat area stays flat."""
-
-    def counted(images: Tensor, objects: Tensor) -> tuple[Tensor, Tensor]:
-        """Each pixel's bin, and the counts (N, C, region, level)."""
-        bins = ((255 * images.clamp(0, 1)).round() + 256 * objects).long().flatten(2)
-        counts = images.new_zeros(*bins.shape[:2], 512).scatter_add_(2, bins, images.new_ones(1).expand_as(bins))
-        return bins, counts.unflatten(2, (2, 256))
-
-    (bins, ours), (_, theirs) = counted(values, own), counted(donors, given)
-    theirs = torch.where(theirs.sum(3, keepdim=True) > 0, theirs, ours).cumsum(3)  # a region that the donor lacks stays
-    ranks = (ours.cumsum(3) - ours / 2) / ours.sum(3, keepdim=True).clamp(min=1)
-    steps = torch.searchsorted(theirs, ranks * theirs[..., -1:]) - torch.arange(256, device=values.device)
-    return values + (steps / 255).flatten(2).gather(2, bins).view_as(values)

@@ -35,3 +35,22 @@ def jitter(batch: Tensor, strength: float, draws: Draws) -> Tensor:
     if batch.shape[1] != 3:
         return batch
     return turn_hue(torch.lerp(luminance(batch), batch, 1 + saturation).clamp(0, 1), hue)
+
+
+def match_tones(values: Tensor, donors: Tensor, own: Tensor, given: Tensor) -> Tensor:
+    """Each channel takes the donor's histogram, inside the masks `own` and `given` and outside them apart.
+
+    Equal values share the middle of their ranks, so that a flat area stays flat.
+    """
+
+    def counted(images: Tensor, objects: Tensor) -> tuple[Tensor, Tensor]:
+        """Each pixel's bin, and the counts (N, C, region, level)."""
+        bins = ((255 * images.clamp(0, 1)).round() + 256 * objects).long().flatten(2)
+        counts = images.new_zeros(*bins.shape[:2], 512).scatter_add_(2, bins, images.new_ones(1).expand_as(bins))
+        return bins, counts.unflatten(2, (2, 256))
+
+    (bins, ours), (_, theirs) = counted(values, own), counted(donors, given)
+    theirs = torch.where(theirs.sum(3, keepdim=True) > 0, theirs, ours).cumsum(3)  # a region that the donor lacks stays
+    ranks = (ours.cumsum(3) - ours / 2) / ours.sum(3, keepdim=True).clamp(min=1)
+    steps = torch.searchsorted(theirs, ranks * theirs[..., -1:]) - torch.arange(256, device=values.device)
+    return values + (steps / 255).flatten(2).gather(2, bins).view_as(values)

@@ -15,7 +15,7 @@ from skindeep.learn.methods.base import FILTER_CUES, POINTWISE_CUES, Context, Me
 from skindeep.learn.methods.skindeep import restyled
 from skindeep.transforms import scene
 from skindeep.transforms.base import Draws
-from skindeep.transforms.color import random_gray
+from skindeep.transforms.color import match_tones, random_gray
 
 _RESTYLED = 0.4  # the share of images
 
@@ -32,7 +32,13 @@ def _resurfaced(images: Tensor, context: Context) -> Tensor:
     return restyled(context.classifier, _RESTYLED, images, images.clamp(0, 1), context.draws)
 
 
+def _exposed(images: Tensor, context: Context) -> Tensor:
+    whole = torch.ones_like(images[:, :1], dtype=torch.bool)
+    return match_tones(images, images.roll(1, 0), whole, whole)
+
+
 GENERAL = {
+    "exposure": GeneralChange("another image's exposure", CUES["tone"].perturbs, _exposed),
     "cast": GeneralChange("another image's color cast", POINTWISE_CUES, lambda x, _: scene.swap_cast(x, x.roll(2, 0))),
     "gray": GeneralChange("often no color", POINTWISE_CUES, lambda x, context: random_gray(x, 0.5, context.draws)),
     "tint": GeneralChange("a random tint", POINTWISE_CUES, lambda x, context: scene.tinted(x, context.draws)),
