@@ -84,9 +84,7 @@ def prescribe(
     if situation.groups:
         reasons.append(f"Each pair of a class and a {listing(situation.groups)} is drawn equally often.")
     elif situation.slices:
-        reasons.append(
-            f"In {listing(situation.slices)}, the group behind a slice is drawn as often as the rest."
-        )
+        reasons.append(f"In {listing(situation.slices)}, the group behind a slice is drawn as often as the rest.")
     elif evens_classes:
         reasons.append("The classes differ in size, so the cure and the control draw each equally often.")
     method = _spec(keys | {"spare" if situation.pretrained else "gentle": is_mild})
