@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
+from torch.nn.grad import conv2d_input
 from torch.overrides import TorchFunctionMode
 
 _MOST_PIXELS = 7 * 7  # of the output
@@ -37,7 +38,7 @@ class _Convolution(torch.autograd.Function):
             mirrored = _windows(gradient, 1).flip(3, 4).movedim(5, 3).flatten(3)
             of_maps = (mirrored @ weight.permute(0, 2, 3, 1).flatten(0, 2)).permute(0, 3, 1, 2)
         else:
-            of_maps = torch.nn.grad.conv2d_input(maps.shape, weight, gradient, stride, 1)
+            of_maps = conv2d_input(maps.shape, weight, gradient, stride, 1)
         return of_maps, of_weight.unflatten(1, (3, 3, -1)).permute(0, 3, 1, 2), None
 
 
