@@ -105,18 +105,18 @@ def test_gray_images_stay_gray(spec):
     assert (changed - changed[:, :1]).abs().max() < 1e-4 and (changed - images).abs().mean() > 0.05
 
 
-def test_the_cure_of_grain_compresses_the_swap_at_pillows_qualities_from_4_to_40():
+def test_the_cure_of_grain_compresses_the_swap_at_pillows_qualities_from_3_to_16():
     images, donors = (0.25 + noise(80, 3, 16, 16) / 2).chunk(2)
     swapped, cured = CUES["grain"].swap(images, donors).clamp(0, 1), CUES["grain"].augment(images, donors, draws(40))
 
     def quality(before, after):
-        for tried in range(4, 41):
+        for tried in range(3, 17):
             to_pil_image((255 * before).round().byte()).save(file := BytesIO(), "JPEG", quality=tried)
             if torch.equal(pil_to_tensor(Image.open(file)) / 255, after):
                 return tried
 
     found = [*map(quality, swapped, cured)]
-    assert None not in found and min(found) < 8 and max(found) > 25
+    assert None not in found and min(found) < 5 and max(found) > 12
     assert "jpeg" in parse_method("cure:grain=true").perturbs
 
 

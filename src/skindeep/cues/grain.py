@@ -8,9 +8,9 @@ from torch import Tensor
 
 from skindeep.cues.base import Cue
 from skindeep.cues.texture import Texture
+from skindeep.data.compression import compressed
 from skindeep.transforms.base import Draws, in_chunks
 from skindeep.transforms.color import luminance
-from skindeep.transforms.compression import compressed
 from skindeep.transforms.spectrum import log_uniform
 
 _BLOCK = 8  # as in JPEG

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from skindeep.core.errors import require
 from skindeep.core.hardware import to_device
+from skindeep.data.compression import compressed
 from skindeep.measure.metrics import Shape
 from skindeep.measure.probes.alteration import Alter, Alteration
-from skindeep.transforms.compression import compressed
 from skindeep.transforms.gray import alike_where_gray
 
 
