@@ -20,7 +20,7 @@ from skindeep.learn.settings import is_pretrained
 from skindeep.measure.comparison import NamedAudit
 from skindeep.measure.groups import LEAST_IMAGES
 from skindeep.measure.inferred_groups import inferred_group
-from skindeep.measure.observations import MAIN
+from skindeep.measure.observations import MAIN, rows_by_value
 from skindeep.measure.slices import appearance
 from skindeep.measure.survey import match_to
 from skindeep.models.classifier import Classifier
@@ -41,7 +41,7 @@ def _is_careful(start: Classifier, given: Json) -> bool:
     return bool(given.get("careful", is_pretrained(start)))
 
 
-def _like_slices(audit: NamedAudit, start: Classifier, images: ImageSet, teacher: Teacher) -> dict[str, list[int]]:
+def _inferred_rows(audit: NamedAudit, start: Classifier, images: ImageSet, teacher: Teacher) -> dict[str, list[int]]:
     """For each class, the rows of its training images in a group that a slice of the clean audited images reveals."""
     seen, labels = audit.sets[MAIN], images.labels or [item.label for item in images]
     outputs = match_to(start, images, labels).outputs
@@ -57,7 +57,7 @@ def _like_slices(audit: NamedAudit, start: Classifier, images: ImageSet, teacher
     rows, classes, names = images.rows[is_read], classes[is_read], np.array(labels, str)[is_read]
     inside = inferred_group(features, classes, {own: one.resemblance(features) for own, one in slices.items()})
     sizes = Counter(map(str, labels))
-    found = {name: rows[inside & (names == name)].tolist() for name in sorted(sizes)}
+    found = {str(names[own[0]]): rows[own[inside[own]]].tolist() for own in rows_by_value(names)}
     return {name: part for name, part in found.items() if LEAST_IMAGES <= len(part) <= sizes[name] - LEAST_IMAGES}
 
 
@@ -82,7 +82,7 @@ def cure_plan(
     scanned = CueScan.from_json(audit["scan"]).cues
     in_data = [name for name, found in scanned.items() if found.status.flagged or found.flagged_classes]
     slices = (
-        _like_slices(before, start, images, asked.finder) if isinstance(asked.finder, Teacher) and not known else {}
+        _inferred_rows(before, start, images, asked.finder) if isinstance(asked.finder, Teacher) and not known else {}
     )
     cure = prescribe(findings, in_data, keep, Situation(careful, gray, images.has_masks, known, uneven, tuple(slices)))
     # Going back toward the start would undo the new head.
