@@ -17,6 +17,8 @@ from skindeep.learn.head import fit_head
 from skindeep.learn.ranks import Ranks
 from skindeep.measure.observations import MAIN
 from skindeep.measure.probes import parse_probes
+from skindeep.measure.probes.reliance import Reliance
+from skindeep.measure.verdict import judge
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import Model, load_model
 from skindeep.models.teacher import open_teacher
@@ -66,7 +68,7 @@ def frozen(images: Data, views: int) -> Classifier:
 
 
 class Hardening:
-    """`harden` as far as its two fine-tunings. Its closing audits and its alternative would cost as much again."""
+    """`harden` step by step, so that a job can leave out the control, the alternative and the probes of no cue."""
 
     def __init__(
         self,
@@ -80,12 +82,12 @@ class Hardening:
         images, columns, seed = open_data(data), Columns(groups), settings.get("seed", 0)
         finder = open_teacher(None, start.preprocess.size, DEVICE)
         exam = AuditPlan({MAIN: open_data(val)}, parse_probes("reliance"), DEVICE, seed, columns, teacher=finder)
-        exam = replace(exam, may_quicken=True, scan=scan_training(images, columns, finder, seed))
-        before = open_audit(run_audit(start, ModelOptions(), exam, None), "before")
+        self._exam = replace(exam, may_quicken=True, scan=scan_training(images, columns, finder, seed))
+        self._before = open_audit(run_audit(start, ModelOptions(), self._exam, None), "before")
         asked = Plan(start, [images], settings, finder=finder)
         if unlabelled is not None:
             asked = replace(asked, unlabelled=open_unlabelled(unlabelled), teacher=finder.classifier)
-        self.plan, self.prescription = cure_plan(asked, before, (), groups)
+        self.plan, self.prescription = cure_plan(asked, self._before, (), groups)
 
     def cure(self, out: Path | None = None) -> Classifier:
         return run_plan(self.plan, out, DEVICE).model
@@ -94,6 +96,13 @@ class Hardening:
         trainer = prepare(self.plan, DEVICE, Ranks()).loop.trainer
         run = {"settings": asdict(trainer.settings), "views": trainer.objective.recipe.views.count}
         return run_plan(control_plan(self.plan, self.prescription, run), out, DEVICE).model
+
+    def recommended(self, cured: Classifier) -> str | None:
+        """Without a shift, the control has no part in the verdict."""
+        treated = tuple(finding.cue for finding in self.prescription.findings)
+        exam = replace(self._exam, probes={"reliance": Reliance(whole=treated)} if treated else {})
+        after = open_audit(run_audit(cured, ModelOptions(), exam, None), "after")
+        return judge([self._before, self._before, after], [MAIN], cured.outputs, treated).recommended
 
 
 def as_classifier(model: Model, **options: object) -> Classifier:

@@ -19,10 +19,11 @@ def experiment(task: str, family: str, role: str, steps: int) -> Json:
     for each, case in cases.items():
         skindeep.train(RESNET, case.train, out=starts[each], method="erm", size=SIDE, steps=40, lr=3e-4)
     hardening = Hardening(as_classifier(starts[role]), cases[role].train, cases[role].test, {"steps": steps})
-    models = {"start": starts[role], "cure": hardening.cure()}
-    models |= {"control": hardening.control()} if role == "twin" else {"twin": starts["twin"]}
+    out = kept(f"{task}-{family}-{role}-{steps}")
+    models = {"start": starts[role], "cure": (cured := hardening.cure(out / "cure"))}
+    models |= {"control": hardening.control(out / "control")} if role == "twin" else {"twin": starts["twin"]}
     scores = {row: accuracy(model, cases[role].shuffled) for row, model in models.items()}
-    return scores | {"method": hardening.prescription.method}
+    return scores | {"method": hardening.prescription.method, "recommended": hardening.recommended(cured)}
 
 
 def print_results(results: dict[Job, Json]) -> None:
@@ -30,8 +31,9 @@ def print_results(results: dict[Job, Json]) -> None:
     for job, run in results.items():
         cost = run.get("twin", 0) - run["start"]
         won = f"{(run['cure'] - run['start']) / cost:.0%}" if cost > 0 else ""
-        rows.append([*job, *(f"{100 * run[key]:.1f}" if key in run else "" for key in columns), won, run["method"]])
-    print_table(["Task", "Shortcut", "Model", "Steps", *columns, "Won back", "Cure"], rows)
+        figures = [f"{100 * run[key]:.1f}" if key in run else "" for key in columns]
+        rows.append([*job, *figures, won, run["recommended"], run["method"]])
+    print_table(["Task", "Shortcut", "Model", "Steps", *columns, "Won back", "Recommended", "Cure"], rows)
 
 
 if __name__ == "__main__":

@@ -72,7 +72,8 @@ def experiment(name: str, way: str, steps: int, seed: int) -> Json:
         settings = {"steps": steps, "seed": seed}
         hardening = Hardening(as_classifier(start), task.train, task.val, settings, groups, unlabelled)
         models |= {"control": hardening.control(out / "control")} if way == "both" else {}
-        models["cure"], about = hardening.cure(out / "cure"), {"method": hardening.prescription.method}
+        models["cure"] = cured = hardening.cure(out / "cure")
+        about = {"method": hardening.prescription.method, "recommended": hardening.recommended(cured)}
     return about | {"models": {row: scores(model, task) for row, model in models.items()}}
 
 
