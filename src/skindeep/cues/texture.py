@@ -1,6 +1,5 @@
 """Fine patterns that are spread evenly over the picture, as fur, cloth and stripes are."""
 
-import hashlib
 import math
 from collections.abc import Mapping
 from itertools import product
@@ -8,6 +7,7 @@ from itertools import product
 import torch
 from torch import Tensor
 
+from skindeep.core.memory import ImageMemory
 from skindeep.cues.base import Cue, Setting, Tester
 from skindeep.cues.finding import Finding
 from skindeep.transforms.base import Draws, in_chunks
@@ -57,15 +57,11 @@ class _RememberingTexture(Texture):
     """An image comes up with both of its donors, and as a donor itself. Its texture costs as much as a model's pass."""
 
     def __init__(self) -> None:
-        self._recent: dict[bytes, Tensor] = {}
+        self._memory = ImageMemory[Tensor]()
 
     def _texture_of(self, images: Tensor) -> Tensor:
-        keys = [hashlib.sha1(image.numpy().tobytes(), usedforsecurity=False).digest() for image in images.cpu()]
-        found = {key: self._recent.pop(key) for key in keys if key in self._recent}
-        if new := {key: row for row, key in enumerate(keys) if key not in found}:
-            found |= zip(new, map(torch.clone, texture_of(images[[*new.values()]])), strict=True)
-        self._recent = dict([*self._recent.items(), *found.items()][-1 - _REMEMBERED_VALUES // images[0].numel() :])
-        return torch.stack([found[key] for key in keys])
+        most = 1 + _REMEMBERED_VALUES // images[0].numel()
+        return torch.stack(self._memory.results(images, lambda new: map(torch.clone, texture_of(new)), most))
 
 
 def _fine_part(images: Tensor, corner: Tensor | float) -> Tensor:

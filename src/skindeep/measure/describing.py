@@ -20,6 +20,7 @@ from skindeep.core.hardware import autocast, pick_precision, to_device
 from skindeep.core.specs import read_text
 from skindeep.data.reader import to_float
 from skindeep.models.zero_shot import ImageText
+from skindeep.transforms.gray import with_channels
 
 DESCRIBER = "google/siglip-base-patch16-224"
 SHOWN = 24  # images of a group
@@ -55,8 +56,7 @@ class Describer:
 
     def embed(self, batches: Iterable[Tensor]) -> np.ndarray:
         def embedded(pixels: Tensor) -> Tensor:
-            images = to_float(to_device(pixels, self._device))
-            images = images if images.shape[1] == 3 else images.mean(1, keepdim=True).expand(-1, 3, -1, -1)
+            images = with_channels(to_float(to_device(pixels, self._device)), 3)
             images = interpolate(images, self._model.size, mode="bilinear", antialias=True)
             with autocast(self._device, self._precision):
                 return self._model.images(images)

@@ -17,6 +17,7 @@ from skindeep.measure.observations import Observations
 from skindeep.measure.statistics import Share
 from skindeep.models.teacher import Teacher
 from skindeep.transforms.geometry import pixel_centers
+from skindeep.transforms.gray import with_channels
 
 FEWEST_IMAGES, _FEWEST_ERRORS, _SMALLEST = 20, 4, 5  # of a class, in a class, and of a slice
 _FIRST_LOOK, _MOST_AT_FIRST, _LEAST_QUOTA = 300, 2000, 50  # images: of a set, and of each class
@@ -54,8 +55,7 @@ def appearance(teacher: Teacher, pixels: Tensor) -> np.ndarray:
     """The teacher's embedding, then the colors of the object and of the whole, which that mostly ignores."""
     embeddings, _, attention = teacher.look(pixels)
     small = adaptive_avg_pool2d(to_float(pixels), 12 if attention is None else attention.shape[1])
-    colors = (small if small.shape[1] == 3 else small.mean(1, keepdim=True).expand(-1, 3, -1, -1)).movedim(1, 3)
-    colors, (y, x) = colors @ torch.from_numpy(OPPONENTS), pixel_centers(small)
+    colors, (y, x) = with_channels(small, 3).movedim(1, 3) @ torch.from_numpy(OPPONENTS), pixel_centers(small)
     weights = (-y.square() - x.square()).exp() * (1 if attention is None else attention.float())
     of_object = (colors * weights[..., None]).sum((1, 2)) / weights.sum((-2, -1))[..., None].clamp(min=1e-9)
     return torch.cat([normalize(embeddings.float()), of_object, colors.mean((1, 2))], 1).double().numpy()

@@ -1,10 +1,9 @@
 """The teacher: a frozen pretrained network whose features show what is in an image."""
 
-import hashlib
 import math
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,11 +15,13 @@ from torch.overrides import TorchFunctionMode
 
 from skindeep.core.errors import InputError, RunError, blame_input, require
 from skindeep.core.hardware import has_native_bf16, to_device
+from skindeep.core.memory import ImageMemory
 from skindeep.core.messages import warn
 from skindeep.core.options import ModelOptions, Size
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import Model, load_model
 from skindeep.models.preprocessing import DataShape
+from skindeep.transforms.gray import with_channels
 
 _REPOSITORY = "timm/vit_small_patch14_reg4_dinov2.lvd142m"
 DEFAULT_TEACHER = _REPOSITORY.replace("/", ":")
@@ -71,32 +72,27 @@ class Teacher:
         self.classifier, self.name = classifier, classifier.name
         is_quick = may_quicken and has_native_bf16(classifier.device)
         self._running = deepcopy(classifier).bfloat16() if is_quick else classifier
-        self._memory: dict[bytes, Features] = {}
+        self._memory = ImageMemory[Features]()
         self.sees_patches = self.look(torch.zeros(1, 3, 8, 8)).patches is not None
 
     @torch.no_grad()
     def look(self, pixels: Tensor) -> Features:
         """At images of any size and number of channels, as bytes or as floats in [0, 1]. The result is on the CPU."""
         pixels = pixels if pixels.dtype == torch.uint8 else (255 * pixels.clamp(0, 1)).round().byte()
-        pixels = pixels.cpu().contiguous()
-        keys = [hashlib.sha1(image.numpy().data, usedforsecurity=False).digest() for image in pixels]
-        found = {key: self._memory.pop(key) for key in keys if key in self._memory}
-        new = list({key: row for row, key in enumerate(keys) if key not in found}.values())
-        for start in range(0, len(new), step := 16 if self.classifier.device.type == "cpu" else 128):
-            rows = new[start : start + step]
-            seen = self._run(pixels[rows])
-            for at, row in enumerate(rows):
-                found[keys[row]] = Features._make(None if x is None else x[at].to("cpu", torch.half) for x in seen)
-        self._memory = dict([*self._memory.items(), *found.items()][-_REMEMBERED:])
-        columns = zip(*(found[key] for key in keys), strict=True)
+        columns = zip(*self._memory.results(pixels.cpu().contiguous(), self._each, _REMEMBERED), strict=True)
         return Features._make(None if column[0] is None else torch.stack(column) for column in columns)
+
+    def _each(self, pixels: Tensor) -> Iterator[Features]:
+        for part in pixels.split(16 if self.classifier.device.type == "cpu" else 128):
+            seen = self._run(part)
+            for row in range(len(part)):
+                yield Features._make(None if x is None else x[row].to("cpu", torch.half) for x in seen)
 
     def _run(self, pixels: Tensor) -> Features:
         model, (channels, *size) = self._running, self.classifier.preprocess.shape
         images = F.interpolate(to_device(pixels, model.device) / 255, size, mode="bilinear", antialias=True)
-        images = images if images.shape[1] == channels else images.mean(1, keepdim=True).expand(-1, channels, -1, -1)
         with _Watch() as watch:
-            entering = model.features(images.to(model.mean.dtype))[0]
+            entering = model.features(with_channels(images, channels).to(model.mean.dtype))[0]
         if not entering.isfinite().all():
             raise RunError(f"The teacher {self.name} gives non-finite features. Try --precision fp32.")
         return Features(model.pooled(entering), *watch.patches())

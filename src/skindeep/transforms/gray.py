@@ -16,3 +16,8 @@ def is_gray(batch: Tensor) -> Tensor:
 def alike_where_gray(batch: Tensor, by_channel: Tensor) -> Tensor:
     """`by_channel` (N, C, ...), with the first channel's values for all channels of a gray image."""
     return torch.where(is_gray(batch), by_channel[:, :1], by_channel)
+
+
+def with_channels(batch: Tensor, count: int) -> Tensor:
+    """Images with another number of channels become gray."""
+    return batch if batch.shape[1] == count else batch.mean(1, keepdim=True).expand(-1, count, -1, -1)

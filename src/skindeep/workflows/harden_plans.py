@@ -49,8 +49,8 @@ def _inferred_rows(audit: NamedAudit, start: Classifier, images: ImageSet, teach
     slices = {own: one for one in seen.slices.values() if (own := int(seen.truth[one.rows[0]])) in classes}
     if not slices:
         return {}
-    is_shown = np.isin(classes, list(slices))
-    is_shown[np.random.default_rng(0).permutation(np.flatnonzero(~is_shown))[:_OF_OTHER_CLASSES]] = True
+    is_shown, random = np.isin(classes, list(slices)), np.random.default_rng(audit.summary["seed"])
+    is_shown[random.permutation(np.flatnonzero(~is_shown))[:_OF_OTHER_CLASSES]] = True
     reader = Reader(replace(images, rows=images.rows[is_shown]), start.preprocess)
     features = np.concatenate([appearance(teacher, part.pixels) for part in reader.batches(64, "Looking for slices")])
     is_read = np.isin(images.rows, reader.rows)
