@@ -92,8 +92,8 @@ def print_results(results: dict[Job, Json]) -> None:
 
 if __name__ == "__main__":
     ways = [
-        *product(("pets", "actions", "leaves"), ("command", "both", "cure")),
-        *product(["few"], ("both", "cure", "group")),
+        *product(("pets", "few", "actions", "leaves"), ("command", "both", "cure")),
+        ("few", "group"),
         *product(["leaves"], HALVES),
     ]
     print_results(run_jobs(experiment, [(*way, *run) for way in ways for run in product((FULL, THIRD), SEEDS)]))
