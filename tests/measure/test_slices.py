@@ -70,6 +70,14 @@ def test_random_errors_seldom_give_a_slice_even_if_whole_subjects_fail(each, mon
     assert alarms <= 5
 
 
+def test_a_rare_slice_is_found_though_the_first_sample_holds_none_of_it(monkeypatch):
+    monkeypatch.setattr(slices, "appearance", lambda teacher, features: features)
+    is_rare = np.arange(400) >= 380
+    (found,) = search(np.random.default_rng(0).normal(size=(400, 14)) + 4 * is_rare[:, None], is_rare)
+    assert is_rare[found.rows].all() and len(found.rows) >= 15
+    assert len(found.rows) + len(found.others) == 400
+
+
 def test_an_images_own_answer_has_no_say_in_whether_it_belongs():
     random = np.random.default_rng(0)
     features, scores, units = random.normal(size=(60, 10)), random.random(60), np.arange(60)

@@ -22,6 +22,7 @@ from skindeep.transforms.gray import with_channels
 FEWEST_IMAGES, _FEWEST_ERRORS, _SMALLEST = 20, 4, 5  # of a class, in a class, and of a slice
 _FIRST_LOOK, _MOST_AT_FIRST, _LEAST_QUOTA = 300, 2000, 50  # images: of a set, and of each class
 _FOLLOWED_TO, _MOST_FOLLOWED = 400, 2  # images, and the classes that get so many
+_SAMPLED_PER_ADDED_ERROR = 4
 _PROMISING, _FALSE_ALARMS, _LEAST_GAP = 0.05, 0.01, 0.15
 _FOLDS, PENALTY = 5, 3.0
 
@@ -125,18 +126,23 @@ def find_slices(seen: Observations, order: np.ndarray, pixels: Pixels, teacher: 
     budget = min(max(_FIRST_LOOK, len(seen) // 5), _MOST_AT_FIRST)
     labels = [label for label in failing if len(seen.classes[label]) >= FEWEST_IMAGES][: 2 * budget // _LEAST_QUOTA]
     members = {label: order[seen.truth[order] == seen.truth[seen.classes[label][0]]] for label in labels}
-    features: dict[str, list[np.ndarray]] = {label: [] for label in labels}
+    features: dict[int, np.ndarray] = {}
 
-    def search(label: str, count: int) -> Slice | None:
-        rows, done = members[label][:count], sum(map(len, features[label]))
-        features[label] += [appearance(teacher, part) for part in pixels(rows[done:])]
-        return best_slice(seen, label, rows, np.concatenate(features[label]))
+    def search(label: str, rows: np.ndarray) -> Slice | None:
+        new = rows[~np.isin(rows, list(features))]
+        features.update(zip(new, (one for part in pixels(new) for one in appearance(teacher, part)), strict=True))
+        return best_slice(seen, label, rows, np.stack([features[row] for row in rows]))
+
+    def promise(label: str) -> float:
+        """A sample holds too few of a good model's errors, so it gets more. That would bias a reported accuracy."""
+        sample, rest = np.split(members[label], [quota])
+        one = search(label, np.r_[sample, rest[seen.correct(rows=rest) == 0][: quota // _SAMPLED_PER_ADDED_ERROR]])
+        return one.chance if one else 1.0
 
     quota = max(_LEAST_QUOTA, budget // max(2, len(labels)))
-    found = sorted(filter(None, (search(label, quota) for label in labels)), key=lambda one: one.chance)
-    followed = [one.label for one in found[:_MOST_FOLLOWED] if one.chance < _PROMISING]
-    found = [one for one in found if one.label not in followed]
-    found += filter(None, (search(label, max(quota, _FOLLOWED_TO)) for label in followed))
+    promising = sorted((chance, label) for label in labels if (chance := promise(label)) < _PROMISING)
+    counts = {label: max(quota, _FOLLOWED_TO) for _, label in promising[:_MOST_FOLLOWED]}
+    found = filter(None, (search(label, members[label][: counts.get(label, quota)]) for label in labels))
     slices = [
         one
         for one in found
