@@ -1,7 +1,7 @@
 """A figure with its 95% interval."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from skindeep.core.folders import Json
 
@@ -36,6 +36,16 @@ class Estimate(NamedTuple):
 
     def to_json(self) -> Json:
         return self._asdict()
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> Any:
+        """In a record it is stored by its names, where pydantic would store a tuple as a list."""
+        from pydantic_core import core_schema
+
+        stored = core_schema.plain_serializer_function_ser_schema(cls.to_json)
+        return core_schema.no_info_plain_validator_function(
+            lambda given: given if isinstance(given, cls) else cls.from_json(given), serialization=stored
+        )
 
     @classmethod
     def from_json(cls, stored: Json | None) -> "Estimate":

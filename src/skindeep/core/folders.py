@@ -3,13 +3,14 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from skindeep.core.errors import InputError, blame_input, require, some
+from skindeep.core.pseudonyms import SUBJECTS_FILE, own_pseudonyms, pseudonyms
 
 # The format that this release writes, for each kind of folder. It reads every earlier one too.
 FORMATS = {"run": 1, "export": 1, "audit": 3, "compare": 3, "harden": 3, "scan": 2, "split": 1, "study": 1}
@@ -38,6 +39,7 @@ def write_file(path: Path, content: str | bytes) -> None:
 
 
 def write_json(path: Path, content: Any) -> None:
+    content = content if path.name == SUBJECTS_FILE else pseudonyms().hide(content)
     write_file(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
 
 
@@ -75,7 +77,7 @@ class Output:
 
     def expect(self, **request: Any) -> None:
         """Record these facts about the request, or refuse if the results here came from other ones."""
-        request = as_json(request)
+        request, self._request = pseudonyms().hide([as_json(request), self._request])
         # A fact that an interrupted attempt never came to record cannot conflict.
         # One that is newer than the folder, while those beside it are recorded, was not asked for then.
         is_recorded = not request.keys().isdisjoint(self._request)
@@ -103,13 +105,26 @@ def _holds_results(path: Path) -> bool:
     return any(not entry.name.startswith(".") for entry in path.iterdir())
 
 
+def read_subjects(folder: Path) -> Json | None:
+    path = folder / SUBJECTS_FILE
+    with blame_input(f"Cannot read {path}"):
+        return json.loads(path.read_bytes()) if path.is_file() else None
+
+
 @contextmanager
 def claim(out: PathLike | None, command: str) -> Iterator[Output | None]:
-    """Lock `out` for `command`. A failure before the first result leaves nothing behind."""
-    if out is None:
-        yield None
-        return
-    path = Path(out).expanduser()
+    """Lock `out` for `command`. All that is written within has pseudonyms, to which one file holds the key."""
+    with nullcontext() if out is None else _locked(Path(out).expanduser(), command) as output:
+        stored = read_subjects(output.path) if output else None
+        with own_pseudonyms(stored) as own:
+            yield output
+            if output and own:
+                write_json(output.path / SUBJECTS_FILE, own.to_json())
+
+
+@contextmanager
+def _locked(path: Path, command: str) -> Iterator[Output]:
+    """A failure before the first result leaves nothing behind."""
     is_new = not path.exists()
     lock = FileLock(path / ".lock")
     try:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from skindeep.core.estimate import estimates_in
 from skindeep.core.folders import Json
 from skindeep.core.messages import printable
+from skindeep.core.pseudonyms import pseudonyms
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +33,9 @@ class Result:
     # Writes report.html, and whatever that is drawn from, into an empty folder.
     _report: Callable[[Path], object] | None = field(repr=False, kw_only=True, default=None)
     _rows: Callable[[Json], Iterable[Json]] = field(repr=False, kw_only=True, default=_figures)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_content", pseudonyms().hide(self._content))
 
     def to_dict(self) -> Json:
         """The same content as the command's JSON file."""

@@ -22,6 +22,7 @@ from skindeep.data.files import Unreadable
 from skindeep.data.imageset import ImageSet
 from skindeep.data.levels import Reach
 from skindeep.data.sources.base import Item, Label
+from skindeep.data.subjects import note_files
 
 T = TypeVar("T")
 MAX_SKIPPED_SHARE = 0.1
@@ -175,6 +176,7 @@ class Reader:
     def _conclude(self, reach: Reach | None) -> None:
         name = self.images.name
         require(self.rows, f"{name} holds no readable image.")
+        note_files(self.images, self.rows, self.names, [entry["path"] for entry in self.skipped])
         if self.skipped:
             self._warn(f"Skipped {len(self.skipped)} unreadable file(s) in {name}: {self._skipped_examples()}.")
         self.missing_classes = sorted(map(str, self._classes - {"", *self.labels}))

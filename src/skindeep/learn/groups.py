@@ -8,9 +8,9 @@ import numpy as np
 from skindeep.core.errors import require, some
 from skindeep.core.messages import warn
 from skindeep.core.options import Columns
-from skindeep.core.privacy import Pseudonyms
 from skindeep.data.imageset import ImageSet
 from skindeep.data.reader import fingerprint
+from skindeep.data.subjects import shown_values
 from skindeep.learn.methods.recipe import Recipe
 from skindeep.learn.store import Store
 from skindeep.measure.groups import LEAST_IMAGES
@@ -29,7 +29,7 @@ class Cells:
         return len(self.sizes)
 
 
-def cells_of(store: Store, columns: Columns, pseudonyms: Pseudonyms, slices: Collection[int] = ()) -> Cells:
+def cells_of(store: Store, columns: Columns, slices: Collection[int] = ()) -> Cells:
     values = {name: np.concatenate([reader.column(name) for reader in store.readers]) for name in columns.groups}
     if slices:
         values["(slice)"] = np.where(np.isin(store.readers[0].rows, list(slices)), "the slice", "the rest")
@@ -42,8 +42,7 @@ def cells_of(store: Store, columns: Columns, pseudonyms: Pseudonyms, slices: Col
         return [", ".join(column[row] for column in values.values()) for row in first]
 
     digest = fingerprint(codes.tolist(), groups())
-    if columns.subject and columns.subject in values:
-        values[columns.subject] = np.array([f"subject {n}" for n in pseudonyms.add(store.subjects(columns.subject))])
+    values.update({name: shown_values(name, column) for name, column in values.items()})
     return Cells(tuple(values), codes, np.bincount(codes), groups(), [str(store.labels[row]) for row in first], digest)
 
 

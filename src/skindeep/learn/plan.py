@@ -13,10 +13,12 @@ from skindeep.core.folders import as_json
 from skindeep.core.hardware import pick_precision
 from skindeep.core.messages import warn
 from skindeep.core.options import Columns, ModelOptions
-from skindeep.core.privacy import Pseudonyms, without_paths
+from skindeep.core.privacy import without_paths
+from skindeep.core.pseudonyms import TrainingSubjects, pseudonyms
 from skindeep.core.version import __version__
 from skindeep.data.imageset import ImageSet
 from skindeep.data.matching import match_labels
+from skindeep.data.subjects import keep_private
 from skindeep.learn.adaptation import adapt_head, assign_labels
 from skindeep.learn.groups import cell_warnings, cells_of
 from skindeep.learn.guidance import MAX_UNLABELLED, Guidance
@@ -59,7 +61,6 @@ class Plan:
     finder: Teacher | NoTeacher | None = None  # it finds marks; by default `teacher`, or the default one
     slices: Collection[int] = ()  # rows of the data that are drawn as a group of their own
     as_published: bool = False  # the digits network delivers its last weights
-    pseudonyms: Pseudonyms = field(default_factory=Pseudonyms)
 
 
 class Prepared(NamedTuple):
@@ -71,6 +72,7 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
     """Read the model and the data. `earlier` is the run that this one resumes."""
     given = inheriting(plan.settings, earlier) if earlier else plan.settings
     asked = check_settings(given)
+    keep_private(plan.columns.subject, [*plan.data, plan.val, plan.unlabelled])
     recipe, precision = parse_method(asked.method), pick_precision(asked.precision, device, training=True)
     classifier = load_model(plan.model, plan.options, device, plan.data[0].first_shape, asked.seed, to_train=True)
     recipe = recipe.careful() if is_careful(given, recipe, classifier) else recipe
@@ -97,10 +99,9 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
     classifier = classifier.replacing(
         history=classifier.history.adding(recipe.perturbs.union(*filtered)),
         training_hashes=short_hashes([one for part in learned for one in part.signatures], classifier.training_hashes),
+        training_subjects=_training_subjects(classifier, learned),
     )
-    if plan.columns.subject:
-        store.name_subjects(plan.columns.subject, plan.pseudonyms)
-    cells = cells_of(store, plan.columns if recipe.samples_evenly else Columns(), plan.pseudonyms, plan.slices)
+    cells = cells_of(store, plan.columns if recipe.samples_evenly else Columns(), plan.slices)
     warnings += cell_warnings(cells, "training", "Each is drawn as often as a large one, and may be learned by heart")
 
     def read(images: ImageSet) -> EvaluationSet:
@@ -115,7 +116,7 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
     if plan.val is not None:
         val = read(plan.val)
         known = plan.columns if all(map(plan.val.has_column, plan.columns.groups)) else Columns()
-        by_cell = cells_of(val.store, known, plan.pseudonyms) if known.groups or recipe.samples_evenly else None
+        by_cell = cells_of(val.store, known) if known.groups or recipe.samples_evenly else None
         val = replace(val, through=recipe if plan.augment_val else None, cells=by_cell)
         warnings += cell_warnings(by_cell, "validation", "One chooses the weights only if it is clearly the worst")
     test = None if plan.test is None else replace(read(plan.test), probes=plan.test_probes)
@@ -154,10 +155,20 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
             "precision": precision,
             "processes": ranks.world,
             "versions": {"skindeep": __version__, "torch": torch.__version__},
-            **plan.pseudonyms.hide(about_inputs),
+            **without_paths(about_inputs),
         }
     )
     return Prepared(Loop(trainer, val=val, test=test), record)
+
+
+def _training_subjects(classifier: Classifier, learned: Sequence[Store]) -> TrainingSubjects:
+    """With those of its earlier training. They are stored with the pseudonyms, since they are ids."""
+    known, readers = pseudonyms(), (reader for store in learned for reader in store.readers)
+    ids = (one.subjects(known.column) for one in readers if known.column and one.images.has_column(known.column))
+    subjects = TrainingSubjects(frozenset(one for part in ids for one in part.tolist()))
+    subjects = subjects.adding(classifier.training_subjects or TrainingSubjects())
+    known.trained_on = known.trained_on.adding(subjects)
+    return subjects
 
 
 def _finder(plan: Plan, asked: Settings, student: Classifier) -> Teacher:
@@ -171,7 +182,6 @@ def _held_out(tested: Store, trained: Store, classifier: Classifier, plan: Plan,
     """Which images are new to the model, and of a new subject."""
     seen, name = was_seen(tested.signatures, classifier.training_hashes), tested.readers[0].images.name
     if subject := plan.columns.subject:
-        tested.name_subjects(subject, plan.pseudonyms)
         seen |= np.isin(tested.subjects(subject), trained.subjects(subject))
     cause = "were seen in training" + ", or their subjects were" * bool(subject)
     if seen.all():

@@ -15,7 +15,6 @@ from skindeep.core.errors import RunError
 from skindeep.core.hardware import seeded, to_device
 from skindeep.core.messages import progress
 from skindeep.core.preprocess import Preprocess
-from skindeep.core.privacy import Pseudonyms
 from skindeep.cues.mark import mark_masks
 from skindeep.cues.sight import FITTED_ON, Sight
 from skindeep.data.imageset import ImageSet
@@ -79,12 +78,6 @@ class Store:
 
     def subjects(self, column: str) -> np.ndarray:
         return np.concatenate([reader.subjects(column) for reader in self.readers])
-
-    def name_subjects(self, column: str, pseudonyms: Pseudonyms) -> None:
-        for reader in self.readers:
-            ids, was_read = reader.images.subjects(column), np.isin(reader.images.rows, reader.rows)
-            pseudonyms.add(ids[was_read], reader.names)
-            pseudonyms.add(ids[~was_read], [entry["path"] for entry in reader.skipped])
 
     def describe(self) -> DataRecord:
         record = DataRecord(

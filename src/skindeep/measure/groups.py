@@ -8,6 +8,7 @@ import numpy as np
 
 from skindeep.core.errors import require
 from skindeep.core.rules import COUNT, SHARE
+from skindeep.data.subjects import shown_values
 from skindeep.measure.metrics import Fact, Figure, Metric, Path
 from skindeep.measure.observations import CLEAN, Observations, needs_images, rows_by_value
 from skindeep.measure.statistics import Average, Interval, Resampled, Share, Statistic, Unmeasured
@@ -24,7 +25,7 @@ def group_values(column: str, values: np.ndarray) -> np.ndarray:
         count <= MOST_VALUES,
         f"--group {column} has {count:,} values, past the limit of {MOST_VALUES:,}. For ids, use --subject.",
     )
-    return np.where(values == "", "(empty)", values)
+    return np.where(values == "", "(empty)", shown_values(column, values))
 
 
 def cells_of(seen: Observations, column: str) -> Cells:

@@ -10,6 +10,7 @@ from torch import Tensor
 from skindeep.core.errors import require
 from skindeep.core.messages import each_warning_once, progress
 from skindeep.core.options import Columns
+from skindeep.core.pseudonyms import pseudonyms
 from skindeep.cues.sight import Sight
 from skindeep.data.imageset import ImageSet
 from skindeep.data.matching import Match, match_labels
@@ -123,13 +124,13 @@ def survey(
     match = match_to(classifier, images, reader.labels)
     rows, truth = np.arange(len(reader.rows)), np.array([match.outputs[label] for label in reader.labels])
     seen = Observations(
-        reader.names,
+        [*map(pseudonyms().alias, reader.names)],
         np.array(reader.digests, np.int64),
         [str(label) for label in reader.labels],
         truth,
         {condition: recorder.answers(rows, truth, np.unique(truth)) for condition, recorder in recorders.items()},
         {column: group_values(column, reader.column(column)) for column in columns.groups},
-        None if columns.subject is None else reader.subjects(columns.subject),
+        None if columns.subject is None else np.array(pseudonyms().numbers(reader.subjects(columns.subject))),
         predictor.threshold,
         output_names=output_names(adopt_names(classifier, match)),
     ).expecting([*expected, *map(Stratum, reader.missing_classes)])

@@ -18,6 +18,7 @@ from skindeep.core.folders import Json
 from skindeep.core.hardware import seeded
 from skindeep.core.messages import warn
 from skindeep.core.preprocess import Preprocess
+from skindeep.core.pseudonyms import TrainingSubjects
 from skindeep.models.behavior import Behavior, observe
 from skindeep.models.class_names import find_name
 from skindeep.models.layers import Layer, batch_norms, listening, set_layout, with_new_heads
@@ -58,6 +59,7 @@ class Loaded:
     warnings: tuple[str, ...] = ()  # raised while it was loaded
     left_in_eval: frozenset[str] = frozenset()  # the layers that its author froze with `eval`
     training_hashes: Hashes | None = None  # None if its training images are unknown
+    training_subjects: TrainingSubjects | None = None
     unknown_normalization: str | None = None  # the refusal, unless the user gives a mean or std
     device: torch.device | None = None  # where it runs, if that is not for us to choose
 
@@ -67,7 +69,7 @@ class Loaded:
 
 
 _FROM_LOADED = (
-    *("architecture", "code", "classes", "history", "training_hashes"),
+    *("architecture", "code", "classes", "history", "training_hashes", "training_subjects"),
     *("trained", "headless", "task", "warnings", "left_in_eval"),
 )
 _REPLACEABLE = ("name", "behavior", "finding", "not_recommended", *_FROM_LOADED)
@@ -87,6 +89,7 @@ class Classifier(nn.Module):
     classes: list[str] | None
     history: History
     training_hashes: Hashes | None
+    training_subjects: TrainingSubjects | None
     trained: bool
     headless: bool
     task: Task | None

@@ -24,7 +24,7 @@ from skindeep.models.classifier import Classifier, History, Loaded, settled
 from skindeep.models.description import describe, restore
 from skindeep.models.exported import from_onnx, from_pt2
 from skindeep.models.preprocessing import DataShape, parse_size, preprocessings
-from skindeep.models.runs import WEIGHTS_FILE, from_run, hashes_beside
+from skindeep.models.runs import WEIGHTS_FILE, from_run, hashes_beside, subjects_beside
 from skindeep.models.scratch import reinitialize
 from skindeep.models.user_code import from_file
 from skindeep.models.weights import load_weights, split_source
@@ -165,7 +165,7 @@ def _with_options(name: str, loaded: Loaded, request: _Request) -> Loaded:
         require(request.gives_normalization or options.from_scratch, loaded.unknown_normalization)
     if options.from_scratch:
         loaded = replace(loaded, history=History(complete=True), trained=False, headless=False, task=None)
-        loaded.training_hashes = None
+        loaded.training_hashes = loaded.training_subjects = None
         if frozen := [key for key, weight in loaded.network.named_parameters() if not weight.requires_grad]:
             loaded.warnings += (warn(f"From scratch, frozen weights stay untrained: {some(frozen, 4)}."),)
     elif options.weights:
@@ -175,6 +175,7 @@ def _with_options(name: str, loaded: Loaded, request: _Request) -> Loaded:
             classes=None if loading.resized_head else loaded.classes,
             history=History(),
             training_hashes=hashes_beside(split_source(options.weights)[0]),
+            training_subjects=subjects_beside(split_source(options.weights)[0]),
             trained=True,
             headless=False,
             task=loaded.task if loaded.task == "multi-label" else None,
@@ -226,7 +227,8 @@ def _from_module(module: nn.Module, request: _Request) -> tuple[str, Loaded]:
         reinitialize(module)
     if isinstance(module, Classifier):
         loaded = Loaded(module.network, module.architecture, code=module.code, left_in_eval=module.left_in_eval)
-        return module.name, restore(replace(loaded, training_hashes=module.training_hashes), describe(module))
+        loaded.training_hashes, loaded.training_subjects = module.training_hashes, module.training_subjects
+        return module.name, restore(loaded, describe(module))
     name = type(module).__name__
     return name, Loaded(module, {"kind": "module", "name": name})
 

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from skindeep.core.errors import InputError, blame_input, require
-from skindeep.core.folders import Json, read_result, write_file
+from skindeep.core.folders import Json, read_result, read_subjects, write_file
+from skindeep.core.pseudonyms import TrainingSubjects
 from skindeep.models import architectures, hf, hubs
 from skindeep.models.classifier import Classifier, Hashes, Loaded
 from skindeep.models.description import pack_hashes, restore, unpack_hashes
@@ -32,6 +33,13 @@ def hashes_beside(weights: Path) -> Hashes | None:
         return unpack_hashes(path.read_bytes())
 
 
+def subjects_beside(weights: Path) -> TrainingSubjects | None:
+    """As `hashes_beside`. The runs within a hardening share its file."""
+    folder = weights.absolute().parent
+    stored = read_subjects(folder) or ((folder.parent / "harden.json").is_file() and read_subjects(folder.parent))
+    return TrainingSubjects.from_json(stored) if stored and weights.name == WEIGHTS_FILE else None
+
+
 def from_run(folder: Path, from_scratch: bool) -> Loaded:
     is_from_transformers = not (folder / "run.json").is_file() and any(
         (folder / f"{kind}config.json").is_file() for kind in ("", "adapter_")
@@ -44,6 +52,7 @@ def from_run(folder: Path, from_scratch: bool) -> Loaded:
         if not from_scratch:
             load_weights(loaded.network, folder / WEIGHTS_FILE)
             loaded.training_hashes = hashes_beside(folder / WEIGHTS_FILE)
+            loaded.training_subjects = subjects_beside(folder / WEIGHTS_FILE)
         return loaded
 
 

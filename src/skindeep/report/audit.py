@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from skindeep.core.folders import Json, read_result
-from skindeep.core.privacy import SUBJECTS_FILE
 from skindeep.display.wording import one_line, points, text_table
 from skindeep.measure.audit_record import AuditRecord
 from skindeep.measure.conditions import SCORES
@@ -38,7 +37,6 @@ def write_audit_report(folder: Path) -> None:
         screen=first_screen(audit),
         sections=joined(sections),
         skipped=[(name, *file) for name, scores in audit.sets.items() for file in scores.skipped],
-        has_subjects_file=(folder / SUBJECTS_FILE).exists(),
     )
 
 

@@ -19,6 +19,7 @@ from skindeep.data.imageset import ImageSet
 from skindeep.data.reader import Reader
 from skindeep.data.sampling import content_keys
 from skindeep.data.sources.base import Item, Label
+from skindeep.data.subjects import shown_values
 
 SIZE, PER_CLASS, MAX_SIZE = 2000, 20, 8000
 MAX_CLASSES = 1000
@@ -160,7 +161,7 @@ def read_sample(ranking: Ranking, size: int, columns: Columns, title: str = "Sca
         np.array([numbers[label] for label in labels])[order],
         ImageViews(reorder_in_place(thumbnails, order), reorder_in_place(details, order), [facts[n] for n in order]),
         [signatures[n] for n in order],
-        {name: values[order] for name, values in groups.items()},
+        {name: shown_values(name, values[order]) for name, values in groups.items()},
         None if subjects is None else subjects[order],
         sorted({*ranking.classes, *reader.missing_classes} - present),
         len(chosen) == len(ranking.images),

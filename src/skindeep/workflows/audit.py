@@ -6,22 +6,21 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from skindeep.core import errors
 from skindeep.core.folders import Json, PathLike, as_json, claim, write_json
 from skindeep.core.hardware import check_seed, pick_device, pick_precision, seeded, true_float32
 from skindeep.core.messages import each_warning_once
-from skindeep.core.names import name_key
 from skindeep.core.options import Classes, Columns, ModelOptions, Numbers, Size, bundle
-from skindeep.core.privacy import Pseudonyms
+from skindeep.core.privacy import without_paths
 from skindeep.core.results import Result
 from skindeep.core.rules import check_rules, parse_rules
 from skindeep.core.specs import convert
 from skindeep.data.imageset import Data, ImageSet, open_data
 from skindeep.data.matching import classes_of
-from skindeep.data.reader import Reader, fingerprint
+from skindeep.data.reader import fingerprint
+from skindeep.data.subjects import keep_private
 from skindeep.measure.describing import Describer, Phrases, read_phrases
 from skindeep.measure.gallery import Gallery
 from skindeep.measure.inference import Predictor
@@ -153,6 +152,7 @@ def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLik
         each_warning_once(),
     ):
         data = plan.sets[MAIN]
+        keep_private(plan.columns.subject, plan.sets.values())
 
         def data_classes() -> list[str]:
             return classes_of(data.labels or [item.label for item in data], data.source.order)
@@ -174,21 +174,20 @@ def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLik
 
         hashes = classifier.training_hashes if plan.trained_on is None else plan.trained_on
         held_out = {name: selection.held_out(hashes) for name, selection in plan.selections.items()}
-        surveys, pseudonyms = {}, Pseudonyms()
+        surveys = {}
         for name, selection in plan.selections.items():
             images, probes = held_out[name].images, {} if name else plan.probes
             asked = selection.columns, plan.seed, name or "Auditing", held_out[name].strata
             guide = teacher if isinstance(teacher, Teacher) and plan.scans else None
-            part = survey(predictor, images, probes, *asked, guide, plan.may_sample)
-            surveys[name] = replace(part, seen=_without_ids(part.seen, part.reader, selection.columns, pseudonyms))
+            surveys[name] = part = survey(predictor, images, probes, *asked, guide, plan.may_sample)
             predictor = replace(predictor, classifier=adopt_names(predictor.classifier, part.match))
         sets, gallery = {name: part.seen for name, part in surveys.items()}, surveys[MAIN].gallery
         content = audit_content(adapted, surveys, held_out, plan, teacher, describer)
         content["model"]["preprocessing"] = classifier.preprocess.describe()  # that of a wrapper has no mean or std
         content["partly_bf16"] = predictor.may_round and bool(plan.probes or isinstance(teacher, Teacher))
         content["request"] = {"advice": plan.gives_advice, "trainable": is_trainable, "flags": plan.flags}
-        content = pseudonyms.hide(as_json(content | {"rules": [rule.check(content) for rule in plan.rules]}))
-        write_report = partial(_write_report, content, gallery, pseudonyms)
+        content = without_paths(as_json(content | {"rules": [rule.check(content) for rule in plan.rules]}))
+        write_report = partial(_write_report, content, gallery)
         if output:
             output.expect(images=[fingerprint(seen.digests, seen.labels) for seen in sets.values()])
             write_predictions(output.path / PREDICTIONS, sets)
@@ -204,27 +203,10 @@ def _teacher(plan: AuditPlan, classifier: Classifier) -> Teacher | NoTeacher:
     return open_teacher(plan.teacher, classifier.preprocess.size, plan.device, plan.may_quicken)
 
 
-def _write_report(content: Json, gallery: Gallery, pseudonyms: Pseudonyms, folder: Path) -> None:
+def _write_report(content: Json, gallery: Gallery, folder: Path) -> None:
     gallery.write(folder)
-    pseudonyms.write(folder)
     write_json(folder / "audit.json", content)
     write_audit_report(folder)
-
-
-def _without_ids(seen: Observations, reader: Reader, columns: Columns, pseudonyms: Pseudonyms) -> Observations:
-    if columns.subject is None:
-        return seen
-    ids, is_read = reader.images.column(columns.subject), np.isin(reader.images.rows, reader.rows)
-    numbers = np.array(pseudonyms.add(ids[is_read], seen.names))
-    pseudonyms.add(ids[~is_read], [file["path"] for file in reader.skipped])
-    same = [column for column in seen.groups if name_key(column) == name_key(columns.subject)]
-    return replace(
-        seen,
-        names=[*map(pseudonyms.alias, seen.names)],
-        subject_names=numbers,
-        groups={**seen.groups, **dict.fromkeys(same, numbers.astype(str))},
-        absent=[s._replace(value=str(*pseudonyms.add([s.value]))) if s.column in same else s for s in seen.absent],
-    )
 
 
 def _request(plan: AuditPlan) -> Json:

@@ -15,12 +15,14 @@ from skindeep.core.folders import FORMATS, Json, PathLike, as_json, claim, read_
 from skindeep.core.hardware import pick_device, pick_precision
 from skindeep.core.messages import each_warning_once
 from skindeep.core.options import Classes, Columns, Config, ModelOptions, Numbers, Size, TrainingOptions, bundle
+from skindeep.core.privacy import without_paths
 from skindeep.core.results import Result
 from skindeep.core.rules import check_rules, parse_rules
 from skindeep.core.specs import convert
 from skindeep.cues import CUES
 from skindeep.data.imageset import Data, ImageSet, open_data, open_unlabelled
 from skindeep.data.matching import classes_of
+from skindeep.data.subjects import keep_private
 from skindeep.learn.duration import estimate_seconds, roughly
 from skindeep.learn.guides import check_guides
 from skindeep.learn.prescription import Prescription
@@ -133,14 +135,16 @@ def harden(
         labels = set(images.labels or (item.label for item in images))
         errors.require(len(labels) > 1, f"harden needs two classes, and {images.name} has only {min(labels)!r}.")
         shifted = open_shifts(shifts, options=options)
+        checking = None if val is None else open_data(val, options=options)
+        pool = None if unlabelled is None else open_unlabelled(unlabelled, options=options)
+        keep_private(subject, [images, checking, pool, *shifted.values()])
         names = partial(classes_of, labels, images.source.order)
         start = load_model(model, options, target, images.first_shape, seed, to_train=True, data_classes=names)
         require_head(start)
         start, _ = planned(start.replacing(trained=True), {MAIN: images}, Columns())
-        split = split_data(images, None if val is None else open_data(val, options=options), columns, seed, folder)
+        split = split_data(images, checking, columns, seed, folder)
         sets = {MAIN: split.held_out} | shifted
         start, scope = planned(start, sets, columns)
-        pool = None if unlabelled is None else open_unlabelled(unlabelled, options=options)
         checked, guide = check_settings(settings), None if teacher is None else named_teacher(teacher)
         may_quicken = checked.precision != "fp32"
         finder = open_teacher(teacher, start.preprocess.size, target, may_quicken, checked.teacher_size)
@@ -148,7 +152,6 @@ def harden(
             guide = finder.classifier
         check_guides(pool, guide, start, split.training, checked)
         asked = Plan(start, [split.training], settings, unlabelled=pool, teacher=guide, finder=finder)
-        asked = replace(asked, pseudonyms=split.pseudonyms)
         exam = AuditPlan(sets, hardening_probes(), target, seed, columns, limit=limit, teacher=finder)
         exam = replace(exam, may_sample=True, may_quicken=may_quicken)
         check_rules(rules, harden_outline(replace(scope, finds_objects=True), exam))
@@ -192,7 +195,7 @@ def harden(
             rival = Rival(audits[best], (start, control.model, cured.model)[best], verdict.names)
             content["alternative"] = try_alternative(finder, plan, exam, rival, folder)
         outcomes = [outcome_of(rule, content, evidence.is_held_out) for rule in rules]
-        content = split.pseudonyms.hide(as_json(content | {"rules": outcomes}))
+        content = without_paths(as_json(content | {"rules": outcomes}))
         if folder:
             write_json(folder / "harden.json", content)
             write_harden_report(folder)

@@ -36,7 +36,7 @@ def try_alternative(teacher: Teacher, cure: Plan, exam: AuditPlan, rival: Rival,
     settings["method"] = "head" + "+balanced" * str(cure.settings["method"]).endswith("+balanced")
     options = ModelOptions(classes=rival.model.classes)
     data = [part.limited(_MOST_IMAGES, exam.seed, cure.columns.groups) for part in cure.data]
-    plan = Plan(teacher.classifier, data, settings, options, columns=cure.columns, pseudonyms=cure.pseudonyms)
+    plan = Plan(teacher.classifier, data, settings, options, columns=cure.columns)
     with each_warning_once(never=["gets a new head", "no training image"]):
         model = run_plan(replace(plan, slices=cure.slices), folder and folder / "alternative", exam.device).model
     exam, place = replace(exam, probes={}, teacher=TURNED_OFF), folder and folder / "audits" / "alternative"

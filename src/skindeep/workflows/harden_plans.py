@@ -101,7 +101,7 @@ def control_plan(treated: Plan, cure: Prescription, run: Json) -> Plan:
     settings = {key: value for key, value in run["settings"].items() if value is not None and key not in own}
     settings |= {key: bool(run["settings"].get(key)) for key in ("careful", "fit_head")}
     settings |= {"method": cure.control, "batch_size": settings["batch_size"] * run["views"]}
-    return Plan(treated.model, treated.data, settings, keep_head=True, pseudonyms=treated.pseudonyms)
+    return Plan(treated.model, treated.data, settings, keep_head=True)
 
 
 def resumed(plan: Plan, folder: Path | None) -> Plan:

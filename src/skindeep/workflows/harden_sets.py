@@ -13,7 +13,6 @@ from skindeep.core.errors import blame_input, require
 from skindeep.core.folders import atomic, read_result
 from skindeep.core.messages import warn
 from skindeep.core.options import Columns
-from skindeep.core.privacy import Pseudonyms
 from skindeep.data.imageset import ImageSet
 from skindeep.data.reader import Reader
 from skindeep.measure.observations import MAIN
@@ -37,7 +36,6 @@ class Split(NamedTuple):
     held_out: ImageSet
     signatures: list[bytes]  # of the training images
     is_tenth: bool
-    pseudonyms: Pseudonyms  # for the files of DATA whose names hold a subject's id
 
     def record(self, folder: Path) -> None:
         if self.is_tenth:
@@ -55,12 +53,9 @@ def split_data(data: ImageSet, val: ImageSet | None, columns: Columns, seed: int
     """Without `val`, a tenth is held out, with its copies and its subjects' other images."""
     too_few = f"{data.name} has too few unrelated images to hold some out. Give --val."
     require(val is not None or len(data) >= 2 / _SHARE, too_few)
-    read, pseudonyms = read_signatures(data), Pseudonyms()
-    if columns.subject:
-        ids, is_read = data.column(columns.subject), np.isin(data.rows, read.rows)
-        pseudonyms.add([*ids[is_read], *ids[~is_read]], [*read.names, *(file["path"] for file in read.skipped)])
+    read = read_signatures(data)
     if val is not None:
-        return Split(data, val, read.signatures, False, pseudonyms)
+        return Split(data, val, read.signatures, False)
     rows = _recorded_rows(data, folder) if folder else None
     if rows is None:
         groups = [read.column(name) for name in columns.groups]
@@ -71,7 +66,7 @@ def split_data(data: ImageSet, val: ImageSet | None, columns: Columns, seed: int
     require(held.any(), too_few)
     signatures = list(compress(read.signatures, ~np.isin(read.rows, rows)))
     training, held_out = (replace(data, rows=data.rows[part]) for part in (~held, held))
-    return Split(training, held_out, signatures, True, pseudonyms)
+    return Split(training, held_out, signatures, True)
 
 
 def _recorded_rows(data: ImageSet, folder: Path) -> np.ndarray | None:

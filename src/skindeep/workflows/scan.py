@@ -17,13 +17,15 @@ from skindeep.core.folders import FORMATS, Json, PathLike, as_json, claim, write
 from skindeep.core.hardware import check_seed, pick_device
 from skindeep.core.messages import each_warning_once, warn
 from skindeep.core.options import Columns
-from skindeep.core.privacy import Pseudonyms, short_path, without_paths
+from skindeep.core.privacy import short_path, without_paths
+from skindeep.core.pseudonyms import pseudonyms
 from skindeep.core.results import Result
 from skindeep.core.rules import COUNT, SHARE, check_rules, parse_rules
 from skindeep.core.specs import convert
 from skindeep.core.version import __version__
 from skindeep.data.imageset import Data, ImageSet, open_data
 from skindeep.data.reader import Reader
+from skindeep.data.subjects import keep_private
 from skindeep.measure.planning import columns_in
 from skindeep.models.load import Model
 from skindeep.models.teacher import NoTeacher, Teacher, open_teacher, seeing_patches
@@ -87,14 +89,15 @@ def scan(
             if not images.has_column(column):
                 images.column(column)  # refuses, with the nearest name
         check_rules(rules, _outline(others, columns))
+        keep_private(subject, [images, *others.values()])
         if output:
             sources = {name: other.name for name, other in others.items()}
             named = os.fspath(teacher) if isinstance(teacher, str | os.PathLike) else None
             output.expect(data=images.name, others=sources, teacher=named, limit=limit, seed=seed, **vars(columns))
         shared = {name: _shared_subjects(images, other, subject) for name, other in others.items()}
+        pseudonyms().notes["shared"] = shared
 
-        main, names = _read(images, columns, limit, seed, "Scanning"), Pseudonyms()
-        _add_subjects(names, main.whole, subject)
+        main = _read(images, columns, limit, seed, "Scanning")
         guide = _teacher(teacher, main.sample)
         taught = guide if isinstance(guide, NoTeacher) else read_taught(main.whole, guide, subject, seed, limit)
         trials = Trials(main.sample, taught if isinstance(taught, NoTeacher) else taught.sample(main.sample))
@@ -104,16 +107,15 @@ def scan(
         warnings, fingerprints = [*main.whole.warnings], [main.fingerprint()]
         for name, other in others.items():
             part = _read(other, columns_in(other, columns), limit, seed, name)
-            _add_subjects(names, part.whole, subject)
             seen = part.sample
             if not isinstance(taught, NoTeacher):
                 seen = read_taught(part.whole, taught.sight, columns_in(other, columns).subject, seed, limit).sample(
                     seen
                 )
-            sets[name] = _compare(trials, main, part, seen, None if (ids := shared[name]) is None else names.add(ids))
+            ids = shared[name]
+            sets[name] = _compare(trials, main, part, seen, None if ids is None else pseudonyms().numbers(ids))
             if subject and ids is None:
                 warnings.append(warn(f"{name} has no column {subject!r}, so its shared subjects were not counted."))
-                names.add(sets[name].files, sets[name].files)  # any of their names may hold an id
             pictures.add_copies(name, sets[name].copies, images, other)
             pictures.add_duplicates(name, part.summary, other)
             warnings += part.whole.warnings
@@ -125,8 +127,8 @@ def scan(
         warnings += map(warn, [*findings.found.notes, *overlap_sentences(findings)])
         content = {"format": FORMATS["scan"], "version": __version__, **findings.to_json()}
         content |= {"warnings": warnings, "seed": seed, "rules": [rule.check(content) for rule in rules]}
-        content = as_json(names.hide(content) | {"samples": without_paths(pictures.index)})
-        write = partial(_write, content, pictures, names, shared)
+        content = as_json(without_paths(content | {"samples": pictures.index}))
+        write = partial(_write, content, pictures)
         if output:
             output.expect(images=fingerprints)
             write(output.path)
@@ -144,9 +146,8 @@ def _text(command: str, content: Json) -> str:
     return scan_text(replace(ScanFindings.from_json(content), split_command=command))
 
 
-def _write(content: Json, pictures: ScanPictures, names: Pseudonyms, shared: object, folder: Path) -> None:
+def _write(content: Json, pictures: ScanPictures, folder: Path) -> None:
     pictures.write(folder)
-    names.write(folder, shared=shared)
     write_json(folder / "scan.json", content)
     write_scan_report(folder)
 
@@ -189,12 +190,6 @@ def _shared_subjects(data: ImageSet, other: ImageSet, column: str | None) -> lis
     if column is None or not other.has_column(column):
         return None
     return np.unique(data.column(column)[np.isin(data.subjects(column), other.subjects(column))]).tolist()
-
-
-def _add_subjects(names: Pseudonyms, read: Reader, column: str | None) -> None:
-    if column and read.images.has_column(column):
-        ids, is_read = read.images.column(column), np.isin(read.images.rows, read.rows)
-        names.add([*ids[is_read], *ids[~is_read]], [*read.names, *(entry["path"] for entry in read.skipped)])
 
 
 def _split_command(source: str | None, columns: Columns) -> str:

@@ -23,6 +23,7 @@ from skindeep.core.specs import convert
 from skindeep.core.version import __version__
 from skindeep.data.imageset import Data, ImageSet, open_data
 from skindeep.data.reader import Reader
+from skindeep.data.subjects import keep_private
 from skindeep.display.wording import counted, text_table
 
 SET_ASIDE = "set_aside.csv"
@@ -58,6 +59,7 @@ def split(
     _check_before_reading(images, columns, Path(out).expanduser())
     with claim(out, "split") as output:
         assert output is not None
+        keep_private(subject, [images])
         output.expect(data=images.name, shares=shares, seed=seed, **vars(columns))
         read = read_signatures(images)
         writer = ManifestWriter(replace(images, rows=np.array(read.rows)), read.labels, output.path)

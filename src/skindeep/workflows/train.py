@@ -190,7 +190,6 @@ def fit(plan: Plan, output: Output | None, folder: Path | None, device: torch.de
             with ranks.together():
                 if output:
                     save_run(model, output.path)
-                    plan.pseudonyms.write(output.path)
                     loop.write_metrics(output.path)
                     write_json(output.path / "run.json", record)
     if output:
