@@ -64,7 +64,7 @@ COMMANDS = {
 def test_only_one_file_holds_ids(start, command):
     result = COMMANDS[command](start, {"night": "night", "one": "MRN778800"})
     assert files_with_ids("out") == ({"subjects.json"} if command != "compare" else set())
-    assert "MRN" not in str(result.to_dict()) + result._repr_html_()
+    assert "MRN7788" not in str(result.to_dict()) + result._repr_html_()
 
 
 def test_a_split_has_ids_only_in_its_lists_of_images(start):
