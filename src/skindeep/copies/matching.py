@@ -30,6 +30,24 @@ class Clusters(NamedTuple):
     exact: np.ndarray  # shared by images with the same pixels
 
 
+class Matches(NamedTuple):
+    """For each asked image, what it has in common with the known ones. At most one of the first two is true."""
+
+    equal: np.ndarray  # a fact: a known image has the same pixels
+    alike: np.ndarray  # a guess, which may make a gate stricter, and never drops an image
+    nearest: np.ndarray  # the index of that known image, or -1
+
+
+def match(asked: Sequence[bytes], known: Sequence[bytes]) -> Matches:
+    """One set's signatures against another's. Each call builds an index: ask for a set at once."""
+    return match_records(as_records(asked), as_records(known))
+
+
+def match_records(asked: np.ndarray, known: np.ndarray) -> Matches:
+    equal, nearest = np.isin(asked["digest"], known["digest"]), nearest_copies(asked, known)
+    return Matches(equal, (nearest >= 0) & ~equal, nearest)
+
+
 def pairs(asked: Sequence[bytes], known: Sequence[bytes]) -> np.ndarray:
     """Rows of (index in `asked`, index of its nearest copy in `known`), for each asked image that has one."""
     nearest = nearest_copies(as_records(asked), as_records(known))

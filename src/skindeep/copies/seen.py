@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skindeep.copies.matching import nearest_copies
+from skindeep.copies.matching import Matches, match_records, nearest_copies
 from skindeep.copies.signatures import as_records, record
 from skindeep.core.errors import require
 
@@ -15,6 +15,11 @@ def short_hashes(signatures: Sequence[bytes], earlier: np.ndarray | None = None)
     """A row of 64 bytes for each distinct image, here or in `earlier`. They keep no name, label or order."""
     hashes = np.concatenate([_from_stored(earlier), _shortened(signatures)])
     return hashes[np.unique(hashes["digest"], return_index=True)[1]].view(np.uint8).reshape(-1, _HASH.itemsize)
+
+
+def match_hashes(signatures: Sequence[bytes], hashes: np.ndarray | None) -> Matches:
+    """Images against a run's hashes. Each call builds an index: ask for a set at once."""
+    return match_records(_shortened(signatures), _from_stored(hashes))
 
 
 def was_seen(signatures: Sequence[bytes], hashes: np.ndarray | None) -> np.ndarray:
