@@ -93,9 +93,9 @@ def test_it_compiles_as_one_graph_that_gives_the_same_images(per_image):
 
 def test_a_batch_gets_the_same_kernels_however_it_is_split():
     images = torch.rand(6, 3, 8, 8)
-    whole = RandConv().transform(images, Draws(6, images.device, seeded()))
+    whole = RandConv().on_batch(images, Draws(6, images.device, seeded()))
     for rank in range(3):
-        part = RandConv().transform(images[rank::3], Draws(2, images.device, seeded(), rank, world=3))
+        part = RandConv().on_batch(images[rank::3], Draws(2, images.device, seeded(), rank, world=3))
         torch.testing.assert_close(part, whole[rank::3])
 
 

@@ -94,14 +94,17 @@ class ImageTransform(nn.Module):
             images = (batch if is_batch else batch[0]).to(images.dtype)
         return (images, *others) if others else images
 
-    def transform(self, batch: Tensor, draws: Draws) -> Tensor:
+    def on_batch(self, batch: Tensor, draws: Draws) -> Tensor:
         raise NotImplementedError
+
+    def transform(self, batch: Tensor, draws: Draws) -> Tensor:
+        return self.on_batch(batch, draws)
 
     def transform_with_targets(
         self, batch: Tensor, targets: tuple[object, ...], is_batch: bool, draws: Draws
     ) -> tuple[Tensor, tuple[object, ...]]:
         """A transform that moves pixels must move the targets too."""
-        return self.transform(batch, draws), targets
+        return self.on_batch(batch, draws), targets
 
     def _reseed_in_worker(self, generator: torch.Generator) -> None:
         if (worker := get_worker_info()) is not None and self._drawing_process != os.getpid():

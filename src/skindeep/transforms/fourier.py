@@ -67,7 +67,7 @@ class _FixedMask(ImageTransform):
     def mask(self, channels: int, height: int, width: int) -> Tensor:
         raise NotImplementedError
 
-    def transform(self, batch: Tensor, draws: Draws) -> Tensor:
+    def on_batch(self, batch: Tensor, draws: Draws) -> Tensor:
         key, cached = (batch.shape[1:], batch.device, self.extra_repr()), self._cached
         if cached is None or cached[0] != key:
             # A mask first made under inference mode could not serve a later backward pass.

@@ -36,7 +36,7 @@ class GIN(ImageTransform):
             layers.append((draws.normal(outputs, inputs, *space) * (wide | center), draws.normal(outputs, *ones)))
         return layers, draws.uniform(1, *ones)
 
-    def transform(self, batch: Tensor, draws: Draws) -> Tensor:
+    def on_batch(self, batch: Tensor, draws: Draws) -> Tensor:
         layers, share = self.draw(batch.shape[1], draws)
         hidden = batch
         for depth, (kernels, bias) in enumerate(layers):

@@ -46,7 +46,7 @@ class ProRandConv(ImageTransform):
         gain, bias = 0.5 * draws.normal(2, channels, 1, 1)[0]
         return weights, offsets, gain, bias, draws.integers(self.repeats) + 1
 
-    def transform(self, batch: Tensor, draws: Draws) -> Tensor:
+    def on_batch(self, batch: Tensor, draws: Draws) -> Tensor:
         count, channels, height, width = batch.shape
         weights, offsets, gain, bias, repeats = self.draw(channels, height, width, draws)
         y, x = pixel_centers(batch)

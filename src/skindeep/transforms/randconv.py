@@ -65,7 +65,7 @@ class RandConv(ImageTransform):
         share = draws.uniform(*axes)
         return torch.lerp(kernels, identity, share if self.mix else (share < self.keep).float()), sizes.flatten()
 
-    def transform(self, batch: Tensor, draws: Draws) -> Tensor:
+    def on_batch(self, batch: Tensor, draws: Draws) -> Tensor:
         return convolve_sized(batch, *self.draw(batch.shape[1], draws))
 
     def extra_repr(self) -> str:

@@ -28,7 +28,7 @@ class Resurface(ImageTransform):
         self.warp, self.generator = warp, generator
         self._convolve = RandConv()
 
-    def transform(self, batch: Tensor, draws: Draws) -> Tensor:
+    def on_batch(self, batch: Tensor, draws: Draws) -> Tensor:
         return self.transform_with_targets(batch, (), True, draws)[0]
 
     def transform_with_targets(
@@ -40,7 +40,7 @@ class Resurface(ImageTransform):
         return self._repainted(batch, draws), targets
 
     def _repainted(self, batch: Tensor, draws: Draws) -> Tensor:
-        surface = _contrast_of(self._convolve.transform(standardize(batch, _IMAGE), draws))
+        surface = _contrast_of(self._convolve.on_batch(standardize(batch, _IMAGE), draws))
         surface = torch.where(draws.chance(0.5), _tone_curve(surface, draws), surface)
         surface = _contrast_of(torch.where(draws.chance(0.2), _outlines(surface, draws), surface))
         surface = torch.where(draws.chance(0.6), _clouded(surface, draws), surface)
