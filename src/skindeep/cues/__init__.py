@@ -33,6 +33,10 @@ CUES: dict[str, Cue] = {
     )
 }
 
+# What a kind of change in training perturbs, so that no probe of those is independent of it.
+POINTWISE_CUES = frozenset({Color.name})
+FILTER_CUES = POINTWISE_CUES | {Texture.name, Spectrum.name, "low-pass"}
+
 
 def audited_cues(size: Sequence[int]) -> list[Cue]:
     """Those that images of this height and width can show."""
