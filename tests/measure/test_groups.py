@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import skindeep
-from benchmarks.research.coverage import coverage
+from benchmarks.research.intervals.coverage import coverage
 from skindeep.measure.statistics import Paired, Share
 from tests.measure import known
 

@@ -9,13 +9,10 @@ from benchmarks.research.common import SEEDS, data, over_seeds, percent, print_t
 from skindeep.core.hardware import pick_device
 from skindeep.core.preprocess import Preprocess
 from skindeep.data.imageset import open_data
-from skindeep.learn.adaptation import assign_labels
-from skindeep.learn.ranks import Ranks
 from skindeep.learn.settings import DIGITS_PROTOCOL
 from skindeep.learn.store import Store
-from skindeep.learn.validation import EvaluationSet
-from skindeep.measure.observations import CLEAN
 from skindeep.models.classifier import Classifier
+from skindeep.studies.evaluation import accuracy
 
 TARGETS = {"MNIST-M": "mnist-m-test", "SVHN": "svhn-test-10k", "USPS": "usps-test"}
 STEPS = (3000, 10_000)
@@ -33,8 +30,7 @@ def _held(file: str) -> Store:
 
 def on_targets(model: Classifier) -> list[float]:
     """The accuracies, from images that are decoded only once, for a look in the middle of a run."""
-    stores = map(_held, TARGETS.values())
-    return [EvaluationSet(store).accuracies(assign_labels(model, store), Ranks())[CLEAN] for store in stores]
+    return [accuracy(model, _held(file)) for file in TARGETS.values()]
 
 
 def experiment(recipe: str, steps: int, seed: int) -> dict[str, float]:

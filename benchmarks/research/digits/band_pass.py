@@ -6,17 +6,14 @@ from dataclasses import replace
 import torch
 
 from benchmarks.research.common import data, percent, print_table
-from benchmarks.research.digits import TARGETS
+from benchmarks.research.digits.recipe import TARGETS
 from skindeep.core.options import ModelOptions
 from skindeep.data.imageset import open_data
-from skindeep.learn.adaptation import assign_labels
 from skindeep.learn.methods import parse_method
-from skindeep.learn.ranks import Ranks
 from skindeep.learn.store import Store
-from skindeep.learn.validation import EvaluationSet
-from skindeep.measure.observations import CLEAN
 from skindeep.models.load import load_model
 from skindeep.studies.cut import Cut
+from skindeep.studies.evaluation import accuracy, through
 
 
 def accuracies(run: str, target: str) -> list[float]:
@@ -26,10 +23,7 @@ def accuracies(run: str, target: str) -> list[float]:
         images = replace(images, source=Cut(images.source, 32, 28))
     model = load_model(run, ModelOptions(), device, images.first_shape)
     store = Store([images], model.preprocess, device)
-    assign_labels(model, store)
-    return [
-        EvaluationSet(store, through=way).accuracies(model, Ranks())[CLEAN] for way in (None, parse_method("bandpass"))
-    ]
+    return [accuracy(model, store), accuracy(model, store, through(parse_method("bandpass")))]
 
 
 if __name__ == "__main__":

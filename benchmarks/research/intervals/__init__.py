@@ -1,0 +1,1 @@
+"""The experiments behind docs/results/intervals.md."""

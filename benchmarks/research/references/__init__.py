@@ -1,0 +1,1 @@
+"""The checks against references in docs/results.md."""
