@@ -29,7 +29,7 @@ def evaluation(ranks):
     loop, seen = make_loop(ranks=ranks, val=VAL, method="erm", steps=20, lr=0.02), []
     model = loop.run()
     model.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[0]))
-    return {"accuracy": loop.val.accuracies(model, ranks)["clean"], "seen": seen, "weights": model.state_dict()}
+    return {"accuracy": loop.val.scores(model, ranks)["val_accuracy"], "seen": seen, "weights": model.state_dict()}
 
 
 def grouped(folder, ranks=None):

@@ -10,8 +10,9 @@ from torch.nn.functional import adaptive_avg_pool2d, cross_entropy
 
 import skindeep
 from skindeep.core.hardware import autocast
+from skindeep.cues.changes import FILTER_CUES
 from skindeep.learn.methods import METHODS, parse_method
-from skindeep.learn.methods.base import FILTER_CUES, Context, TrainingSize
+from skindeep.learn.methods.base import Context, TrainingSize
 from skindeep.learn.methods.m_ada import AutoEncoder, pooled
 from skindeep.measure.probes import PROBES
 from skindeep.transforms.base import Draws

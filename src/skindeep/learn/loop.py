@@ -7,13 +7,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NotRequired, cast
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from skindeep.core.errors import RunError, blame_input, is_out_of_memory, require
-from skindeep.core.folders import write_file
+from skindeep.core.folders import Json, write_file
 from skindeep.core.messages import progress
 from skindeep.learn.trainer import Trainer
 from skindeep.learn.validation import EvaluationSet, ValidationScores, merit
@@ -23,6 +23,7 @@ CHECKPOINT, METRICS = "checkpoint.pt", "metrics.jsonl"
 LOG_EVERY = 50
 CHECKPOINT_SECONDS = 5.0
 _TRAINING_PER_SAVING = 40
+Watch = Callable[[Classifier], Json]  # sees the model at each validation, and adds to its metrics
 
 
 class Outcome(ValidationScores):
@@ -32,7 +33,6 @@ class Outcome(ValidationScores):
 
 class MetricsEntry(Outcome):
     lr: float
-    test_accuracy: NotRequired[dict[str, float]]
 
 
 class BestEntry(MetricsEntry):
@@ -44,7 +44,7 @@ class Loop:
     trainer: Trainer
     folder: Path | None = None
     val: EvaluationSet | None = None  # chooses the weights
-    test: EvaluationSet | None = None  # only recorded
+    watch: Watch | None = None
     on_checkpoint: Callable[[], None] = lambda: None
     metrics: list[MetricsEntry] = field(default_factory=list)
     best: BestEntry | None = None
@@ -84,7 +84,7 @@ class Loop:
                 raise
             raise self._stop("Memory ran out", trainer.step + 1, "Lower --batch-size or --size") from error
         is_last = trainer.step == settings.length
-        validates = bool(self.val or self.test) and (is_last or trainer.step % (settings.val_every or 1) == 0)
+        validates = bool(self.val or self.watch) and (is_last or trainer.step % (settings.val_every or 1) == 0)
         if validates or is_last or trainer.step % LOG_EVERY == 0:
             self._record(validates)
 
@@ -110,8 +110,8 @@ class Loop:
         entry = MetricsEntry(step=trainer.step, loss=float(losses.mean()), lr=trainer.settings.rate(trainer.step - 1))
         if validate:
             model = trainer.snapshot()
-            if self.test:
-                entry["test_accuracy"] = self.test.accuracies(model, trainer.ranks)
+            if self.watch:
+                entry = cast(MetricsEntry, {**entry, **self.watch(model)})
             if self.val:
                 entry = {**entry, **self.val.scores(model, trainer.ranks)}
                 if self.best is None or merit(entry) >= merit(self.best):

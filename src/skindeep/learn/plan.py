@@ -1,6 +1,6 @@
 """From a run as it was asked for, to a loop that is ready for its first step."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ from skindeep.learn.groups import cell_warnings, cells_of
 from skindeep.learn.guidance import MAX_UNLABELLED, Guidance
 from skindeep.learn.guides import check_guides
 from skindeep.learn.head import has_plain_head
-from skindeep.learn.loop import Loop
+from skindeep.learn.loop import Loop, Watch
 from skindeep.learn.methods import parse_method
 from skindeep.learn.methods.recipe import Recipe
 from skindeep.learn.objective import Objective, parse_filters
@@ -33,8 +33,7 @@ from skindeep.learn.record import RunRecord, inheriting
 from skindeep.learn.settings import Settings, check_settings, is_careful, model_defaults, resolve_settings
 from skindeep.learn.store import Store
 from skindeep.learn.trainer import Trainer
-from skindeep.learn.validation import EvaluationSet
-from skindeep.measure.probes.alteration import Alteration
+from skindeep.learn.validation import Change, EvaluationSet
 from skindeep.models.classifier import Classifier
 from skindeep.models.description import describe
 from skindeep.models.load import Model, load_model
@@ -50,17 +49,15 @@ class Plan:
     settings: Mapping[str, object]
     options: ModelOptions = field(default_factory=ModelOptions)
     val: ImageSet | None = None
-    test: ImageSet | None = None  # its accuracy is recorded, clean and under `test_probes`, and never acted on
-    test_probes: dict[str, Alteration] = field(default_factory=dict)
+    val_change: Callable[[Recipe], Change] | None = None  # what the validation images go through first
+    watch: Watch | None = None
     keep_head: bool = False
-    augment_val: bool = False
     columns: Columns = field(default_factory=Columns)
     warnings: Sequence[str] = ()  # given already, and to be recorded
     unlabelled: ImageSet | None = None
     teacher: Model | None = None  # it guides the training
     finder: Teacher | NoTeacher | None = None  # it finds marks; by default `teacher`, or the default one
     slices: Collection[int] = ()  # rows of the data that are drawn as a group of their own
-    as_published: bool = False  # the digits network delivers its last weights
 
 
 class Prepared(NamedTuple):
@@ -117,11 +114,10 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
         val = read(plan.val)
         known = plan.columns if all(map(plan.val.has_column, plan.columns.groups)) else Columns()
         by_cell = cells_of(val.store, known) if known.groups or recipe.samples_evenly else None
-        val = replace(val, through=recipe if plan.augment_val else None, cells=by_cell)
+        val = replace(val, change=plan.val_change(recipe) if plan.val_change else None, cells=by_cell)
         warnings += cell_warnings(by_cell, "validation", "One chooses the weights only if it is clearly the worst")
-    test = None if plan.test is None else replace(read(plan.test), probes=plan.test_probes)
 
-    settings = resolve_settings(given, recipe, classifier, len(store), plan.as_published)
+    settings = resolve_settings(given, recipe, classifier, len(store))
     settings = _suited(settings, recipe, classifier, plan, warnings)
     reason = "as given" if "lr" in given else model_defaults(given, recipe, classifier)[1]
     classifier = classifier.replacing(trained=True)
@@ -158,7 +154,7 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
             **without_paths(about_inputs),
         }
     )
-    return Prepared(Loop(trainer, val=val, test=test), record)
+    return Prepared(Loop(trainer, val=val, watch=plan.watch), record)
 
 
 def _training_subjects(classifier: Classifier, learned: Sequence[Store]) -> TrainingSubjects:

@@ -136,12 +136,10 @@ def model_defaults(
     return {}, "the default for untrained weights"
 
 
-def resolve_settings(
-    given: Mapping[str, object], recipe: Recipe, classifier: Classifier, images: int, as_published: bool = False
-) -> Settings:
+def resolve_settings(given: Mapping[str, object], recipe: Recipe, classifier: Classifier, images: int) -> Settings:
     """Fill in what was not given, from the method and the model, and turn epochs into steps."""
     defaults = model_defaults(given, recipe, classifier)[0]
-    if defaults == DIGITS_PROTOCOL and given.get("schedule", "constant") == "constant" and not as_published:
+    if defaults == DIGITS_PROTOCOL and given.get("schedule", "constant") == "constant":
         defaults["average"] = _DIGITS_AVERAGE
     if "steps" not in given and "epochs" not in given:
         defaults |= {"steps": 10_000} if _is_untrained_digits(classifier) else {"epochs": 10}

@@ -18,7 +18,7 @@ from skindeep.learn.batch_norm import first_weights, frozen_norms, recalibrate
 from skindeep.learn.cuda_graph import Graphed
 from skindeep.learn.guidance import Guidance
 from skindeep.learn.head import fit_head
-from skindeep.learn.methods.base import Method
+from skindeep.learn.methods.adversarial import AdversarialMethod
 from skindeep.learn.objective import Objective
 from skindeep.learn.sampling import EvenSampler, batch_indices
 from skindeep.learn.settings import MAX_BATCH_VALUES
@@ -83,7 +83,10 @@ class Trainer:
         self.update: Callable[..., Tensor] = (
             Graphed(self._update, self.objective.generator, bool(settings.cuda_graph)) if use_graph else self._update
         )
-        self._with_rounds: list[Guidance | Method] = [*filter(None, [objective.guidance]), *recipe.methods]
+        self._with_rounds: list[Guidance | AdversarialMethod] = [
+            *filter(None, [objective.guidance]),
+            *recipe.with_rounds,
+        ]
         self._feed: Iterator[Fetched] | None = None
 
     def graph_obstacle(self) -> str | None:

@@ -1,28 +1,22 @@
 """Accuracy on held-out images while training."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypedDict
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from skindeep.core.hardware import autocast, derive_seed
 from skindeep.learn.groups import Cells
-from skindeep.learn.methods.base import Context
-from skindeep.learn.methods.recipe import Recipe
 from skindeep.learn.ranks import Ranks
 from skindeep.learn.store import Store
 from skindeep.measure.groups import LEAST_IMAGES
 from skindeep.measure.inference import Predictor
-from skindeep.measure.observations import CLEAN
-from skindeep.measure.probes.alteration import Alteration
 from skindeep.measure.statistics import wilson
 from skindeep.models.classifier import Classifier
-from skindeep.transforms.base import Draws
 
-# A method may draw once for a whole batch, so small ones give the many draws that a fair mean needs.
-_IMAGES_PER_DRAW = 32
+Change = Callable[[Classifier, Tensor, np.ndarray], Tensor]  # of pixels in [0, 1], given their rows
 
 
 class WorstCell(TypedDict):
@@ -48,8 +42,7 @@ def merit(scores: ValidationScores) -> tuple[float, float]:
 @dataclass(frozen=True)
 class EvaluationSet:
     store: Store
-    probes: dict[str, Alteration] = field(default_factory=dict)
-    through: Recipe | None = None  # augments the images first, with the same draws each time
+    change: Change | None = None
     cells: Cells | None = None
     held_out: np.ndarray | None = None  # true for the images that were not seen in training
 
@@ -58,12 +51,8 @@ class EvaluationSet:
         """Where none is held out, all stand in."""
         return self.held_out if self.held_out is not None and self.held_out.any() else np.s_[:]
 
-    def accuracies(self, classifier: Classifier, ranks: Ranks) -> dict[str, float]:
-        shares = self._right(classifier, ranks)[:, self._counted].mean(1).tolist()
-        return dict(zip([CLEAN, *self.probes], shares, strict=True))
-
     def scores(self, classifier: Classifier, ranks: Ranks) -> ValidationScores:
-        right, cells = self._right(classifier, ranks)[0, self._counted], self.cells
+        right, cells = self._right(classifier, ranks)[self._counted], self.cells
         scores = ValidationScores(val_accuracy=float(right.mean()))
         if self.held_out is not None and not self.held_out.any():
             scores["val_seen_in_training"] = True
@@ -86,25 +75,13 @@ class EvaluationSet:
         return scores
 
     def _right(self, classifier: Classifier, ranks: Ranks) -> np.ndarray:
-        """1 or 0 for each condition and image. Each image is seen by exactly one process."""
+        """1 or 0 for each image. Each image is seen by exactly one process."""
         store, predictor = self.store, Predictor(classifier)
-        alterations = [probe.prepare(classifier.preprocess.shape, store.device) for probe in self.probes.values()]
-        mine, digests = np.arange(ranks.rank, len(store), ranks.world), np.array(store.digests)
+        mine = np.arange(ranks.rank, len(store), ranks.world)
         requests = [mine[start : start + predictor.batch_size] for start in range(0, len(mine), predictor.batch_size)]
-        right = torch.zeros(1 + len(alterations), len(store), dtype=torch.int32, device=store.device)
+        right = torch.zeros(len(store), dtype=torch.int32, device=store.device)
         for rows, (pixels, labels, indices) in zip(requests, store.fetch(requests), strict=True):
             images = predictor.prepare(pixels)
-            if self.through:
-                images = _augmented(images, self.through, classifier, int(rows[0]))
-            views = [images, *(alter(images, digests[rows]) for alter in alterations)]
-            right[:, indices] = torch.stack([predictor(view) == labels for view in views]).int()
+            images = self.change(classifier, images, rows) if self.change else images
+            right[indices] = (predictor(images) == labels).int()
         return ranks.sum(right).cpu().numpy()
-
-
-def _augmented(images: Tensor, recipe: Recipe, classifier: Classifier, first_row: int) -> Tensor:
-    device, views = images.device, []
-    generator = torch.Generator(device).manual_seed(derive_seed("validation", first_row))
-    for inputs in classifier.normalize(images).split(_IMAGES_PER_DRAW):
-        context = Context(classifier, Draws(len(inputs), device, generator), autocast(device, "fp32"))
-        views.append(recipe.augment(inputs, context))
-    return classifier.denormalize(torch.cat(views))

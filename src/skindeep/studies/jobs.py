@@ -17,13 +17,13 @@ from skindeep.core.hardware import pick_device
 from skindeep.core.options import ModelOptions
 from skindeep.core.privacy import short_path, without_paths
 from skindeep.display.wording import counted
+from skindeep.learn.methods import parse_method
 from skindeep.learn.settings import check_settings
 from skindeep.measure.observations import CLEAN
-from skindeep.measure.probes import parse_probes
-from skindeep.measure.probes.alteration import Alteration
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import load_model
 from skindeep.studies.embedding import embed
+from skindeep.studies.evaluation import Curves, through
 from skindeep.studies.inputs import PortableSet, opened
 from skindeep.workflows.audit import audit
 from skindeep.workflows.train import Plan, merge_config, run_plan
@@ -112,13 +112,14 @@ def _model(job: Job, device: torch.device) -> Classifier:
     if job.after and not job.after.record():
         raise RunError(f"It starts from the run {job.after.title!r}, which failed.")
     settings, options = merge_config(job.config, {})
-    test, probes = None, {}
+    recipe, curves = parse_method(check_settings(settings).method), None
     if job.curve_test:
-        test, probes = opened(job.curve_test[0]), parse_probes(spec for spec in job.curve_test[1] if spec != CLEAN)
+        curves = Curves(opened(job.curve_test[0]), job.curve_test[1], job.whole_sets)
         settings.setdefault("val_every", math.ceil(job.steps_per_epoch))
-    alterations = {spec: probe for spec, probe in probes.items() if isinstance(probe, Alteration)}
+    if job.model == "digits" and not options.weights and "average" not in recipe.defaults:
+        settings.setdefault("average", 0.0)  # its papers test the weights as they are, where `train` would average
     train, val = [opened(part) for part in job.train], opened(job.val) if job.val else None
-    plan = Plan(job.model, train, settings, options, val, test, alterations, augment_val=True, as_published=True)
+    plan = Plan(job.model, train, settings, options, val, val_change=through, watch=curves)
     return run_plan(plan, job.folder, device).model
 
 

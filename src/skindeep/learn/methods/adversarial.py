@@ -60,6 +60,9 @@ class AdversarialMethod(Method):
     def is_due(self, step: int) -> bool:
         return step % self.every == 0 and 1 <= step // self.every <= self.rounds
 
+    def run_round(self, step: int, classifier: Classifier, batches: Iterator[tuple[Tensor, Tensor]]) -> None:
+        self.fill(classifier, batches, self._per_round)
+
     def blend(self, images: Tensor, labels: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor]:
         """Turn a batch of real images into one of real and adversarial examples alike. `uniform` is (N, 2)."""
         made, made_labels = self._bank.pick(uniform[:, 0])

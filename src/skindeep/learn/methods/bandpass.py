@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d
 
-from skindeep.learn.methods.base import FILTER_CUES, PixelMethod
+from skindeep.cues.changes import FILTER_CUES
+from skindeep.learn.methods.base import PixelMethod
 from skindeep.transforms.base import Draws, standardize
 
 

@@ -1,21 +1,18 @@
 """What a training method is. Each is a dataclass whose fields are the keys of its SPEC."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypedDict
 
 import torch
 from torch import Tensor, nn
 
-from skindeep.cues.color import Color
-from skindeep.cues.texture import Texture
+from skindeep.cues.changes import FILTER_CUES as FILTER_CUES
+from skindeep.cues.changes import POINTWISE_CUES as POINTWISE_CUES
 from skindeep.learn.ranks import Ranks
 from skindeep.models.classifier import Classifier
 from skindeep.transforms.base import Draws
 
-POINTWISE_CUES = frozenset({Color.name})  # what a change to each pixel by itself perturbs
-# A random linear filter changes all of these, so no probe of them is independent of it.
-FILTER_CUES = POINTWISE_CUES | {Texture.name, "spectrum", "low-pass"}
 MAX_FACTOR = 1_000_000_000  # for the weight of a term in a loss
 
 
@@ -60,25 +57,15 @@ class Views:
 
 
 class Method:
+    views = Views()
+    defaults = Defaults()  # settings that suit it, which the user's override
+    regions: frozenset[str] = frozenset()  # the masks that it needs in its context: "objects", "marks" or both
     samples_evenly = False  # every pair of a class and a group comes up equally often
     suits_graph = True  # its step never waits for the host
-
-    def needs_masks(self) -> bool:
-        return False
-
-    def needs_marks(self) -> bool:
-        return False
 
     def perturbs(self) -> frozenset[str]:
         """The kinds of change that it trains on. Probes that resemble them are marked `trained_on`."""
         return frozenset()
-
-    def views(self) -> Views:
-        return Views()
-
-    def defaults(self) -> Defaults:
-        """Settings that suit it, which the user's override."""
-        return {}
 
     def attach(self, classifier: Classifier, size: TrainingSize) -> nn.Module | None:
         """Build any state of its own. That is trained, and saved in checkpoints."""
@@ -94,13 +81,6 @@ class Method:
 
     def loss(self, inner: InnerLoss, inputs: Tensor, labels: Tensor, context: Context) -> Tensor:
         return inner(inputs, labels, context)
-
-    def is_due(self, step: int) -> bool:
-        """Whether `run_round` comes before this step."""
-        return False
-
-    def run_round(self, step: int, classifier: Classifier, batches: Iterator[tuple[Tensor, Tensor]]) -> None:
-        raise NotImplementedError
 
 
 class PixelMethod(Method):

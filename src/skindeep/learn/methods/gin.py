@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from skindeep.core.specs import require_within
-from skindeep.learn.methods.base import FILTER_CUES, MAX_FACTOR, Context, Defaults, Method, Views
+from skindeep.cues.changes import FILTER_CUES
+from skindeep.learn.methods.base import MAX_FACTOR, Context, Defaults, Method, Views
 from skindeep.transforms.gin import GIN
 
 
@@ -13,17 +14,14 @@ from skindeep.transforms.gin import GIN
 class Gin(Method):
     weight: float = 10.0
 
+    defaults = Defaults(recalibrate=True)
+
     def __post_init__(self) -> None:
         require_within(self, 0, MAX_FACTOR, "weight")
+        self.views = Views(2, self.weight, supervise_all=True)
 
     def perturbs(self) -> frozenset[str]:
         return FILTER_CUES
 
-    def views(self) -> Views:
-        return Views(2, self.weight, supervise_all=True)
-
-    def defaults(self) -> Defaults:
-        return {"recalibrate": True}
-
     def augment(self, inputs: Tensor, context: Context) -> Tensor:
-        return GIN().transform(inputs, context.draws)
+        return GIN().on_batch(inputs, context.draws)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from skindeep.core.specs import require_within
-from skindeep.learn.methods.base import POINTWISE_CUES, PixelMethod
+from skindeep.cues.changes import POINTWISE_CUES
+from skindeep.learn.methods.base import PixelMethod
 from skindeep.transforms.base import Draws
 from skindeep.transforms.color import jitter, random_gray
 

@@ -6,7 +6,8 @@ from torch import Tensor
 
 from skindeep.core.preprocess import MAX_SIDE
 from skindeep.core.specs import require_within
-from skindeep.learn.methods.base import FILTER_CUES, Context, Defaults, Method, Views
+from skindeep.cues.changes import FILTER_CUES
+from skindeep.learn.methods.base import Context, Defaults, Method, Views
 from skindeep.transforms.pro_randconv import ProRandConv
 
 
@@ -15,6 +16,9 @@ class ProRandConvMethod(Method):
     repeats: int = 10
     offset: float | None = None  # the paper has 0.2 for digits and 0.5 for larger images
 
+    views = Views(2, with_original=True, supervise_all=True, shared_draws=True)
+    defaults = Defaults(recalibrate=True)
+
     def __post_init__(self) -> None:
         require_within(self, 1, 100, "repeats")
         require_within(self, 0, MAX_SIDE, "offset")
@@ -22,12 +26,6 @@ class ProRandConvMethod(Method):
     def perturbs(self) -> frozenset[str]:
         return FILTER_CUES
 
-    def views(self) -> Views:
-        return Views(2, with_original=True, supervise_all=True, shared_draws=True)
-
-    def defaults(self) -> Defaults:
-        return {"recalibrate": True}
-
     def augment(self, inputs: Tensor, context: Context) -> Tensor:
         offset = (0.2 if max(inputs.shape[2:]) <= 32 else 0.5) if self.offset is None else self.offset
-        return ProRandConv(repeats=self.repeats, offset=offset).transform(inputs, context.draws)
+        return ProRandConv(repeats=self.repeats, offset=offset).on_batch(inputs, context.draws)

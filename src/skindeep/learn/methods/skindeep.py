@@ -5,7 +5,8 @@ from functools import partial
 
 from torch import Tensor
 
-from skindeep.learn.methods.base import FILTER_CUES, Context, Defaults, Method, Views
+from skindeep.cues.changes import FILTER_CUES
+from skindeep.learn.methods.base import Context, Defaults, Method, Views
 from skindeep.learn.methods.trivialaugment import trivially_augmented
 from skindeep.models.classifier import Classifier
 from skindeep.transforms import scene
@@ -18,29 +19,24 @@ from skindeep.transforms.resurface import Resurface
 class Skindeep(Method):
     warp: bool = True
 
+    views = Views(3, 3.0, supervise_all=True)
+    defaults = Defaults(average=0.05, optimizer="adamw")
+
     def perturbs(self) -> frozenset[str]:
         return FILTER_CUES | {"waves"}
 
-    def views(self) -> Views:
-        return Views(3, 3.0, supervise_all=True)
-
-    def defaults(self) -> Defaults:
-        return {"average": 0.05, "optimizer": "adamw"}
-
     def augment(self, inputs: Tensor, context: Context) -> Tensor:
-        return Resurface(warp=self.warp).transform(inputs, context.draws)
+        return Resurface(warp=self.warp).on_batch(inputs, context.draws)
 
 
 class CarefulSkindeep(Skindeep):
     """One view, which a third of the time stays a photograph, since that is what the pretrained features know."""
 
+    views = Views()
     suits_graph = False
 
-    def views(self) -> Views:
-        return Views()
-
-    def defaults(self) -> Defaults:
-        return {"crop": 0.5} if self.warp else {}
+    def __init__(self, warp: bool) -> None:
+        self.warp, self.defaults = warp, {"crop": 0.5} if warp else {}
 
     def augment(self, inputs: Tensor, context: Context) -> Tensor:
         images, draws = context.classifier.denormalize(inputs), context.draws
@@ -52,7 +48,7 @@ def restyled(classifier: Classifier, share: float, images: Tensor, photos: Tenso
     """Half of that share are drawings of `images`, and half resurfaced `photos`. For pixels in [0, 1], at any size."""
 
     def resurfaced(small: Tensor, draws: Draws) -> Tensor:
-        return classifier.denormalize(Resurface(warp=False).transform(classifier.normalize(small), draws))
+        return classifier.denormalize(Resurface(warp=False).on_batch(classifier.normalize(small), draws))
 
     surfaces = by_chance(share / (2 - share), partial(scene.at_reference_size, resurfaced), photos, draws)
     changed = by_chance(share / 2, partial(scene.at_reference_size, posterized), images, draws, surfaces)
