@@ -48,7 +48,7 @@ def test_the_folder_holds_what_the_result_does(default):
     }
     assert result == json.loads((default.out / "audit.json").read_text())
     assert list(result["probes"]) == ["radial", "random", "sweep", "reliance"]
-    assert (result["format"], result["clean"]["accuracy"], result["warnings"]) == (3, 0.9, [])
+    assert (result["format"], result["clean"]["accuracy"], result["warnings"]) == (4, 0.9, [])
     assert {"pull", "interval", "flagged"} <= result["reliance"]["color"].keys() & result["reliance"]["texture"].keys()
 
 

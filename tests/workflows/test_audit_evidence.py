@@ -169,3 +169,13 @@ def test_auroc_follows_the_order_of_the_logits_however_large(scale, tmp_path):
     expected = roc_auc_score(truth, PIXELS.reshape(120, -1) @ weights)
     assert result.to_dict()["clean"]["auroc"]["value"] == pytest.approx(expected) and expected > 0.7
     assert skindeep.compare(tmp_path, result).to_dict()["differences"]["clean"]["auroc"]["value"] == 0
+
+
+def test_where_the_site_gives_a_class_away_the_worst_group_is_unknown(tmp_path):
+    rule = "groups.site.worst>=0.01"
+    apart = stored(tmp_path / "a.npz", site=np.where(NAMES == "dog", np.array(["C", "D"])[ALL % 2], "A"))
+    result = audit(known.linear(), apart, groups=["site"], require=rule)
+    assert result.to_dict()["groups"]["site"]["worst"]["value"] is None
+    assert "the class dog where site is A" in needs(result)[0] and "the class cat where site is C" in needs(result)[0]
+    shared = stored(tmp_path / "b.npz", site=np.where((NAMES == "dog") & (ALL % 2 == 0), "C", "A"))
+    assert audit(known.linear(), shared, groups=["site"], require=rule).passed

@@ -78,6 +78,7 @@ class Result:
 
 def _outcome(rule: Json) -> str:
     found = "null" if rule["value"] is None else format(rule["value"], ".6g")
+    found += f" {rule['look_alikes']} look-alikes of training images" if "look_alikes" in rule else ""
     lacking = f", for want of evidence. {rule['needs']}" if "needs" in rule else ""
     return f"{'Passed' if rule['passed'] else 'FAILED'}: {rule['rule']} (found {found}){lacking}"
 

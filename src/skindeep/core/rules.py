@@ -23,6 +23,8 @@ class Range:
 
 
 SHARE, SIGNED_SHARE, COUNT, UNBOUNDED = Range(0, 1), Range(-1, 1), Range(0), Range()
+LOOK_ALIKES = "look_alikes"
+_ALL_ALIKE = "Each of these images looks like a training image. Give some from another camera, scene or subject."
 _NOT_MEASURED = "This figure was not measured. Check that the request asks for it, and that the data can give it."
 _SEEN_IN_TRAINING = "The model was trained on all of these images, so they prove nothing. Give it unseen ones."
 
@@ -41,13 +43,23 @@ class Rule:
         """Without evidence the rule fails, and `needs` says what would settle it.
 
         That is so of a null figure, and of one marked `seen_in_training`. The nearest such key along the path counts.
+        Where look-alikes of training images are suspected, the rule must hold with them and without.
         """
+        outcome = self._check(result, self.path)
+        for alike, rest in _look_alikes_along(result, self.path) if outcome["passed"] else ():
+            for way in ("with", "without"):
+                lacks = {"rule": self.text, "value": None, "passed": False, "needs": _ALL_ALIKE}
+                if not (own := self._check(alike[way], rest) if alike[way] else lacks)["passed"]:
+                    return own | {LOOK_ALIKES: way}
+        return outcome
+
+    def _check(self, result: Json, path: str) -> Json:
         along: Json = {}
         try:
-            for node in _follow(result, self.path):
+            for node, _ in _follow(result, path):
                 if isinstance(node, dict):
                     along |= {key: node[key] for key in ("needs", "seen_in_training") if _says(node, key)}
-            value = _look_up(result, self.path)
+            value = _look_up(result, path)
         except InputError:
             value = None
         outcome = {"rule": self.text, "value": value, "passed": False}
@@ -56,6 +68,14 @@ class Rule:
         if value is None:
             return outcome | {"needs": along.get("needs", _NOT_MEASURED)}
         return outcome | {"passed": self.holds_for(value)}
+
+
+def _look_alikes_along(result: Json, path: str) -> Iterator[tuple[Json, str]]:
+    """Each entry that has the figure with and without look-alikes, and the figure's path within those."""
+    for node, rest in _follow(result, path):
+        alike = node.get(LOOK_ALIKES) if isinstance(node, dict) else None
+        if isinstance(alike, dict) and "counted" in alike and rest.split(".")[0] in alike["with"]:
+            yield alike, rest
 
 
 def _says(node: Json, key: str) -> bool:
@@ -88,10 +108,10 @@ def check_rules(rules: Iterable[Rule], outline: Json) -> None:
         require(span.low <= rule.bound <= span.high and not always, message.strip())
 
 
-def _follow(node: object, path: str) -> Iterator[object]:
-    """Each node from the root to the end of `path`. Keys may hold dots, so the longest that matches is taken."""
+def _follow(node: object, path: str) -> Iterator[tuple[object, str]]:
+    """Each node along `path`, with the rest of that. Keys may hold dots, so the longest that matches is taken."""
     rest = f"{path}."
-    yield node
+    yield node, path
     while rest and node is not None and not (isinstance(node, Range) and node.nested):
         if isinstance(node, list):
             node = {str(index): item for index, item in enumerate(node)}
@@ -101,11 +121,11 @@ def _follow(node: object, path: str) -> Iterator[object]:
         if key is None:
             raise unknown(f"key in the rule path {path!r}:", rest.split(".")[0], node)
         node, rest = node[key], rest[len(key) + 1 :]
-        yield node
+        yield node, rest[:-1]
 
 
 def _look_up(tree: Json, path: str) -> float | Range | None:
-    *_, node = _follow(tree, path)
+    *_, (node, _) = _follow(tree, path)
     if isinstance(node, dict) and {"value", "low", "high"} <= node.keys():
         node = node["value"]
     if node is None or isinstance(node, int | float | Range):

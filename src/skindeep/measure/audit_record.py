@@ -50,6 +50,7 @@ class Grouping(NamedTuple):
     values: Sequence[GroupScores]
     cells: Sequence[GroupScores]
     worst: GroupScores  # with the interval of the minimum; null if a cell is absent
+    needs: str  # then, what would settle it
 
 
 class Example(NamedTuple):
@@ -67,6 +68,15 @@ class CalibrationBin(NamedTuple):
     accuracy: float
 
 
+class LookAlikes(NamedTuple):
+    """Images that may be copies of training images."""
+
+    images: int = 0
+    counted: bool = True  # in the set's figures
+    accuracy_with: Estimate = Estimate()
+    accuracy_without: Estimate = Estimate()  # null if there are no others
+
+
 @dataclass(frozen=True)
 class SetScores:
     """Of the audited set or a shift, on unchanged images."""
@@ -76,6 +86,7 @@ class SetScores:
     skipped: Sequence[tuple[str, str]]  # a file, and the reason
     left_out: int  # since the model was trained on them
     seen_in_training: bool  # all of them, so none was left out
+    look_alikes: LookAlikes
     needs: str  # why some figures are null, and what would settle them
     matched_by: str
     subjects: int | None
@@ -89,6 +100,10 @@ class SetScores:
     reliability: Sequence[CalibrationBin]
     errors_go_to: Json | None
     errors: Sequence[Example]  # in a shift, those of the worst class
+
+    @property
+    def counted_images(self) -> int:
+        return sum(own.images for own in self.per_class.values())
 
     @property
     def worst_class(self) -> str:
@@ -145,7 +160,11 @@ class AuditRecord:
             tree = stored if stored["format"] >= 3 else _upgraded(deepcopy(stored))
             tree = _NO_TEACHER | tree
             model, data = tree["model"], tree["data"]
-            main = data | tree["clean"] | {key: tree[key] for key in ("per_class", "groups", "needs") if key in tree}
+            main = (
+                data
+                | tree["clean"]
+                | {key: tree[key] for key in ("per_class", "groups", "needs", "look_alikes") if key in tree}
+            )
             return cls(
                 tree["format"],
                 model["name"],
@@ -239,6 +258,7 @@ def _set_scores(entry: Json) -> SetScores:
         ece=Estimate.at(entry, "ece"),
         skipped=[(file["path"], file["reason"]) for file in entry["skipped"]],
         needs=entry.get("needs", ""),
+        look_alikes=_look_alikes(entry.get("look_alikes", {})),
         per_class={label: _class_scores(own) for label, own in entry["per_class"].items()},
         groups={column: _grouping(own) for column, own in entry.get("groups", {}).items()},
         confusion=entry.get("confusion", {}),
@@ -246,6 +266,12 @@ def _set_scores(entry: Json) -> SetScores:
         errors_go_to=entry.get("errors_go_to"),
         errors=[Example(**one) for one in entry.get("worst_class", {}).get("wrong", ())],
     )
+
+
+def _look_alikes(entry: Json) -> LookAlikes:
+    ways = (entry.get(way) or {} for way in ("with", "without"))
+    accuracies = (Estimate.at(way.get("clean", way), "accuracy") for way in ways)
+    return LookAlikes(entry.get("images", 0), entry.get("counted", True), *accuracies)
 
 
 def _class_scores(entry: Json) -> ClassScores:
@@ -268,4 +294,5 @@ def _grouping(entry: Json) -> Grouping:
         sorted((scores(value, "", own) for value, own in values.items()), key=weakness),
         sorted(cells, key=weakness),
         scores(worst["value_name"], worst["label"], worst | {"accuracy": worst}),
+        entry.get("needs", ""),
     )

@@ -10,7 +10,7 @@ import numpy as np
 from skindeep.core.errors import require, some
 from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json
-from skindeep.core.rules import Range
+from skindeep.core.rules import LOOK_ALIKES, Range
 from skindeep.measure.audit_record import AuditRecord
 from skindeep.measure.catalog import catalog, signature
 from skindeep.measure.metrics import Figure, Metric, merge_at
@@ -18,6 +18,8 @@ from skindeep.measure.observations import MAIN, Observations
 from skindeep.measure.probes.base import Probe
 from skindeep.measure.statistics import Statistic, difference
 from skindeep.measure.summary import outline
+
+Pair = tuple[Observations, Observations]  # two audits' answers on the same rows
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Change(NamedTuple):
         return self.statistic.estimate(self.subjects)
 
 
-def _paired(first: NamedAudit, last: NamedAudit, shift: str) -> tuple[Observations, Observations]:
+def _paired(first: NamedAudit, last: NamedAudit, shift: str) -> Pair:
     """Both audits' answers on the same rows. What one left out as a training image counts for neither."""
     old, new = first.sets[shift], last.sets[shift]
     old_out, new_out = (audit.record.sets[shift].left_out for audit in (first, last))
@@ -87,9 +89,28 @@ def _metrics(audit: AuditRecord, other: AuditRecord, sets: Mapping[str, Observat
     return (f for f in catalog(audit.scope(sets), _comparable_probes(audit, other)) if isinstance(f, Metric))
 
 
-def changes(first: NamedAudit, last: NamedAudit) -> Iterator[Change]:
-    """For the figures that both have. Intervals resample subjects if either audit knows them."""
-    pairs = {shift: _paired(first, last, shift) for shift in last.sets if shift in first.sets}
+def _pairs(first: NamedAudit, last: NamedAudit) -> dict[str, Pair]:
+    return {shift: _paired(first, last, shift) for shift in last.sets if shift in first.sets}
+
+
+def _without_look_alikes(pair: Pair) -> Pair:
+    """Those of either model. The same pair if that is none of its images, or all."""
+    kept = ~_is_look_alike(pair)
+    return (pair[0].only(kept), pair[1].only(kept)) if kept.any() and not kept.all() else pair
+
+
+def _is_look_alike(pair: Pair) -> np.ndarray:
+    return pair[0].is_look_alike | pair[1].is_look_alike
+
+
+def _with_lower_gain(pair: Pair) -> Pair:
+    def gain(own: Pair) -> float:
+        return float((own[1].correct() - own[0].correct()).mean())
+
+    return min(pair, _without_look_alikes(pair), key=gain)
+
+
+def _changes(first: NamedAudit, last: NamedAudit, pairs: Mapping[str, Pair]) -> Iterator[Change]:
     earlier, later = ({shift: pair[side] for shift, pair in pairs.items()} for side in (0, 1))
     before = {metric.identity: metric for metric in _metrics(first.record, last.record, earlier)}
     for metric in _metrics(last.record, first.record, later):
@@ -99,19 +120,46 @@ def changes(first: NamedAudit, last: NamedAudit) -> Iterator[Change]:
             yield Change(metric, statistic, (old if new.subject_names is None else new).subjects)
 
 
+def changes(first: NamedAudit, last: NamedAudit) -> Iterator[Change]:
+    """For the figures that both have. Intervals resample subjects if either audit knows them.
+
+    Each set counts with its look-alikes or without, whichever shows the last model's gain to be lower.
+    """
+    return _changes(first, last, {shift: _with_lower_gain(pair) for shift, pair in _pairs(first, last).items()})
+
+
+def _as_tree(found: Iterable[Change]) -> Json:
+    tree: Json = {"probes": {}, "shifts": {}, "groups": {}, "per_class": {}}
+    for metric, statistic, subjects in found:
+        merge_at(tree, metric.path[:-1], {metric.name: statistic.estimate(subjects).to_json()} | statistic.lacking)
+    return tree
+
+
 def differences(first: NamedAudit, last: NamedAudit) -> tuple[Json, Json]:
     """The differences, and their outline for rules."""
     roots = {figure.path[0] for figure in catalog(last.record.scope(), last.record.probes)}
-    tree: Json = dict.fromkeys(sorted(roots)) | {"probes": {}, "shifts": {}, "groups": {}, "per_class": {}}
-    metrics = []
-    for change in changes(first, last):
-        merge_at(
-            tree, change.metric.path[:-1], {change.metric.name: change.estimate().to_json()} | change.statistic.lacking
-        )
-        metrics.append(change.metric)
-    for shift, entry in ({MAIN: tree} | tree["shifts"]).items():
+    pairs, found = _pairs(first, last), list(changes(first, last))
+    tree = dict.fromkeys(sorted(roots)) | _as_tree(found)
+    entries = {MAIN: tree} | tree["shifts"]
+    for shift, entry in entries.items():
         entry["seen_in_training"] = any(audit.record.sets[shift].seen_in_training for audit in (first, last))
-    return tree, tree | difference_outline(metrics)
+    ranges = tree | difference_outline(change.metric for change in found)
+    if suspected := {shift: pair for shift, pair in pairs.items() if _is_look_alike(pair).any()}:
+        rest = {shift: _without_look_alikes(pair) for shift, pair in pairs.items()}
+        ways = [_as_tree(_changes(first, last, way)) for way in (pairs, rest)]
+        for shift, pair in suspected.items():
+            counted, uncounted = (way["shifts"][shift] if shift else _without_shifts(way) for way in ways)
+            entries[shift][LOOK_ALIKES] = {
+                "images": int(_is_look_alike(pair).sum()),
+                "counted": _with_lower_gain(pair) is pair,
+                "with": counted,
+                "without": None if rest[shift] is pair else uncounted,
+            }
+    return tree, ranges
+
+
+def _without_shifts(tree: Json) -> Json:
+    return {key: figures for key, figures in tree.items() if key != "shifts"}
 
 
 def difference_outline(figures: Iterable[Figure]) -> Json:

@@ -9,8 +9,9 @@ import numpy as np
 from skindeep.core.errors import require
 from skindeep.core.rules import COUNT, SHARE
 from skindeep.data.subjects import shown_values
+from skindeep.display.wording import listing
 from skindeep.measure.metrics import Fact, Figure, Metric, Path
-from skindeep.measure.observations import CLEAN, Observations, needs_images, rows_by_value
+from skindeep.measure.observations import CLEAN, Observations, Stratum, needs_images, rows_by_value
 from skindeep.measure.statistics import Average, Interval, Resampled, Share, Statistic, Unmeasured
 
 LEAST_IMAGES = 10  # a smaller cell is marked, and counts all the same
@@ -88,7 +89,30 @@ def _balanced(column: str, value: str, seen: Observations) -> Statistic:
 
 def _worst(column: str, seen: Observations) -> Statistic:
     needs = needs_images(stratum for stratum in seen.absent if stratum.column in (column, ""))
+    needs = needs or _confounding(column, seen)
     return Unmeasured(needs) if needs else _Worst(seen, column)
+
+
+def _confounding(column: str, seen: Observations) -> str:
+    """Where a class has its values to itself, a model that reads only the value gets every pair right."""
+    cells = cells_of(seen, column)
+    mixed = {label for row in cells.values() if len(row) > 1 for label in row}
+    if (
+        len(cells) < 2
+        or len(seen.classes) < 2
+        or not (alone := [label for label in seen.classes if label not in mixed])
+    ):
+        return ""
+    missing = [
+        str(Stratum(label, column, value))
+        for value, row in cells.items()
+        for label in seen.classes
+        if label not in row and (label in alone or next(iter(row)) in alone)
+    ]
+    return (
+        f"The {column} alone tells {listing(alone, 3)} from the other classes. "
+        f"Add images of {listing(missing, 4, 'or')}."
+    )
 
 
 def group_figures(path: Path, column: str, values: Mapping[str, Sequence[str]], where: str) -> Iterator[Figure]:

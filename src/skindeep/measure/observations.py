@@ -75,6 +75,7 @@ class Observations:
     threshold: float | None = None
     stopped: set[tuple[str, int | None]] = field(default_factory=set)  # pulls that ended early, overall or by output
     absent: Sequence[Stratum] = ()  # in the data, but unsampled, unreadable or left out; no figure may pass them over
+    look_alikes: np.ndarray | None = None  # true for an image that may be a copy of a training image
     # These serve the audit's own summary, and are not read back.
     slices: dict[int, "Slice"] = field(default_factory=dict)  # by their places in the audit's list
     output_names: Sequence[str] = ()
@@ -82,6 +83,10 @@ class Observations:
 
     def __len__(self) -> int:
         return len(self.truth)
+
+    @property
+    def is_look_alike(self) -> np.ndarray:
+        return np.zeros(len(self), bool) if self.look_alikes is None else self.look_alikes
 
     def under(self, condition: str) -> Answers:
         return self.conditions.get(condition, _NO_ANSWERS)
@@ -165,7 +170,24 @@ class Observations:
             conditions={name: remaining(answers) for name, answers in self.conditions.items()},
             groups={column: values[rows] for column, values in self.groups.items()},
             subject_names=None if self.subject_names is None else self.subject_names[rows],
+            look_alikes=self.is_look_alike[rows],
+            stopped=set(self.stopped),
+            slices={},
+            notes=dict(self.notes),
         ).expecting(strata_of(self.labels, self.groups))
+
+    def with_part(self, part: "Observations") -> "Observations":
+        """With all that was further found on `part`, which is these images without their look-alikes."""
+        rows = np.flatnonzero(~self.is_look_alike)
+        columns = np.isin(np.unique(self.truth), part.truth)
+        conditions = dict(self.conditions)
+        for name, found in part.conditions.items():
+            log_odds = found.log_odds if columns.all() else None
+            conditions.setdefault(name, replace(found, rows=rows[found.rows], log_odds=log_odds))
+        slices = {
+            place: one._replace(rows=rows[one.rows], others=rows[one.others]) for place, one in part.slices.items()
+        }
+        return replace(self, conditions=conditions, slices=slices, stopped=part.stopped)
 
     def pairing_order(self) -> tuple[np.ndarray, list[tuple[int, str]]]:
         """The rows sorted by content and label, so that two audits of the same images line up."""
@@ -186,6 +208,7 @@ class Observations:
             threshold=self.threshold,
             stopped=self.stopped,
             absent=self.absent,
+            look_alikes=self.is_look_alike[rows],
         )
 
 

@@ -60,6 +60,7 @@ def _tables(shift: str, seen: Observations, types: Mapping[str, pa.DataType]) ->
                     "label_score": answers.label_score[part],
                     "probabilities": unscored if log_odds is None else _lists(expit(log_odds[part])),
                     "log_odds": unscored if log_odds is None else _lists(log_odds[part]),
+                    "look_alike": seen.is_look_alike[rows],
                     "slice": pa.array([*map(slices.get, rows.tolist())], pa.int64()),
                     **{column: values.take(rows) for column, values in own.items()},
                 }
@@ -110,6 +111,7 @@ def _images(columns: Mapping[str, pa.ChunkedArray], threshold: float | None, abs
         subject_names=subjects,
         threshold=threshold,
         absent=absent,
+        look_alikes=columns["look_alike"].to_numpy() if "look_alike" in columns else None,
     )
 
 

@@ -1,15 +1,15 @@
 """One pass over an image set: every probe's answers, from a single decoding of each image."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from skindeep.copies import signature
 from skindeep.core.errors import require
 from skindeep.core.messages import each_warning_once, progress
-from skindeep.core.options import Columns
 from skindeep.core.pseudonyms import pseudonyms
 from skindeep.cues.sight import Sight
 from skindeep.data.imageset import ImageSet
@@ -20,10 +20,12 @@ from skindeep.measure.bench import Bench
 from skindeep.measure.gallery import Gallery
 from skindeep.measure.groups import group_values
 from skindeep.measure.inference import Predictor, Recorder
+from skindeep.measure.metrics import Shape
 from skindeep.measure.observations import CLEAN, MOST_SCORED_CLASSES, Observations, Stratum, rows_by_value
 from skindeep.measure.probes.alteration import Alter, Alteration, sample_size
 from skindeep.measure.probes.base import Probe, SampleProbe
 from skindeep.measure.sample import Reservoir, Sample, Trial, random_order
+from skindeep.measure.selection import Selection
 from skindeep.models.classifier import Classifier
 from skindeep.models.teacher import Teacher
 from skindeep.transforms.gray import is_gray
@@ -37,18 +39,26 @@ class Survey:
     seen: Observations
     match: Match
     reader: Reader
+    source_rows: np.ndarray  # of each image, in the reader's set
     order: np.ndarray  # the rows in random order
     gallery: Gallery = field(default_factory=Gallery)
     is_sparse: bool = False
     has_gray: bool = False
     sample: Sample | None = None  # the first rows of `order`
 
+    def only(self, kept: np.ndarray) -> "Survey":
+        """Of the images at which the mask `kept` is true. It comes before `examined`."""
+        if kept.all():
+            return self
+        order = (np.cumsum(kept) - 1)[self.order[kept[self.order]]]
+        return replace(self, seen=self.seen.only(kept), source_rows=self.source_rows[kept], order=order, sample=None)
+
     def shuffled(self, rows: np.ndarray) -> np.ndarray:
         return self.order[np.isin(self.order, rows)]
 
     def read_again(self, rows: np.ndarray, with_masks: bool = False) -> Batch:
         """`rows` ascend."""
-        images = replace(self.reader.images, rows=np.array(self.reader.rows)[rows])
+        images = replace(self.reader.images, rows=self.source_rows[rows])
         with each_warning_once(never=[""]):  # the first pass has given them
             (batch,) = Reader(images, self.reader.preprocess, with_masks).batches(len(rows), "Reading more")
         require(len(batch.pixels) == len(rows), f"{images.name} changed while it was being audited.")
@@ -89,25 +99,21 @@ def _kept_outputs(classifier: Classifier, images: ImageSet) -> tuple[np.ndarray 
 
 def survey(
     predictor: Predictor,
-    images: ImageSet,
+    selection: Selection,
     probes: Mapping[str, Probe],
-    columns: Columns,
-    seed: int,
     title: str,
-    expected: Iterable[Stratum] = (),
-    teacher: Teacher | None = None,
     may_sample: bool = False,
+    signs: bool = False,
 ) -> Survey:
-    """With `may_sample`, the probes that alter every image take a sample of a large set, and may run in bf16."""
+    """With `may_sample`, the probes that alter every image take a sample of a large set. `signs` keeps signatures."""
     classifier, device = predictor.classifier, predictor.device
-    shape = classifier.preprocess.shape
-    alterations = {spec: p.prepare(shape, device) for spec, p in probes.items() if isinstance(p, Alteration)}
-    sizes = [probe.sample_size(shape) for probe in probes.values() if isinstance(probe, SampleProbe)]
-    reservoir = Reservoir(min(len(images), max([Gallery.candidates(shape), *sizes])), seed)
+    images, columns, seed, shape = selection.sampled, selection.columns, selection.seed, classifier.preprocess.shape
+    reservoir = Reservoir(min(len(images), _images_held(probes, shape)), seed)
     kept, known = _kept_outputs(classifier, images)
-    streamed = {} if may_sample and sample_size(shape, len(images)) < len(images) else alterations
+    streamed = {} if may_sample and sample_size(shape, len(images)) < len(images) else _alterations(probes, predictor)
     recorders = {c: Recorder(predictor, len(images), kept) for c in (CLEAN, *streamed)}
-    reader = Reader(images, classifier.preprocess, with_masks=bool(sizes) and images.has_masks)
+    with_masks = images.has_masks and any(isinstance(probe, SampleProbe) for probe in probes.values())
+    reader = Reader(images, classifier.preprocess, with_masks, signature if signs else None)
     # On a CPU, decoding ahead would only take cores from the model.
     for batch in reader.batches(predictor.batch_size, title, ahead=0 if device.type == "cpu" else 2):
         clean = predictor.prepare(batch.pixels)
@@ -133,28 +139,50 @@ def survey(
         None if columns.subject is None else np.array(pseudonyms().numbers(reader.subjects(columns.subject))),
         predictor.threshold,
         output_names=output_names(adopt_names(classifier, match)),
-    ).expecting([*expected, *map(Stratum, reader.missing_classes)])
-    result = Survey(seen, match, reader, random_order(seen.digests, seed))
-    if not probes:
-        return result
-    sample = reservoir.take(seen.truth, device)
-    sight = Sight(teacher, sample.pixels, sample.truth) if teacher and teacher.sees_patches else None
-    return _examined(replace(result, sample=replace(sample, sight=sight)), predictor, probes, alterations, may_sample)
+    ).expecting([*selection.strata(), *map(Stratum, reader.missing_classes)])
+    sample = reservoir.take(seen.truth, device) if probes else None
+    return Survey(seen, match, reader, np.array(reader.rows), random_order(seen.digests, seed), sample=sample)
 
 
-def _examined(
-    result: Survey, predictor: Predictor, probes: Mapping[str, Probe], alterations: Mapping[str, Alter], may_round: bool
+def _alterations(probes: Mapping[str, Probe], predictor: Predictor) -> dict[str, Alter]:
+    shape = predictor.classifier.preprocess.shape
+    return {spec: one.prepare(shape, predictor.device) for spec, one in probes.items() if isinstance(one, Alteration)}
+
+
+def _images_held(probes: Mapping[str, Probe], shape: Shape) -> int:
+    sizes = (probe.sample_size(shape) for probe in probes.values() if isinstance(probe, SampleProbe))
+    return max([Gallery.candidates(shape), *sizes])
+
+
+def examined(
+    result: Survey,
+    predictor: Predictor,
+    probes: Mapping[str, Probe],
+    seed: int,
+    teacher: Teacher | None,
+    may_round: bool,
 ) -> Survey:
-    seen, order, sample, shape = result.seen, result.order, result.sample, predictor.classifier.preprocess.shape
-    assert sample is not None
-    rows = order[: len(sample)]
+    """With all that the probes find on a sample of its images."""
+    seen, order, shape = result.seen, result.order, predictor.classifier.preprocess.shape
+    alterations = _alterations(probes, predictor)
+    with_masks = result.reader.images.has_masks and any(isinstance(probe, SampleProbe) for probe in probes.values())
 
     def read(rows: np.ndarray) -> Sample:
-        batch = result.read_again(rows, sample.masks is not None)
-        return replace(sample, pixels=batch.pixels, truth=seen.truth[rows], masks=batch.masks)
+        ascending, back = np.unique(rows, return_inverse=True)
+        batch = result.read_again(ascending, with_masks)
+        masks = None if batch.masks is None else batch.masks[back]
+        return Sample(batch.pixels[back], seen.truth[rows], predictor.device, seed, masks)
+
+    sample = result.sample or read(order[: _images_held(probes, shape)])
+    sight = Sight(teacher, sample.pixels, sample.truth) if teacher and teacher.sees_patches else None
+    sample, rows = replace(sample, sight=sight), order[: len(sample)]
+    result = replace(result, sample=sample, gallery=Gallery())
 
     with progress("Probing a sample", None) as bar:
-        bench = Bench(sample, order, seen, predictor, result.gallery, bar, read).quickened(may_round)
+        bench = Bench(
+            sample, order, seen, predictor, result.gallery, bar, lambda rows: replace(read(rows), sight=sight)
+        )
+        bench = bench.quickened(may_round)
         if pending := {spec: alter for spec, alter in alterations.items() if spec not in seen.conditions}:
             altered = np.arange(_covering(seen.truth[order], sample_size(shape, len(seen))))
             for part, (positions,) in bench.holding(altered[:, None]):

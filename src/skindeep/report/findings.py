@@ -10,7 +10,7 @@ from skindeep.measure.errors import attraction_sentences
 from skindeep.report import shortcuts
 from skindeep.report.advice import advice
 from skindeep.report.first_screen import SHOWN, FirstScreen, Highlight, errors_card, example_card
-from skindeep.report.readings import Readings, leading_score
+from skindeep.report.readings import Readings, leading_score, look_alike_sentences
 
 
 class Headline(NamedTuple):
@@ -58,7 +58,7 @@ def first_screen(audit: AuditRecord) -> FirstScreen:
 def _accuracies(audit: AuditRecord, told: list[str]) -> str:
     """Those that no finding gives."""
     main, score = audit.main, leading_score([audit])
-    text = f"Clean accuracy is {percent(main.accuracy.value)} on {counted(main.images, 'image')}"
+    text = f"Clean accuracy is {percent(main.accuracy.value)} on {counted(main.counted_images, 'image')}"
     text += f" ({main.left_out:,} more were left out as training images)" if main.left_out else ""
     if main.is_uneven and main.balanced_accuracy.value is not None:
         text = (
@@ -68,7 +68,7 @@ def _accuracies(audit: AuditRecord, told: list[str]) -> str:
     for name, scores in audit.shifts.items():
         figure = percent(getattr(scores, score).value)
         sentences += [f"On {_shift_name(name, scores)}, {SCORES.get(score, score)} is {figure}."] * (name not in told)
-    return " ".join(filter(None, sentences))
+    return " ".join(filter(None, [*sentences, *look_alike_sentences(audit)]))
 
 
 def _shift_name(name: str, scores: SetScores) -> str:
@@ -154,7 +154,7 @@ def group_sentences(column: str, grouping: Grouping, where: str = "") -> tuple[s
     lowest, worst = grouping.values[0], grouping.worst
     value = f"The weakest {column}{where} is {lowest.value}, at {percent(lowest.accuracy.value)}."
     if worst.accuracy.value is None:
-        return value, f"The weakest pair of {column} and class{where} is unknown, since some have no image."
+        return value, f"The weakest pair of {column} and class{where} is unknown. {grouping.needs}".strip()
     return value, (
         f"The weakest pair of {column} and class{where} is {worst.value} with {worst.label}: "
         f"{percent(worst.accuracy.value)} of {'only ' * worst.too_small}{counted(worst.images, 'image')} "

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from skindeep.core.estimate import Estimate
 from skindeep.display.blocks import Cell, figure_cell
-from skindeep.display.wording import NO_EVIDENCE, counted
+from skindeep.display.wording import NO_EVIDENCE, counted, percent
 from skindeep.measure.audit_record import AuditRecord
 from skindeep.measure.catalog import catalog
 from skindeep.measure.conditions import SCORES
@@ -70,7 +70,7 @@ def _titled(audit: AuditRecord) -> Iterator[Reading]:
         if isinstance(metric, Metric) and metric.title and (estimate := metric.read(audit.tree)) is not None:
             scores = audit.sets[metric.shift]
             if metric.origin in ("clean", "shift"):
-                metric = replace(metric, meaning=counted(scores.images, "image"))
+                metric = replace(metric, meaning=counted(scores.counted_images, "image"))
             mark = (look_up(audit.tree, metric.path[:-1]) or {}).get("trained_on", metric.trained_on)
             yield Reading(replace(metric, trained_on=scores.seen_in_training or mark), estimate)
 
@@ -86,6 +86,20 @@ def history_notes(marks: Sequence[bool | None]) -> list[str]:
     return [note for mark, note in ((True, NO_EVIDENCE), (None, unknown)) if mark in marks]
 
 
+def look_alike_sentences(audit: AuditRecord) -> Iterator[str]:
+    for name, scores in audit.sets.items():
+        alike, where = scores.look_alikes, f"the shift {name}" if name else "the data"
+        if alike.images == scores.images:
+            yield f"Every image of {where} looks like a training image, so the figures there may be too high."
+        elif alike.images:
+            yield (
+                f"In {where}, {alike.images:,} of {scores.images:,} images may be copies of training images. "
+                f"Accuracy is {percent(alike.accuracy_with.value)} with them and "
+                f"{percent(alike.accuracy_without.value)} without, and the figures here are those "
+                f"{'with' if alike.counted else 'without'}."
+            )
+
+
 def reading_notes(audit: AuditRecord) -> list[str]:
     """What a reader must know of the images, the labels and the intervals in order to trust a figure."""
     sets = {f"the shift {name}" if name else "the data": scores for name, scores in audit.sets.items()}
@@ -96,7 +110,9 @@ def reading_notes(audit: AuditRecord) -> list[str]:
         notes = [f"The labels of {name} were matched {ways[scores.matched_by]}." for name, scores in sets.items()]
     for name, scores in sets.items():
         if scores.left_out:
-            notes.append(f"Left out of {name}: {counted(scores.left_out, 'image')} that the model was trained on.")
+            notes.append(
+                f"Left out of {name}: {counted(scores.left_out, 'image')} whose pixels or subject were trained on."
+            )
         if scores.seen_in_training:
             notes.append(f"All images of {name} were seen in training.")
         if scores.needs:

@@ -13,7 +13,14 @@ from skindeep.measure.conditions import SCORES
 from skindeep.measure.metrics import look_up
 from skindeep.measure.probes import PROBES
 from skindeep.report.page import joined
-from skindeep.report.readings import Reading, Readings, history_notes, leading_score, reading_notes
+from skindeep.report.readings import (
+    Reading,
+    Readings,
+    history_notes,
+    leading_score,
+    look_alike_sentences,
+    reading_notes,
+)
 
 _ORIGINS = ("clean", "shift", "probe", "other")
 
@@ -113,7 +120,10 @@ class SideBySide:
 
     @property
     def notes(self) -> list[str]:
-        by_audit = {name: reading_notes(audit) for name, audit in zip(self.names, self.audits, strict=True)}
+        by_audit = {
+            name: [*reading_notes(audit), *look_alike_sentences(audit)]
+            for name, audit in zip(self.names, self.audits, strict=True)
+        }
         return self._history_notes() + attributed(by_audit)
 
     def text(self) -> str:

@@ -23,12 +23,13 @@ from skindeep.data.reader import fingerprint
 from skindeep.data.subjects import keep_private
 from skindeep.measure.describing import Describer, Phrases, read_phrases
 from skindeep.measure.gallery import Gallery
+from skindeep.measure.held_out import HeldOut, held_out
 from skindeep.measure.inference import Predictor
 from skindeep.measure.observations import MAIN, Observations
 from skindeep.measure.planning import planned
 from skindeep.measure.predictions_file import PREDICTIONS, write_predictions
 from skindeep.measure.probes import Probes, open_probes
-from skindeep.measure.survey import adopt_names, survey
+from skindeep.measure.survey import Survey, adopt_names, examined, survey
 from skindeep.models.classifier import Classifier, borrowed
 from skindeep.models.load import Model, load_model, require_head, require_single_label
 from skindeep.models.teacher import NoTeacher, Teacher, open_teacher
@@ -71,7 +72,7 @@ def audit(
     output: str | None = None,
     classes: Classes | None = None,
 ) -> AuditResult:
-    """Measure a model on its data, under probes and on shifts. Images that a run was trained on are left out.
+    """Measure a model on its data, under probes and on shifts. A run's training images and subjects are left out.
 
     Args:
         model: An `nn.Module`, a run folder, or a MODEL string such as "timm:resnet18" or "model.onnx".
@@ -172,17 +173,9 @@ def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLik
         teacher = _teacher(plan, adapted)
         describer = None if plan.phrases is None else Describer(plan.phrases, plan.device)
 
-        hashes = classifier.training_hashes if plan.trained_on is None else plan.trained_on
-        held_out = {name: selection.held_out(hashes) for name, selection in plan.selections.items()}
-        surveys = {}
-        for name, selection in plan.selections.items():
-            images, probes = held_out[name].images, {} if name else plan.probes
-            asked = selection.columns, plan.seed, name or "Auditing", held_out[name].strata
-            guide = teacher if isinstance(teacher, Teacher) and plan.scans else None
-            surveys[name] = part = survey(predictor, images, probes, *asked, guide, plan.may_sample)
-            predictor = replace(predictor, classifier=adopt_names(predictor.classifier, part.match))
-        sets, gallery = {name: part.seen for name, part in surveys.items()}, surveys[MAIN].gallery
-        content = audit_content(adapted, surveys, held_out, plan, teacher, describer)
+        parts = _measured(predictor, classifier, plan, teacher)
+        content = audit_content(adapted, parts, plan, teacher, describer)
+        sets, gallery = {name: part.observations() for name, part in parts.items()}, parts[MAIN].lead.gallery
         content["model"]["preprocessing"] = classifier.preprocess.describe()  # that of a wrapper has no mean or std
         content["partly_bf16"] = predictor.may_round and bool(plan.probes or isinstance(teacher, Teacher))
         content["request"] = {"advice": plan.gives_advice, "trainable": is_trainable, "flags": plan.flags}
@@ -193,6 +186,30 @@ def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLik
             write_predictions(output.path / PREDICTIONS, sets)
             write_report(output.path)
         return AuditResult(content, output.path if output else None, sets, _text=audit_text, _report=write_report)
+
+
+def _measured(
+    predictor: Predictor, classifier: Classifier, plan: AuditPlan, teacher: Teacher | NoTeacher
+) -> dict[str, HeldOut]:
+    hashes, subjects = classifier.training_hashes, classifier.training_subjects
+    if plan.trained_on is not None:
+        hashes, subjects = plan.trained_on, plan.trained_subjects
+    parts = {}
+    for name, selection in plan.selections.items():
+        probes = {} if name else plan.probes
+        part = survey(predictor, selection, probes, name or "Auditing", plan.may_sample, signs=hashes is not None)
+        parts[name] = held_out(part, hashes, subjects, selection.columns.subject)
+        predictor = replace(predictor, classifier=adopt_names(predictor.classifier, part.match))
+
+    def examine(part: Survey) -> Survey:
+        # Each way of counting look-alikes gets findings of its own, but only a rule is worth the second search.
+        if not plan.probes or not (part is parts[MAIN].lead or plan.has_rule_on_probes):
+            return part
+        guide = teacher if isinstance(teacher, Teacher) and plan.scans else None
+        return examined(part, predictor, plan.probes, plan.seed, guide, plan.may_sample)
+
+    main = parts[MAIN]
+    return parts | {MAIN: replace(main, whole=examine(main.whole), rest=main.rest and examine(main.rest))}
 
 
 def _teacher(plan: AuditPlan, classifier: Classifier) -> Teacher | NoTeacher:

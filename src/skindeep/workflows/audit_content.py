@@ -5,15 +5,17 @@ from dataclasses import asdict
 
 from skindeep.core.folders import FORMATS, Json
 from skindeep.core.messages import warn
-from skindeep.core.rules import COUNT, SHARE, Range
+from skindeep.core.pseudonyms import SUBJECTS_FILE
+from skindeep.core.rules import COUNT, LOOK_ALIKES, SHARE, Range
 from skindeep.core.version import __version__
 from skindeep.measure.catalog import contents_of
 from skindeep.measure.describing import Describer
 from skindeep.measure.errors import chance_warning
 from skindeep.measure.examples import cue_descriptions, slices_of, worst_class
+from skindeep.measure.held_out import HeldOut
 from skindeep.measure.metrics import Scope
-from skindeep.measure.observations import MAIN, Observations, needs_images
-from skindeep.measure.selection import HeldOut
+from skindeep.measure.observations import CLEAN, MAIN, Observations, needs_images
+from skindeep.measure.probes.base import Probe
 from skindeep.measure.summary import outline, summarize
 from skindeep.measure.survey import Survey
 from skindeep.models.classifier import Classifier
@@ -29,49 +31,73 @@ _OF_THE_DATA = {"seen_in_training": False}  # the scan runs no model, so any ima
 
 def audit_outline(scope: Scope, plan: AuditPlan) -> Json:
     counts = dict.fromkeys(("images", "classes", "subjects"), Range(1)) | {"left_out": COUNT, "seen_in_training": SHARE}
-    tree = outline(scope, plan.probes)
-    shifts = {name: entry | counts for name, entry in tree["shifts"].items()}
+    tree, alike = outline(scope, plan.probes), {LOOK_ALIKES: {"images": COUNT}}
+    shifts = {name: entry | counts | alike for name, entry in tree["shifts"].items()}
     scan = cue_outline(plan.columns.groups) if plan.scans else None
-    return tree | {"seen_in_training": SHARE, "data": counts, "shifts": shifts, "scan": scan}
+    return tree | alike | {"seen_in_training": SHARE, "data": counts, "shifts": shifts, "scan": scan}
 
 
-def _describe_data(part: Survey, held_out: HeldOut) -> Json:
-    seen = part.seen
+def _describe_data(part: HeldOut) -> Json:
+    seen, reader = part.whole.seen, part.whole.reader
     return {
-        "source": part.reader.images.name,
+        "source": reader.images.name,
         "images": len(seen),
-        "skipped": part.reader.skipped,
+        "skipped": reader.skipped,
         "classes": len(seen.classes),
-        "matched_by": part.match.by,
+        "matched_by": part.whole.match.by,
         "subjects": None if seen.subject_names is None else int(seen.subjects.max()) + 1,
-        "left_out": held_out.left_out,
-        "seen_in_training": held_out.seen_in_training,
+        "left_out": part.left_out,
+        "seen_in_training": part.seen_in_training,
     }
 
 
-def _evidence(seen: Observations, held_out: HeldOut) -> Json:
-    """What rules go by, for every figure of the set."""
-    return {"seen_in_training": held_out.seen_in_training} | (
-        {"needs": needs_images(seen.absent)} if seen.absent else {}
+def _evidence(part: HeldOut, lead: Json, other: Json) -> Json:
+    """What rules go by, for every figure of the set. `lead` and `other` are its figures, counted either way."""
+    alike: Json = {"images": part.look_alikes}
+    if part.look_alikes:
+        counted, uncounted = (other, lead) if part.leads_with_rest else (lead, other)
+        alike |= {"counted": not part.leads_with_rest, "with": counted, "without": part.rest and uncounted}
+    absent = part.lead.seen.absent
+    return {"seen_in_training": part.seen_in_training, LOOK_ALIKES: alike} | (
+        {"needs": needs_images(absent)} if absent else {}
     )
+
+
+def _summary(surveys: Mapping[str, Survey], classifier: Classifier, probes: Mapping[str, Probe]) -> Json:
+    main, sets = surveys[MAIN], {name: part.seen for name, part in surveys.items()}
+    contents = {name: contents_of(seen) for name, seen in sets.items()}
+    finds_objects = main.sample is not None and main.sample.sight is not None
+    scope = Scope(
+        classifier.preprocess.shape, classifier.history, contents, main.reader.images.has_masks, finds_objects
+    )
+    return summarize(sets, scope, probes)
+
+
+def _figures(classifier: Classifier, parts: Mapping[str, HeldOut], plan: AuditPlan) -> Json:
+    lead = other = _summary({name: part.lead for name, part in parts.items()}, classifier, plan.probes)
+    if any(part.rest for part in parts.values()):
+        probes = plan.probes if plan.has_rule_on_probes else {}
+        other = _summary({name: part.other for name, part in parts.items()}, classifier, probes)
+    shifts = {
+        name: entry | _describe_data(parts[name]) | _evidence(parts[name], entry, other["shifts"][name])
+        for name, entry in lead["shifts"].items()
+    }
+    keys = lead.keys() - {"shifts"} if plan.has_rule_on_probes else {CLEAN, "per_class", "groups"}
+    ways = ({key: figures for key, figures in tree.items() if key in keys} for tree in (lead, other))
+    return lead | _evidence(parts[MAIN], *ways) | {"shifts": shifts}
 
 
 def audit_content(
     classifier: Classifier,
-    surveys: Mapping[str, Survey],
-    held_out: Mapping[str, HeldOut],
+    parts: Mapping[str, HeldOut],
     plan: AuditPlan,
     teacher: Teacher | NoTeacher,
     describer: Describer | None,
 ) -> Json:
-    images = held_out[MAIN].images
+    surveys, figures = {name: part.lead for name, part in parts.items()}, _figures(classifier, parts, plan)
     main, sets = surveys[MAIN], {name: part.seen for name, part in surveys.items()}
-    contents = {name: contents_of(seen) for name, seen in sets.items()}
     sight = None if main.sample is None else main.sample.sight
-    scope = Scope(classifier.preprocess.shape, classifier.history, contents, images.has_masks, sight is not None)
-    figures = summarize(sets, scope, plan.probes)
     for name, entry in figures["shifts"].items():
-        entry |= _describe_data(surveys[name], held_out[name]) | _evidence(sets[name], held_out[name])
         entry["worst_class"] = worst_class(surveys[name], main.gallery)
     for spec in (spec for spec, probe in plan.probes.items() if probe.tests_cues):
         for cue, label, words in cue_descriptions(main.seen.notes[spec], main, describer) if describer else ():
@@ -90,10 +116,9 @@ def audit_content(
             "classes": classifier.outputs,
             "history": asdict(classifier.history),
         },
-        "data": _describe_data(main, held_out[MAIN])
-        | {"sparse": main.is_sparse, "gray": main.has_gray, "masks": scope.has_masks},
+        "data": _describe_data(parts[MAIN])
+        | {"sparse": main.is_sparse, "gray": main.has_gray, "masks": main.reader.images.has_masks},
         "warnings": [],
-        **_evidence(main.seen, held_out[MAIN]),
         **figures,
         **taught,
         "scan": _scan(main, plan, taught["teacher"]["lacking"]).to_json() | _OF_THE_DATA if plan.scans else None,
@@ -136,6 +161,11 @@ def _warnings(
         )
     for spec, probe in plan.probes.items():
         yield from probe.warnings(spec, content)
+    if plan.columns.subject and classifier.training_hashes is not None and not any(classifier.training_subjects or ()):
+        yield (
+            "This run does not know which subjects it was trained on, so those count too. Train with --subject, and "
+            f"keep its {SUBJECTS_FILE}; or look for shared subjects with skindeep scan --val."
+        )
     for name, seen in sets.items():
         if plan.columns.subject and seen.subject_names is None:
             yield f"The shift {name} has no column {plan.columns.subject!r}, so its intervals count images."

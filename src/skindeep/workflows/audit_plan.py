@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from skindeep.core.options import Columns
+from skindeep.core.pseudonyms import TrainingSubjects
 from skindeep.core.rules import Rule
 from skindeep.data.imageset import ImageSet
 from skindeep.measure.planning import columns_in
@@ -36,6 +37,7 @@ class AuditPlan:
     gives_advice: bool = False
     flags: Sequence[str] | None = None  # that describe the model and the data; None if a shell could not give them
     trained_on: np.ndarray | None = None  # hashes of the images to leave out, in place of the classifier's own
+    trained_subjects: TrainingSubjects | None = None  # these go with `trained_on`
     teacher: Model | Teacher | NoTeacher | None = None  # as the user names it, or opened already
     phrases: Sequence[str] | None = None  # the user's own; None to describe nothing
     may_sample: bool = False  # the probes that alter every image may take a sample of a large set
@@ -45,6 +47,11 @@ class AuditPlan:
     @property
     def scans(self) -> bool:
         return any(probe.tests_cues for probe in self.probes.values())
+
+    @property
+    def has_rule_on_probes(self) -> bool:
+        of_images = ("clean.", "data.", "groups.", "per_class.", "scan.", "shifts.", "look_alikes.")
+        return any(not rule.path.startswith(of_images) or ".probes." in rule.path for rule in self.rules)
 
     @cached_property
     def selections(self) -> dict[str, Selection]:
