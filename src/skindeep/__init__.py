@@ -10,6 +10,7 @@ from skindeep.core.errors import InputError
 from skindeep.core.version import __version__
 
 if TYPE_CHECKING:
+    from skindeep.hardening.command import harden
     from skindeep.transforms.consistency import consistency_loss
     from skindeep.transforms.fourier import RadialFilter, RandomMask
     from skindeep.transforms.gin import GIN
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from skindeep.workflows.audit import audit
     from skindeep.workflows.compare import compare
     from skindeep.workflows.export import export
-    from skindeep.workflows.harden import harden
     from skindeep.workflows.scan import scan
     from skindeep.workflows.split import split
     from skindeep.workflows.train import train
@@ -55,7 +55,7 @@ _HOMES = {
     "audit": "workflows.audit",
     "compare": "workflows.compare",
     "export": "workflows.export",
-    "harden": "workflows.harden",
+    "harden": "hardening.command",
     "scan": "workflows.scan",
     "split": "workflows.split",
     "train": "workflows.train",

@@ -5,7 +5,8 @@ import torch
 from torch import nn
 
 import skindeep
-from skindeep.measure.verdict import MODELS, Verdict, judge
+from skindeep.measure.harden_record import MODELS, Verdict
+from skindeep.measure.verdict import decide
 from skindeep.workflows.compare import open_audit
 
 
@@ -40,7 +41,7 @@ def verdict(clean, shifted=None, sizes=(100, 100), shift_sizes=None, held_out=("
         shifts = {"site": sets[1]} if shifted else {}
         result = skindeep.audit(Scripted(answers, count), sets[0], probes=[], shifts=shifts, **options)
         audits.append(open_audit(result, name))
-    return judge(audits, held_out, classes or count, [])
+    return decide(audits, held_out, classes or count, [])
 
 
 def item(number, label, rank):
@@ -63,15 +64,17 @@ SAME = [(100, 100)] * 3
 def test_the_recommended_model_is_clearly_better_than_the_start(right, beat_control, recommended):
     found = verdict(SAME, [(count, count) for count in right])
     assert (found.beat_control, found.recommended) == (beat_control, recommended)
-    assert found.over_before.balanced.value == pytest.approx((right[2] - right[0]) / 100)
-    assert Verdict.from_json(found.to_json()) == found
+    assert found.evidence.after_vs_before.value == pytest.approx((right[2] - right[0]) / 100)
+    assert Verdict.model_validate(found.to_json()) == found
 
 
 def test_a_model_that_never_finds_the_rare_class_loses_though_its_accuracy_doubles():
     found = verdict([(90, 10), (90, 10), (90, 0)], [(37, 10), (37, 10), (90, 0)], sizes=(90, 10))
     assert (found.beat_control, found.recommended) == (False, "before")
     assert "lost most of the class 1 (100.0% before, 0.0% now)" in found.reason
-    assert {(loss.than, loss.where) for loss in found.losses} >= {("before", "the class 1 in the shift site")}
+    assert {(loss.than, loss.where) for loss in found.clearly_worse.figures} >= {
+        ("before", "the class 1 in the shift site")
+    }
 
 
 @pytest.mark.parametrize("rare", [2, 40])
@@ -105,7 +108,7 @@ def test_a_gain_on_average_does_not_pay_for_the_worst_group(groups, recommended)
 @pytest.mark.parametrize(("right", "recommended"), [(98, "after"), (96, "before"), (0, "before")])
 def test_without_a_shift_nothing_is_proven_and_only_a_cheap_cure_ships(right, recommended):
     found = verdict([(100, 100), (100, 100), (right, right)])
-    assert (found.beat_control, found.names, found.recommended) == (None, [], recommended)
+    assert (found.beat_control, found.evidence.names, found.recommended) == (None, [], recommended)
 
 
 def test_a_shift_that_is_not_held_out_takes_no_part():

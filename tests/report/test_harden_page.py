@@ -1,6 +1,7 @@
 import pytest
 
 import skindeep
+from skindeep.measure.harden_record import HardenRecord
 from skindeep.report.harden import harden_text, write_harden_report
 from tests.report.conftest import CLASSES
 
@@ -45,8 +46,9 @@ def test_the_outcome_the_cost_and_a_loss_are_stated(gain, expected, hardened, tm
     content["cure"]["kept"] = ["color"]
     loss = {"than": "before", "shift": "night", "name": "the class cat", "earlier": 0.8, "now": 0.6}
     content["clearly_worse"]["figures"] = [loss | {"difference": {"value": -0.2, "low": -0.3, "high": -0.1}}]
-    write_harden_report(tmp_path, content)
+    record = HardenRecord.model_validate(content)
+    write_harden_report(tmp_path, record)
     cost = "The cost in clean accuracy is 2.0 points (95% interval 1.0 to 3.0): it fell from 90.0% to 88.0%."
-    for text in (harden_text(content), (tmp_path / "report.html").read_text()):
+    for text in (harden_text(record), (tmp_path / "report.html").read_text()):
         assert all(phrase in text for phrase in (*expected, cost, "Left alone, as you asked: color."))
-    assert "worse than before on the class cat in the shift night." in harden_text(content).splitlines()[0]
+    assert "worse than before on the class cat in the shift night." in harden_text(record).splitlines()[0]

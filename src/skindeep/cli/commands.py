@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from skindeep.cli import options as o
+from skindeep.cli.harden import harden
 from skindeep.cli.output import finish
 from skindeep.cli.scan import scan
 from skindeep.cli.split import split
@@ -132,32 +133,7 @@ def compare(
     finish(compare(audits, out=out, require=rules or ()))
 
 
-@app.command()
-@o.as_flags(without={"method", "epochs", "from_scratch"})
-def harden(
-    model: o.Model,
-    data: o.Data,
-    out: o.Out,
-    val: Annotated[
-        str | None, Option(metavar="DATA", help="The images to audit on. By default a tenth of DATA is held out.")
-    ] = None,
-    shifts: o.Shifts = None,
-    keep: Annotated[
-        list[str] | None, Option(metavar="CUE", help="A cue to leave alone, as the audit names it. Repeatable.")
-    ] = None,
-    limit: o.Limit = None,
-    rules: o.Rules = None,
-    *,
-    columns: Columns,
-    tuning: TrainingOptions,
-    options: ModelOptions,
-) -> None:
-    """Audit a model, train out what it leans on, and test the cure against a control."""
-    from skindeep.workflows.harden import harden
-
-    asked = _given(val=val, shifts=parse_pairs(shifts or [], "--shift"), keep=keep, limit=limit, require=rules)
-    _keep_freed_memory()
-    finish(harden(model, data, out=out, **keywords_of(columns, tuning, options), **asked))
+app.command()(harden)
 
 
 @app.command()

@@ -45,8 +45,3 @@ def inheriting(given: Mapping[str, object], run: RunRecord) -> dict[str, object]
         del recorded["steps"]
     dropped = {*run.get("given", ()), *(("steps", "epochs") if given.keys() & {"steps", "epochs"} else ())}
     return {key: value for key, value in recorded.items() if key not in dropped} | dict(given)
-
-
-def recorded_settings(folder: Path | None) -> dict[str, object] | None:
-    """What to ask for, to resume the run in this folder."""
-    return inheriting({}, run | {"given": []}) if (run := read_run(folder)) else None

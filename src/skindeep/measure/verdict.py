@@ -1,40 +1,21 @@
 """Which of the three models of `harden` to ship, and why."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from skindeep.core.estimate import Estimate
-from skindeep.core.folders import Json
 from skindeep.cues import CUES
 from skindeep.display.wording import listing, percent, points
 from skindeep.measure.comparison import NamedAudit, changes
+from skindeep.measure.harden_record import Choice, ClearlyWorse, Evidence, Gains, Regression, Verdict
 from skindeep.measure.metrics import Path
 from skindeep.measure.observations import MAIN
 from skindeep.measure.probes.reliance.figures import path_of
 from skindeep.measure.statistics import mean_of_independent
 
-Choice = Literal["before", "control", "after"]
-MODELS: dict[Choice, str] = {"before": "the starting model", "control": "the control", "after": "the hardened model"}
-GAINS = ("difference", "after_vs_before", "control_vs_before")  # the keys under `evidence`
 # The balanced accuracy that a cure may cost where no shift shows its gain. See docs/results/verdicts.md.
 SMALL_COST, LARGE_COST = 0.03, 0.1
 _NEEDS_SHIFT = "Add --shift NAME=DATA, with new images from another camera or site for two or more classes."
-
-
-class Regression(NamedTuple):
-    """A class, a group's value or the worst group, on which a model is worse than another."""
-
-    than: str
-    shift: str
-    name: str
-    earlier: float
-    now: float
-    difference: Estimate
-
-    @property
-    def where(self) -> str:
-        return f"{self.name} in the shift {self.shift}" if self.shift else self.name
 
 
 class Gain(NamedTuple):
@@ -48,61 +29,6 @@ class Gain(NamedTuple):
         """-1 if any of the figures is clearly worse; else 1 if any is clearly better."""
         signs = {figure.sign for figure in (self.balanced, *self.worst_groups.values())}
         return -1 if -1 in signs else max(signs)
-
-
-@dataclass(frozen=True)
-class Verdict:
-    recommended: Choice | None  # format 1 has none
-    reason: str
-    beat_control: bool | None
-    names: list[str]  # what the gains were measured on
-    over_control: Gain
-    over_before: Gain
-    control_over_before: Gain
-    losses: list[Regression]
-    # Formats 1 and 2 went by plain accuracy and, without a shift, by probes.
-    score: str = "balanced accuracy"
-    kind: str = "shifts"
-
-    def to_json(self) -> Json:
-        gains = dict(zip(GAINS, (self.over_control, self.over_before, self.control_over_before), strict=True))
-        worst = {
-            column: {key: gain.worst_groups[column].to_json() for key, gain in gains.items()}
-            for column in self.over_control.worst_groups
-        }
-        needs = {"needs": _NEEDS_SHIFT} if self.beat_control is None else {}
-        evidence = {"kind": self.kind, "score": self.score, "names": self.names, "worst_group": worst, **needs}
-        losses = [loss._asdict() | {"difference": loss.difference.to_json()} for loss in self.losses]
-        return {
-            "recommended": self.recommended,
-            "reason": self.reason,
-            "beat_control": self.beat_control,
-            **needs,
-            "evidence": evidence | {key: gain.balanced.to_json() for key, gain in gains.items()},
-            "clearly_worse": {"count": len(losses), "figures": losses},
-        }
-
-    @classmethod
-    def from_json(cls, content: Json) -> "Verdict":
-        """From a `harden.json` of any format."""
-        evidence, losses = content["evidence"], content.get("clearly_worse", {}).get("figures", [])
-
-        def gain(key: str) -> Gain:
-            worst = {column: Estimate.from_json(own[key]) for column, own in evidence.get("worst_group", {}).items()}
-            return Gain(Estimate.from_json(evidence.get(key)), worst)
-
-        return cls(
-            content.get("recommended"),
-            content.get("reason", ""),
-            content["beat_control"],
-            evidence["names"],
-            gain(GAINS[0]),
-            gain(GAINS[1]),
-            gain(GAINS[2]),
-            [Regression(**loss | {"difference": Estimate.from_json(loss["difference"])}) for loss in losses],
-            evidence.get("score", "accuracy"),
-            evidence["kind"],
-        )
 
 
 class _Duel:
@@ -138,8 +64,9 @@ class _Duel:
         return Gain(balanced, {column: mean(paths) for column, paths in worst.items()})
 
     def _loss(self, path: Path) -> Regression:
-        metric = self._changes[path].metric
-        return Regression(self._first.name, metric.shift, metric.population, *self._values(path), self.difference(path))
+        metric, (earlier, now) = self._changes[path].metric, self._values(path)
+        figures = {"earlier": earlier, "now": now, "difference": self.difference(path)}
+        return Regression(than=self._first.name, shift=metric.shift, name=metric.population, **figures)
 
     def _populations(self) -> dict[Path, Regression]:
         return {path: self._loss(path) for path, change in self._changes.items() if change.metric.population}
@@ -172,7 +99,7 @@ class _Duel:
         return now > earlier
 
 
-def judge(audits: Sequence[NamedAudit], held_out: Collection[str], classes: int, treated: Collection[str]) -> Verdict:
+def decide(audits: Sequence[NamedAudit], held_out: Collection[str], classes: int, treated: Collection[str]) -> Verdict:
     """From the audits of the starting model, the control and the hardened model.
 
     `held_out` names the sets that count as evidence, `classes` is the number in the training data, and `treated` names
@@ -184,8 +111,8 @@ def judge(audits: Sequence[NamedAudit], held_out: Collection[str], classes: int,
     shifts = [name for name in unseen if after.record.sets[name].balanced_accuracy.value is not None]
     untested = classes - len({output for name in (MAIN, *unseen) for output in after.sets[name].truth.tolist()})
     rival, cured, controlled = _Duel(control, after), _Duel(before, after), _Duel(before, control)
-    over_control, over_before, control_over_before = (duel.gain(shifts) for duel in (rival, cured, controlled))
-    beat_control = over_control.sign > 0 if shifts else None
+    gains = dict(zip(Gains.model_fields, (duel.gain(shifts) for duel in (rival, cured, controlled)), strict=True))
+    beat_control, needs = (gains["difference"].sign > 0, None) if shifts else (None, _NEEDS_SHIFT)
 
     def fault(duel: _Duel) -> str:
         if lost := next(duel.collapses(unseen), None):
@@ -211,7 +138,18 @@ def judge(audits: Sequence[NamedAudit], held_out: Collection[str], classes: int,
         flaw = flaw or "is not clearly better than the control"
         choice, reason = "control", f"The control is clearly better than the starting model. The hardened model {flaw}."
     losses = [*cured.clear_losses(), *rival.clear_losses()]
-    return Verdict(choice, reason, beat_control, shifts, over_control, over_before, control_over_before, losses)
+    columns, balanced = gains["difference"].worst_groups, {key: gain.balanced for key, gain in gains.items()}
+    worst = {column: Gains(**{key: gain.worst_groups[column] for key, gain in gains.items()}) for column in columns}
+    return Verdict(
+        recommended=choice,
+        reason=reason,
+        beat_control=beat_control,
+        needs=needs,
+        evidence=Evidence(
+            names=shifts, kind="shifts", score="balanced accuracy", worst_group=worst, needs=needs, **balanced
+        ),
+        clearly_worse=ClearlyWorse(count=len(losses), figures=losses),
+    )
 
 
 def gain_over(first: NamedAudit, last: NamedAudit, shifts: Sequence[str]) -> Gain:

@@ -20,7 +20,7 @@ from skindeep.models.exported import METADATA_KEY, export_description
 from skindeep.models.load import WEIGHTS_FILE, Model, load_model, require_head
 from skindeep.models.preprocessing import parse_size
 from skindeep.models.weights import split_source
-from skindeep.workflows.harden_record import stored_objection
+from skindeep.report.shipping import stored_objection
 
 _CPU = torch.device("cpu")
 

@@ -11,11 +11,9 @@ from torch import nn
 import skindeep
 from skindeep.core.options import Columns
 from skindeep.data.imageset import open_data
+from skindeep.hardening.prepare import split_data
 from skindeep.learn import loop
-from skindeep.learn.prescription import Situation, prescribe
 from skindeep.learn.trainer import Trainer
-from skindeep.workflows import harden_plans, harden_sets
-from skindeep.workflows.harden_sets import split_data
 from tests.learn.tiny import weights
 
 MODEL = f"{__file__}:colorist"
@@ -132,7 +130,7 @@ def test_the_tenth_keeps_copies_together_whatever_the_order_of_the_rows(files, t
     tenths = []
     for order in (np.arange(160), np.random.default_rng(0).permutation(160)):
         np.savez(tmp_path / "a.npz", images=images[order], labels=np.tile(stored["labels"], 2)[order])
-        tenths.append(set(order[split_data(open_data(tmp_path / "a.npz"), None, Columns(), 0, None).held_out.rows]))
+        tenths.append(set(order[split_data(open_data(tmp_path / "a.npz"), None, Columns(), 0).held_out.rows]))
     assert tenths[0] == tenths[1] and len(tenths[0]) == 16 and {(row + 80) % 160 for row in tenths[0]} == tenths[0]
 
 
@@ -218,20 +216,14 @@ def test_a_group_is_drawn_evenly_which_cures_a_kept_cue_that_marks_it(files, tmp
     assert before == 0 and control < 0.5 and after > 0.9
 
 
-@pytest.mark.parametrize("is_older", [False, True])
-def test_a_folder_keeps_its_cure_its_control_and_its_tenth_when_defaults_change(files, tmp_path, monkeypatch, is_older):
+def test_a_folder_that_other_defaults_began_stays_whole(files, tmp_path, monkeypatch):
     first = harden(files, out=tmp_path, val=None, steps=2)
     (tmp_path / "harden.json").unlink()
-    if is_older:  # it records its tenth only in its first audit
-        (tmp_path / "held-out-rows.npy").unlink()
-        audit = tmp_path / "audits/before/audit.json"
-        audit.write_text(json.dumps(json.loads(audit.read_text()) | {"format": 2}))
-    other = prescribe([], [], ["texture"], Situation())._replace(method="cure:border=true", control="erm")
-    monkeypatch.setattr(harden_plans, "prescribe", lambda *_: other)
-    monkeypatch.setattr(harden_sets, "_SHARE", 0.2)
-    again = harden(files, out=tmp_path, val=None, steps=2)
-    assert again.to_dict()["cure"] | {"reasons": []} == first.to_dict()["cure"] | {"reasons": []}
-    assert torch.equal(weights(again.model), weights(first.model))
+    monkeypatch.setattr("skindeep.hardening.prepare._SHARE", 0.2)
+    with pytest.raises(skindeep.InputError, match="Nothing was overwritten: choose another --out"):
+        harden(files, out=tmp_path, val=None, steps=2)
+    again = skindeep.audit(tmp_path, files[2], probes=[]).to_dict()
+    assert again["clean"]["accuracy"] == first.to_dict()["after"]["shifts"]["reversed"]["accuracy"]
 
 
 def test_one_class_and_torchrun_are_refused_before_any_work(files, monkeypatch):

@@ -54,7 +54,7 @@ def test_training_images_like_a_slice_are_drawn_evenly(monkeypatch):
     from skindeep.learn import plan
 
     asked, cells_of = [], plan.cells_of
-    monkeypatch.setattr(plan, "cells_of", lambda *given: asked.append(given[3]) or cells_of(*given))
+    monkeypatch.setattr(plan, "cells_of", lambda *given: asked.append(given[2]) or cells_of(*given))
     data = with_rare_tone(140, seed=2)
     found = harden("tone", data, with_rare_tone(160)).to_dict()
     assert found["before"]["slices"] and found["cure"]["method"].endswith("+balanced")

@@ -1,22 +1,23 @@
-"""The two fine-tunings of `harden`: the cure that an audit calls for, and its control."""
+"""The cure that an audit calls for."""
 
+import sys
 from collections import Counter
-from collections.abc import Collection, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from skindeep.core.folders import Json
+from skindeep.core.hardware import pick_precision
 from skindeep.core.messages import warn
 from skindeep.core.options import Columns
 from skindeep.cues import CUES
 from skindeep.data.imageset import ImageSet
 from skindeep.data.reader import Reader
+from skindeep.hardening.prepare import Case
+from skindeep.learn.duration import estimate_seconds, roughly
 from skindeep.learn.orientation import has_no_upright
 from skindeep.learn.prescription import Prescription, Situation, fine_tuning, is_uneven, prescribe
-from skindeep.learn.record import recorded_settings
-from skindeep.learn.settings import is_pretrained
+from skindeep.learn.settings import check_settings, is_pretrained
 from skindeep.measure.comparison import NamedAudit
 from skindeep.measure.groups import LEAST_IMAGES
 from skindeep.measure.inferred_groups import inferred_group
@@ -28,6 +29,8 @@ from skindeep.models.teacher import Teacher
 from skindeep.scanning.results import CueScan
 from skindeep.workflows.train import Plan
 
+# An audit shows the model each image about so often, and those of its sample so much more often.
+_PASSES, _SAMPLE_PASSES, _SAMPLE = 5, 12, 1000
 _OF_OTHER_CLASSES = 2000  # images that the teacher sees, beside all those of a class with a slice
 _TURNED = "Turning an image seldom changes the model's answer, so the cure and the control both turn and mirror images."
 
@@ -61,12 +64,14 @@ def _inferred_rows(audit: NamedAudit, start: Classifier, images: ImageSet, teach
     return {name: part for name, part in found.items() if LEAST_IMAGES <= len(part) <= sizes[name] - LEAST_IMAGES}
 
 
-def cure_plan(
-    asked: Plan, before: NamedAudit, keep: Collection[str], groups: Sequence[str] = ()
-) -> tuple[Plan, Prescription]:
-    """`asked` holds the model, its data and the user's settings."""
-    start, (images,), given, audit = asked.model, asked.data, dict(asked.settings), before.summary
-    assert isinstance(start, Classifier)
+def choose(case: Case, before: NamedAudit) -> tuple[Plan, Prescription]:
+    start, images, given, audit, groups = (
+        case.start,
+        case.training,
+        case.settings,
+        before.summary,
+        case.exam.columns.groups,
+    )
     known = tuple(name for name in groups if images.has_column(name))
     warnings = [
         warn(f"{images.name} has no column {name!r}, so the cure cannot draw its groups evenly.")
@@ -82,28 +87,29 @@ def cure_plan(
     scanned = CueScan.from_json(audit["scan"]).cues
     in_data = [name for name, found in scanned.items() if found.status.flagged or found.flagged_classes]
     slices = (
-        _inferred_rows(before, start, images, asked.finder) if isinstance(asked.finder, Teacher) and not known else {}
+        _inferred_rows(before, start, images, case.teacher) if isinstance(case.teacher, Teacher) and not known else {}
     )
-    cure = prescribe(findings, in_data, keep, Situation(careful, gray, images.has_masks, known, uneven, tuple(slices)))
+    cure = prescribe(
+        findings, in_data, case.kept, Situation(careful, gray, images.has_masks, known, uneven, tuple(slices))
+    )
     # Going back toward the start would undo the new head.
     own: Json = {"fit_head": True, "keep_start": 0.0} if known or slices else {}
     if careful and cure.gentle and "turn" not in given and has_no_upright(start, images, seed):
         own["turn"] = True
         cure = cure._replace(reasons=[*cure.reasons, _TURNED])
     settings = cure_settings(start, own | given, cure.gentle) | {"method": cure.method}
-    plan = replace(asked, settings=settings, keep_head=True, columns=Columns(known), warnings=warnings)
-    return replace(plan, slices=[row for rows in slices.values() for row in rows]), cure
+    inferred = [row for rows in slices.values() for row in rows]
+    plan = Plan(start, [images], settings, keep_head=True, columns=Columns(known), warnings=warnings, slices=inferred)
+    return replace(plan, unlabelled=case.unlabelled, teacher=case.guide, finder=case.teacher), cure
 
 
-def control_plan(treated: Plan, cure: Prescription, run: Json) -> Plan:
-    """The settings of the cure's run, with as many images in each step as that had views."""
-    own = ("epochs", "cuda_graph")
-    settings = {key: value for key, value in run["settings"].items() if value is not None and key not in own}
-    settings |= {key: bool(run["settings"].get(key)) for key in ("careful", "fit_head")}
-    settings |= {"method": cure.control, "batch_size": settings["batch_size"] * run["views"]}
-    return Plan(treated.model, treated.data, settings, keep_head=True)
-
-
-def resumed(plan: Plan, folder: Path | None) -> Plan:
-    """A run that has begun goes on with the settings that its folder records, whichever release chose them."""
-    return replace(plan, settings=recorded_settings(folder) or plan.settings)
+def announce_duration(case: Case) -> None:
+    exam, asked = case.exam, check_settings(cure_settings(case.start, case.settings, gentle=True))
+    views = asked.length * asked.batch_size or round((asked.epochs or 0) * len(case.training))
+    views *= 1 if asked.careful else 2  # a gentle cure has two views
+    held_out, *shifted = (min(len(images), exam.limit or len(images)) for images in exam.sets.values())
+    audited = sum(shifted) + (1 + _PASSES) * held_out + _SAMPLE_PASSES * min(held_out, _SAMPLE)
+    precision = pick_precision(asked.precision, exam.device, training=True)
+    duration = roughly(estimate_seconds(case.start, precision, 2 * views, 3 * audited))
+    more = ", and the teacher's pass over the images" * isinstance(case.teacher, Teacher)
+    print(f"Three audits and two fine-tunings will take {duration} on this {exam.device.type}{more}.", file=sys.stderr)

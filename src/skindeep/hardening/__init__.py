@@ -1,0 +1,1 @@
+"""`harden`, a file for each step: prepare, audit, choose, fit, judge."""

@@ -1,0 +1,122 @@
+"""`harden`: audit a model, train out what it leans on, and test the cure against a control of stock tools."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import torch
+
+from skindeep.core import errors
+from skindeep.core.folders import PathLike, claim, write_json
+from skindeep.core.messages import each_warning_once
+from skindeep.core.options import Classes, Config, ModelOptions, Numbers, Size, TrainingOptions, bundle
+from skindeep.core.privacy import without_paths
+from skindeep.core.results import Result
+from skindeep.data.imageset import Data
+from skindeep.hardening.audit import audit, scanned
+from skindeep.hardening.choose import announce_duration, choose
+from skindeep.hardening.fit import fit
+from skindeep.hardening.judge import judge
+from skindeep.hardening.prepare import Request, prepare
+from skindeep.measure.harden_record import HardenRecord
+from skindeep.models.classifier import Classifier
+from skindeep.models.load import Model
+from skindeep.report.harden import harden_text, write_harden_report
+from skindeep.report.shipping import objection
+
+
+@dataclass(frozen=True, eq=False)
+class HardenResult(Result):
+    # Each is an nn.Module from floats in [0, 1] to logits.
+    model: Classifier = field(repr=False)
+    control: Classifier = field(repr=False)
+
+
+def harden(
+    model: Model,
+    data: Data,
+    *,
+    out: PathLike | None = None,
+    val: Data | None = None,
+    shifts: Mapping[str, Data] | None = None,
+    keep: Iterable[str] = (),
+    limit: int | None = None,
+    require: Iterable[str] = (),
+    groups: Sequence[str] = (),
+    subject: str | None = None,
+    steps: int | None = None,
+    lr: float | None = None,
+    config: Config | None = None,
+    unlabelled: Data | None = None,
+    teacher: Model | None = None,
+    seed: int | None = None,
+    device: str | torch.device | None = None,
+    batch_size: int | None = None,
+    precision: str | None = None,
+    weights: PathLike | None = None,
+    classes: Classes | None = None,
+    size: Size | None = None,
+    resize: int | None = None,
+    mean: Numbers | None = None,
+    std: Numbers | None = None,
+    bgr: bool | None = None,
+    output: str | None = None,
+) -> HardenResult:
+    """Train the shortcuts out of a copy of a model, and say which model to ship.
+
+    The result holds the hardened model as `.model` and the control as `.control`. The same call resumes a stopped run.
+
+    Args:
+        model: A trained model: a MODEL string, such as a run folder, or an `nn.Module`.
+        data: The images to fine-tune on: a DATA string, a DataFrame, a Dataset or a DataLoader.
+        out: The folder for the results. Without one, nothing is written.
+        val: The images to audit on. By default a tenth of `data` is held out.
+        shifts: Labelled images from other cameras or sites, by name. The verdict rests on them.
+        keep: Cues to leave alone, since they are real evidence.
+        limit: Audit a seeded sample of so many images of each set.
+        require: Rules, such as "recommended>=1". The result's `.passed` says whether all held.
+        groups: Columns, such as the site. The cure draws them evenly, and the verdict minds the worst group.
+        subject: The column of the patient or the like. No subject is both trained on and audited.
+        steps: The length of each fine-tuning.
+        lr: The learning rate. The default depends on the model and the cure.
+        config: A TOML file or a dict with further training settings. Keywords win over it.
+        unlabelled: Images from where the model will work, for the cure to learn from.
+        teacher: The frozen MODEL that finds objects, marks and slices, and bears the alternative; or "none". By default
+            a small DINOv2. One that you name also guides the cure.
+        seed: Decides all randomness. The default is 0.
+        device: Such as "cpu" or "cuda:1". The default is the fastest at hand.
+        batch_size: The images in a training step.
+        precision: "auto", "fp32", "bf16" or "fp16", for training.
+        weights: A state dict or safetensors file to load into the model.
+        classes: The class names in output order, or a file of them.
+        size: The model's input size, as N or (H, W).
+        resize: Resize the shorter side to this, then crop the center.
+        mean: Subtracted from pixels in [0, 1], red first.
+        std: Divides them next.
+        bgr: Whether the model takes blue first.
+        output: Which of the model's outputs holds the scores.
+    """
+    request, tuning = bundle(Request, locals()), bundle(TrainingOptions, locals())
+    options = bundle(ModelOptions, locals())
+    errors.require(int(os.environ.get("WORLD_SIZE", 1)) == 1, "harden runs in one process. Start it without torchrun.")
+    with claim(out, "harden") as claimed, each_warning_once():
+        case = prepare(request, tuning, options, claimed)
+        announce_duration(case)
+        case = scanned(case)
+        before = audit(case, "before", case.start)
+        plan, cure = choose(case, before)
+        cured, control = fit(case, plan, cure.control)
+        content = without_paths(judge(case, before, plan, cure, (cured, control)).to_json())
+        record = HardenRecord.model_validate(content)
+        if case.folder:
+            write_json(case.folder / "harden.json", content)
+            write_harden_report(case.folder)
+        return HardenResult(
+            content,
+            case.folder,
+            cured.model.replacing(not_recommended=objection(record, "after", case.folder)),
+            control.model.replacing(not_recommended=objection(record, "control", case.folder)),
+            _text=lambda _: harden_text(record),
+            _report=partial(write_harden_report, record=record),
+        )
