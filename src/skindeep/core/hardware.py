@@ -34,8 +34,10 @@ def pick_device(name: str | torch.device | None) -> torch.device:
 def has_native_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    # oneDNN's own check also passes on CPUs that only emulate bf16, many times slower than float32.
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    # oneDNN's own check also passes where it only emulates bf16, many times slower than float32.
+    cap = (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "").upper()
+    is_capped = cap.startswith(("SSE", "AVX2")) or cap in ("AVX", "AVX512_CORE", "AVX512_CORE_VNNI")
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() and not is_capped
 
 
 def pick_precision(name: str, device: torch.device, training: bool) -> str:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from skindeep.models import architectures, hf, hubs
 from skindeep.models.class_names import read_classes
 from skindeep.models.classifier import Classifier, History, Loaded, settled
 from skindeep.models.description import describe, restore
+from skindeep.models.downloads import hub_or_cache
 from skindeep.models.exported import from_onnx, from_pt2
 from skindeep.models.preprocessing import DataShape, parse_size, preprocessings
 from skindeep.models.runs import WEIGHTS_FILE, from_run, hashes_beside, subjects_beside
@@ -78,7 +79,7 @@ def load_model(
         f"model must be a MODEL string or an nn.Module, not {type(model)}.",
     )
     request = _Request(options, device, to_train, data_classes)
-    with seeded(seed, device):
+    with seeded(seed, device), hub_or_cache() if _is_on_the_hub(model, request) else nullcontext():
         if isinstance(model, nn.Module):
             return _complete(*_from_module(model, request), request, data_shape)
         name = os.fspath(model)
@@ -94,6 +95,13 @@ def load_model(
             if resized is None:
                 raise
         return _complete(name, resized, request, data_shape)
+
+
+def _is_on_the_hub(model: Model, request: _Request) -> bool:
+    scheme, _, rest = model.partition(":") if isinstance(model, str) else ("", "", "")
+    if scheme == "timm":
+        return rest.startswith(("hf-hub:", "hf_hub:")) or (":" not in rest and request.keeps_weights)
+    return scheme == "hf" and not rest.startswith((".", "/", "~")) and not Path(rest).is_dir()
 
 
 def require_head(classifier: Classifier) -> None:

@@ -1,101 +1,111 @@
 """The teacher: a frozen pretrained network whose features show what is in an image."""
 
-import math
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
 from pathlib import Path
+from secrets import token_hex
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
+import numpy as np
+import safetensors.torch
 import torch
-import torch.nn.functional as F
-from torch import Tensor
-from torch.overrides import TorchFunctionMode
+from PIL import Image
+from torch import Tensor, nn
 
 from skindeep.core.errors import InputError, RunError, blame_input, require
-from skindeep.core.hardware import has_native_bf16, to_device
+from skindeep.core.hardware import to_device, true_float32
 from skindeep.core.memory import ImageMemory
 from skindeep.core.messages import warn
 from skindeep.core.options import ModelOptions, Size
+from skindeep.core.version import __version__
 from skindeep.models.classifier import Classifier
+from skindeep.models.downloads import REVISIONS, hub_or_cache
+from skindeep.models.feature_cache import FeatureCache, cache_folder
 from skindeep.models.load import Model, load_model
 from skindeep.models.preprocessing import DataShape
+from skindeep.models.runtime import quickest, running
+from skindeep.models.tokens import Features, features_of
 from skindeep.transforms.gray import with_channels
 
 _REPOSITORY = "timm/vit_small_patch14_reg4_dinov2.lvd142m"
 DEFAULT_TEACHER = _REPOSITORY.replace("/", ":")
 LEAST_SIDE = 64  # of the images. Smaller ones are too blurred once enlarged.
 _SIDE, _LARGEST_SIDE = 168, 256  # a teacher that asks for more than the largest runs at the first
-_REMEMBERED = 1000  # images whose patches are kept
-
-
-class Features(NamedTuple):
-    """Of some images. Only a vision transformer with a class token has the last two."""
-
-    embeddings: Tensor  # (N, D)
-    patches: Tensor | None  # (N, rows, columns, D)
-    attention: Tensor | None  # (N, rows, columns): that of the class token in the last layer
-
-
-class _Watch(TorchFunctionMode):
-    """Sees the last attention and the last normalized tokens, whichever library built the transformer."""
-
-    keys: Tensor | None = None
-    query: Tensor | None = None
-    tokens: Tensor | None = None
-
-    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if func is F.scaled_dot_product_attention and len(args) > 1 and args[0].ndim == 4:
-            self.query, self.keys = args[0][:, :, :1], args[1]
-        elif func is F.layer_norm and result.ndim == 3 and result.shape[1] > 1:
-            self.tokens = result
-        return result
-
-    def patches(self) -> tuple[Tensor, Tensor] | tuple[None, None]:
-        if self.tokens is None or self.query is None or self.keys is None:
-            return None, None
-        count = self.tokens.shape[1]
-        side = math.isqrt(count)
-        if self.keys.shape[2] != count or len(self.keys) != len(self.tokens) or not 0 < count - side**2 <= side:
-            return None, None
-        attention = (self.query.float() @ self.keys.float().mT / self.keys.shape[3] ** 0.5).softmax(3).mean((1, 2))
-        patches, attention = (x[:, -(side**2) :].unflatten(1, (side, side)) for x in (self.tokens, attention))
-        return patches, attention
+_REMEMBERED = 1000  # images whose patches are kept in memory
+# A module's weights do not tell what its code does, so its features serve only that very object.
+_identities = WeakKeyDictionary[nn.Module, str]()
 
 
 class Teacher:
-    """It remembers what it has seen, so that a command shows it each image once."""
+    """It sees an image once: it remembers the latest ones, and the cache holds those of earlier commands."""
 
-    def __init__(self, classifier: Classifier, may_quicken: bool = True) -> None:
+    def __init__(self, classifier: Classifier, precision: str = "auto", identity: str | None = None) -> None:
+        """`identity` stands for the code of a network that is known by its weights alone."""
         self.classifier, self.name = classifier, classifier.name
-        is_quick = may_quicken and has_native_bf16(classifier.device)
-        self._running = deepcopy(classifier).bfloat16() if is_quick else classifier
-        self._memory = ImageMemory[Features]()
-        self.sees_patches = self.look(torch.zeros(1, 3, 8, 8)).patches is not None
+        precision = {True: "auto", False: "fp32"}.get(precision, precision)  # type: ignore[call-overload]
+        trial = torch.rand(1, *classifier.preprocess.shape, generator=torch.Generator().manual_seed(0))
+        self._running, self.precision = quickest(classifier, precision, trial.to(classifier.device))
+        self.sees_patches = self._run((255 * trial).byte()).patches is not None
+        self._memory, self._cache = ImageMemory[Features](), None
+        if folder := cache_folder():
+            own = (identity or token_hex()) if classifier.architecture["kind"] == "module" else ""
+            route = classifier.device.type, self.precision, __version__, torch.__version__, version("timm")
+            self._cache = FeatureCache(folder, repr((classifier.fingerprint(), own, route)))
 
-    @torch.no_grad()
     def look(self, pixels: Tensor) -> Features:
         """At images of any size and number of channels, as bytes or as floats in [0, 1]. The result is on the CPU."""
-        pixels = pixels if pixels.dtype == torch.uint8 else (255 * pixels.clamp(0, 1)).round().byte()
-        columns = zip(*self._memory.results(pixels.cpu().contiguous(), self._each, _REMEMBERED), strict=True)
+        columns = zip(*self._memory.results(_as_bytes(pixels), self._each, _REMEMBERED), strict=True)
         return Features._make(None if column[0] is None else torch.stack(column) for column in columns)
 
-    def _each(self, pixels: Tensor) -> Iterator[Features]:
-        for part in pixels.split(16 if self.classifier.device.type == "cpu" else 128):
-            seen = self._run(part)
-            for row in range(len(part)):
-                yield Features._make(None if x is None else x[row].to("cpu", torch.half) for x in seen)
+    def embed(self, pixels: Tensor) -> Tensor:
+        """The embeddings alone, (N, D) in float32, for any number of images."""
+        return torch.cat([self.look(part).embeddings for part in pixels.split(256)]).float()
 
-    def _run(self, pixels: Tensor) -> Features:
-        model, (channels, *size) = self._running, self.classifier.preprocess.shape
-        images = F.interpolate(to_device(pixels, model.device) / 255, size, mode="bilinear", antialias=True)
-        with _Watch() as watch:
-            entering = model.features(with_channels(images, channels).to(model.mean.dtype))[0]
-        if not entering.isfinite().all():
+    def _each(self, pixels: Tensor) -> Iterator[Features]:
+        for part in pixels.split(8 if self.classifier.device.type == "cpu" else 128):
+            views = self._at_own_size(part)
+            found = [self._recall(view) for view in views]
+            if new := [row for row, features in enumerate(found) if features is None]:
+                seen = self._run(views[new])
+                for place, row in enumerate(new):
+                    found[row] = features = Features._make(None if x is None else x[place].clone() for x in seen)
+                    self._keep(views[row], features)
+            yield from filter(None, found)
+
+    def _at_own_size(self, pixels: Tensor) -> Tensor:
+        """By Pillow, as a `Reader` does it, so that a whole image is the same view whoever resized it."""
+        channels, height, width = self.classifier.preprocess.shape
+        if pixels.shape[2:] != (height, width):
+            planes = map(Image.fromarray, pixels.flatten(0, 1).numpy())
+            resized = np.stack([plane.resize((width, height), Image.Resampling.BILINEAR) for plane in planes])
+            pixels = torch.from_numpy(resized).unflatten(0, pixels.shape[:2])
+        return pixels if pixels.shape[1] == channels else _as_bytes(with_channels(pixels / 255, channels))
+
+    def _run(self, views: Tensor) -> Features:
+        device = self.classifier.device
+        with true_float32(), running(device, self.precision):
+            seen = features_of(self._running, to_device(views, device) / 255)
+        seen = Features._make(None if x is None else x.to("cpu", torch.half).contiguous() for x in seen)
+        if not all(x is None or x.isfinite().all() for x in seen):
             raise RunError(f"The teacher {self.name} gives non-finite features. Try --precision fp32.")
-        return Features(model.pooled(entering), *watch.patches())
+        return seen
+
+    def _recall(self, view: Tensor) -> Features | None:
+        stored = self._cache.get(view.numpy().tobytes()) if self._cache else None
+        return Features._make(map(safetensors.torch.load(stored).get, Features._fields)) if stored else None
+
+    def _keep(self, view: Tensor, features: Features) -> None:
+        if self._cache:
+            tensors = {name: x for name, x in features._asdict().items() if x is not None}
+            self._cache.put(view.numpy().tobytes(), safetensors.torch.save(tensors))
+
+
+def _as_bytes(pixels: Tensor) -> Tensor:
+    pixels = pixels if pixels.dtype == torch.uint8 else (255 * pixels.detach().clamp(0, 1)).round().byte()
+    return pixels.cpu().contiguous()
 
 
 class NoTeacher(NamedTuple):
@@ -118,7 +128,7 @@ def named_teacher(given: Model | None) -> Model | None:
 
 
 def open_teacher(
-    given: Model | None, size: Sequence[int], device: torch.device, may_quicken: bool = True, side: int | None = None
+    given: Model | None, size: Sequence[int], device: torch.device, precision: Any = "auto", side: int | None = None
 ) -> Teacher | NoTeacher:
     """For images of that height and width. Only the default may be absent: a teacher that was asked for must load."""
     if (name := named_teacher(given)) is None:
@@ -133,7 +143,8 @@ def open_teacher(
             raise
         warn(f"{error}. Going on without a teacher. For a copy on this machine, give --teacher FOLDER.")
         return NoTeacher("the teacher could not be loaded")
-    return too_small or Teacher(classifier, may_quicken)
+    identity = _identities.setdefault(name, token_hex()) if isinstance(name, nn.Module) else None
+    return too_small or Teacher(classifier, precision, identity)
 
 
 def load_teacher(name: Model, device: torch.device, data_shape: DataShape, side: int | None = None) -> Classifier:
@@ -163,14 +174,14 @@ def _downloaded() -> Path:
     """The default teacher's folder in Hugging Face's cache. Once it is there, the network is not asked again."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    files = "config.json", "model.safetensors"
-    is_cached = all(isinstance(try_to_load_from_cache(_REPOSITORY, file), str) for file in files)
-    if not is_cached:
+    files, revision = ("config.json", "model.safetensors"), REVISIONS[_REPOSITORY]
+    paths = [try_to_load_from_cache(_REPOSITORY, file, revision=revision) for file in files]
+    if not all(isinstance(path, str) for path in paths):
         message = f"Downloading the teacher, {_REPOSITORY} (88 MB), once. No image leaves this machine."
         print(message, "To do without it, give --teacher none.", file=sys.stderr)
-    with blame_input(f"Cannot download the teacher {_REPOSITORY}"):
-        paths = [hf_hub_download(_REPOSITORY, file, local_files_only=is_cached) for file in files]
-    return Path(paths[0]).parent
+        with hub_or_cache(), blame_input(f"Cannot download the teacher {_REPOSITORY}"):
+            paths = [hf_hub_download(_REPOSITORY, file, revision=revision) for file in files]
+    return Path(str(paths[0])).parent
 
 
 def _in_folder(name: Model) -> Model:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from skindeep.core.errors import blame_input, import_extra, require, some
+from skindeep.models.downloads import REVISIONS, hub_or_cache
 from skindeep.models.transformers_names import quiet
 
 MODEL_TYPES = ("clip", "siglip")
@@ -67,9 +68,11 @@ class ImageText:
 
     def __init__(self, name: str, device: torch.device) -> None:
         transformers = import_extra("transformers", "hf")
-        with blame_input(f"Cannot load {name}, which --describe needs"), quiet(transformers):
-            self._model = transformers.SiglipModel.from_pretrained(name, dtype=torch.float32).to(device).eval()
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        with hub_or_cache(), blame_input(f"Cannot load {name}, which --describe needs"), quiet(transformers):
+            settings = {"revision": REVISIONS.get(name), "trust_remote_code": False}
+            self._model = transformers.SiglipModel.from_pretrained(name, dtype=torch.float32, **settings)
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, **settings)
+        self._model.to(device).eval()
         self.size: int = self._model.config.vision_config.image_size
 
     @torch.no_grad()
