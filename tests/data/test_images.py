@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from skindeep import InputError
-from skindeep.core.preprocess import Preprocess
+from skindeep.core.preprocess import Levels, Preprocess
 from skindeep.data.decode import decode
 from skindeep.data.files import MAX_PIXELS, Unreadable
 from skindeep.data.sources.base import Item
@@ -108,14 +108,18 @@ def test_jpeg(tmp_path, mode):
 @pytest.mark.parametrize("dtype", ["<u2", ">u2", "<i2", ">i2", "<u4", "<i4", ">i4", "<f4", ">f4"])
 def test_deep_tiffs_in_any_type_and_byte_order(dtype, compress):
     values = np.random.default_rng(0).integers(0, 4096, (*SIZE, 1))
-    found = decode(Item("x", tiff(values.astype(dtype), compress), 0), Preprocess(SIZE, 1), 4095).pixels
+    found = decode(
+        Item("x", tiff(values.astype(dtype), compress), 0), Preprocess(SIZE, 1), Levels(0, 4095, "max")
+    ).pixels
     np.testing.assert_allclose(found, values / 4095, atol=1e-6)
 
 
 @pytest.mark.parametrize("write", [deep_color_png, tiff, lambda values: tiff(values.astype(">u2"), compress=True)])
 def test_deep_color_keeps_its_low_bits(write):
     values = np.random.default_rng(0).integers(0, 4096, (*SIZE, 3), np.uint16)
-    np.testing.assert_allclose(decode(Item("x", write(values), 0), Preprocess(SIZE), 4095).pixels, values / 4095, 1e-6)
+    np.testing.assert_allclose(
+        decode(Item("x", write(values), 0), Preprocess(SIZE), Levels(0, 4095, "max")).pixels, values / 4095, 1e-6
+    )
 
 
 @pytest.mark.parametrize(("channels", "tags", "reason"), [(1, {262: 0}, "zero is white"), (3, {284: 2}, "lacks some")])
@@ -124,10 +128,10 @@ def test_tiffs_that_would_be_misread_are_not_read(channels, tags, reason):
         decode(Item("x", tiff(np.ones((*SIZE, channels), np.uint16), tags=tags), 0), Preprocess(SIZE), None)
 
 
-def test_twelve_bits_are_flagged_and_scaled_by_one_rule(tmp_path):
+def test_twelve_bits_are_scaled_by_one_rule(tmp_path):
     write_folder(tmp_path, write=lambda pixels: encode(np.round(pixels / 255 * 4095).astype(np.uint16)))
     assert any("#max=4095" in text for text in audit(ink_finder(), tmp_path, classes=CLASSES)["warnings"])
-    assert contents(f"{tmp_path}#max=4095") == expected()
+    assert contents(tmp_path) == contents(f"{tmp_path}#max=4095") == expected()
     assert not read(f"{tmp_path}#max=4095")[1].warnings
     with pytest.raises(InputError, match="#max="):
         read(f"{tmp_path}#max=1023")

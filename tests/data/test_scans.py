@@ -14,7 +14,7 @@ import pytest
 from PIL import Image, ImageOps, TiffImagePlugin
 
 from skindeep import InputError
-from skindeep.core.preprocess import Preprocess
+from skindeep.core.preprocess import Levels, Preprocess
 from skindeep.data.decode import decode, shown
 from skindeep.data.files import Unreadable, read_image
 from skindeep.data.imageset import open_data
@@ -29,7 +29,7 @@ HOUNSFIELD = GRAY.astype(np.int16) - 1024
 
 
 def shown_as(raw, white=None, channels=1):
-    pixels = decode(Item("x", raw, 0), Preprocess(SIZE, channels), white).pixels
+    pixels = decode(Item("x", raw, 0), Preprocess(SIZE, channels), white and Levels(0, white, "max")).pixels
     return np.squeeze(pixels / 255 if pixels.dtype == np.uint8 else pixels)
 
 
@@ -131,8 +131,8 @@ def test_signed_values_share_one_range_in_any_container(tmp_path):
     folder = write_folder(tmp_path / "a", list(zip(images, "ab", strict=True)), tiff, ".tif")
     for data in (tmp_path / "a.npz", folder, [(image, 0) for image in images]):
         pixels, reader = read(data, channels=1)
-        np.testing.assert_allclose(pixels[..., 0] / 255, (np.array(images) + 32768.0) / 65535, atol=1e-6)
-        assert f"#min={HOUNSFIELD.min()}#max={GRAY.max()}" in reader.warnings[0]
+        np.testing.assert_allclose(pixels[..., 0] / 255, (np.array(images) + 1024) / 5119, atol=1e-6)
+        assert "#min=-1024#max=4095" in reader.warnings[0]
     for data in (tmp_path / "a.npz", folder):
         pixels, reader = read(f"{data}#min=-160#max=240", channels=1)
         np.testing.assert_allclose(pixels[..., 0] / 255, ((np.array(images) + 160) / 400).clip(0, 1), atol=1e-6)
@@ -331,7 +331,7 @@ def test_a_deep_png_is_turned_upright():
 def test_a_folder_of_dicom_without_extensions_and_the_users_own_window(tmp_path):
     write_folder(tmp_path, write=lambda pixels: dicom(pixels.astype(np.uint16), bits=16), suffix="")
     assert "#max=255" in read(tmp_path)[1].warnings[0]
-    assert contents(f"{tmp_path}#max=255") == expected()
+    assert contents(tmp_path) == expected()
     write_folder(tmp_path, write=lambda pixels: dicom(pixels.astype(np.uint16), **RESCALE, **WINDOW), suffix="")
     assert contents(f"{tmp_path}#min=-1024#max=-769") == expected()
 

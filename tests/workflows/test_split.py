@@ -162,7 +162,7 @@ def test_arrays_become_parquet_without_loss(tmp_path, kind):
     for each in opened(result):
         assert (list(each.source.order), each.source.picture_columns) == (["z", "a"], ["image", "depth"])
         for item, n in zip(each, map(int, each.column("n")), strict=True):
-            ours, theirs = shown(item, each.white), shown(items[n], source.white)
+            ours, theirs = shown(item, each.levels), shown(items[n], source.levels)
             assert (item.label, ours.image.tobytes()) == (items[n].label, theirs.image.tobytes())
             assert kind == "binary" or np.array_equal(np.squeeze(ours.stored), images[n])
 

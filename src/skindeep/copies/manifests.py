@@ -91,8 +91,9 @@ class ManifestWriter:
 
     def options(self) -> str:
         """What follows a manifest's name in DATA, so that it reads as its source did."""
-        images, window = self._images, self._images.source.window
-        options: dict[str, object] = {"min": window.black, "max": window.white} if window else {"max": images.white}
+        images, options = self._images, dict[str, object]()
+        if levels := images.chosen_levels:
+            options = {"min": levels.black if levels.origin == "window" else None, "max": levels.white}
         if self._pictures:
             options["image"] = "image"
         if images.masks:

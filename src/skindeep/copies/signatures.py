@@ -9,6 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
+from skindeep.data.decode import pixel_hash
+
 _SIDE, _HIGHEST, _DETAIL_BITS = 64, 12, 512
 
 _COSINES = (np.cos(np.pi * np.outer(np.arange(_HIGHEST + 1), np.arange(_SIDE) + 0.5) / _SIDE) / _SIDE).astype("f4")
@@ -38,18 +40,17 @@ def record(waves: int, detail_bytes: int) -> np.dtype:
 _SIGNATURE = record(len(_ORDER), _DETAIL_BITS // 8)
 
 
-def signature(picture: Image.Image) -> bytes:
+def signature(picture: Image.Image, digest: bytes | None = None) -> bytes:
     """About 200 bytes, from the whole picture in gray or RGB, before any resizing for a model."""
     picture = picture if picture.mode == "RGB" else picture.convert("RGB")
-    digest = hashlib.sha1(picture.tobytes(), usedforsecurity=False)
-    digest.update(picture.width.to_bytes(4))
+    digest = digest or pixel_hash(picture.tobytes(), picture.width)
     # Quick steps in 8 bits go only so far that a sensor's noise outweighs their rounding.
     across, down = (max(1, side // (3 * _SIDE)) for side in picture.size)
     box = 0, 0, picture.width / across, picture.height / down
     picture = picture.reduce((across, down))
     gray = np.asarray(picture.convert("F").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, box))
     color = picture.reduce(picture.size).tobytes()
-    return digest.digest()[:8] + color + _waves(gray) + _detail(gray)
+    return digest + color + _waves(gray) + _detail(gray)
 
 
 def _waves(gray: np.ndarray) -> bytes:

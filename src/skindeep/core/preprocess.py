@@ -9,6 +9,21 @@ from skindeep.core.errors import require
 from skindeep.core.folders import Json
 
 MAX_SIDE = 4096
+Storage = Literal["8-bit", "fractions", "deep"]  # fractions are floats in [0, 1]
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The stored values that become 0 and 1."""
+
+    black: float
+    white: float
+    # "data" is the depth that the images use. "max" is the user's #max=, and "window" their #min= and #max=.
+    origin: Literal["data", "max", "window"] = "data"
+    stored: Storage = "deep"  # a model's levels apply to the sets that are stored as its training set was
+
+
+SIXTEEN_BITS = Levels(0, 65535)
 
 
 @dataclass(frozen=True)
@@ -24,6 +39,7 @@ class Preprocess:
     crop_rounding: Literal["nearest", "down"] = "nearest"  # torchvision and transformers differ by a pixel
     native: bool = False  # `size` was taken from the data, so any other size is refused
     bgr: bool = False  # the channels are reversed as the last step, after normalization
+    levels: Levels | None = None  # of the training images, unless their type settled them
 
     def __post_init__(self) -> None:
         sides_fit = len(self.size) in (0, 2) and all(1 <= side <= MAX_SIDE for side in self.size)
@@ -41,12 +57,16 @@ class Preprocess:
         require(self.channels == 3 or not self.bgr, f"--bgr needs 3 channels, and the model takes {self.channels}.")
 
     def describe(self) -> Json:
-        """As stored, where an absent `bgr` is off. A model's fingerprint hashes this."""
-        return {key: value for key, value in asdict(self).items() if key != "bgr" or value}
+        """As stored, without `bgr` and `levels` where they are off. A model's fingerprint hashes this."""
+        return {key: value for key, value in asdict(self).items() if value or key not in ("bgr", "levels")}
 
     def geometry_only(self) -> "Preprocess":
         """For a wrapper around a classifier, which normalizes and reverses channels itself."""
         return replace(self, mean=(0.0,), std=(1.0,), bgr=False)
+
+    def uncropped(self) -> "Preprocess":
+        """The whole image is resized, so that nothing at its edges is lost."""
+        return replace(self, resize=())
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -8,20 +8,20 @@ import numpy as np
 from PIL import Image
 
 from skindeep.core.errors import require
-from skindeep.core.preprocess import Preprocess
+from skindeep.core.preprocess import Levels, Preprocess
 from skindeep.data.files import read_image
 from skindeep.data.formats.dicom import Scan
 from skindeep.data.levels import Reach, from_scan, from_values
 from skindeep.data.masks import fitted_mask
 from skindeep.data.sources.base import Item
 
-Sign = Callable[[Image.Image], bytes]  # takes the whole picture, as `shown` gives it
+Sign = Callable[[Image.Image, bytes | None], bytes]  # takes the picture as `shown` gives it, and its `pixel_hash`
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 class Decoded(NamedTuple):
     pixels: np.ndarray  # (H, W, C); uint8, or float32 in [0, 1] for deeper images
-    digest: int  # of the 8-bit RGB picture before resizing, so it is the same in any container and for any model
+    digest: int  # of the 8-bit RGB picture before resizing, so the same in any container; 0 if it was not asked for
     reach: Reach | None
     size: tuple[int, int]  # (height, width) before resizing
     mask: np.ndarray | None  # (H, W), bool
@@ -40,27 +40,23 @@ def _on_white(image: Image.Image) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def _digest(pixels: bytes, width: int) -> int:
+def pixel_hash(pixels: bytes, width: int) -> bytes:
     digest = hashlib.sha1(pixels, usedforsecurity=False)
     digest.update(width.to_bytes(4))
-    return int.from_bytes(digest.digest()[:8]) >> 1
+    return digest.digest()[:8]
 
 
 def _is_eight_bit(image: Image.Image | np.ndarray) -> bool:
     return isinstance(image, Image.Image) or image.dtype == np.uint8
 
 
-def picture(item: Item) -> Image.Image | np.ndarray:
+def picture(item: Item, levels: Levels | None = None) -> Image.Image | np.ndarray:
     """The whole image: from Pillow if it has 8 bits, or else as an array (H, W, C) in its own units.
 
-    DICOM, and values in a window, have no units that count from black, and come as they are shown.
+    DICOM, and any image with `levels`, comes as it is shown.
     """
     image = read_image(item.raw, item.name)
-    if isinstance(image, Scan):
-        return from_scan(image, item.window, None)[0]
-    if item.window is None or isinstance(image, Image.Image) or _is_eight_bit(image):
-        return image
-    return from_values(image, item.window, None, image.shape[2] in (2, 4), item.name)[0]
+    return _levelled(image, item.name, levels, 3)[0] if levels or isinstance(image, Scan) else image
 
 
 def shape_of(image: Image.Image | np.ndarray | Scan) -> tuple[int, ...]:
@@ -79,23 +75,23 @@ def _to_eight_bits(pixels: np.ndarray) -> np.ndarray:
 
 
 def _levelled(
-    image: Image.Image | np.ndarray | Scan, item: Item, white: float | None, channels: int
+    image: Image.Image | np.ndarray | Scan, name: str, levels: Levels | None, channels: int
 ) -> tuple[Image.Image | np.ndarray, Reach | None]:
     """An image that Pillow can take as it is, or else floats in [0, 1]."""
-    window, reach = item.window, None
+    reach = None
     if isinstance(image, Scan):
-        (image, reach), window, white = from_scan(image, window, white), None, None
-    require(all(shape_of(image)), f"{item.name} has no pixels.")
+        (image, reach), levels = from_scan(image, levels, name), None
+    require(all(shape_of(image)), f"{name} has no pixels.")
     if _is_eight_bit(image):
         # A range past 255 describes the deep images of a set, not any 8-bit ones among them.
-        white = None if white and white >= 255 else white
-        window = window if window and window.black >= 0 and window.white <= 255 else None
-        if white is None and window is None and channels in (1, 3) and shape_of(image)[0] <= 4:
+        narrows = levels and levels.origin != "data" and 0 <= levels.black < levels.white <= 255
+        levels = levels if levels and narrows and (levels.black, levels.white) != (0, 255) else None
+        if levels is None and channels in (1, 3) and shape_of(image)[0] <= 4:
             return image if isinstance(image, Image.Image) else _as_image(image), None
     if isinstance(image, Image.Image):
         image = np.asarray(image.convert("RGBA") if channels == 4 else _on_white(image))
     has_alpha = image.shape[2] in (2, 4) and image.shape[2] != channels
-    pixels, own_reach = from_values(image, window, white, has_alpha, item.name)
+    pixels, own_reach = from_values(image, levels, has_alpha, name)
     return pixels, reach or own_reach
 
 
@@ -106,34 +102,38 @@ def _for_display(image: Image.Image | np.ndarray) -> Image.Image:
     return image if image.mode == "L" and not image.has_transparency_data else _on_white(image)
 
 
-def shown(item: Item, white: float | None) -> Shown:
+def shown(item: Item, levels: Levels | None) -> Shown:
     """The image as `decode` sees it before resizing, for work without a model. Many bands are averaged into three."""
     stored = read_image(item.raw, item.name)
-    image, reach = _levelled(stored, item, white, 3)
+    image, reach = _levelled(stored, item.name, levels, 3)
     return Shown(_for_display(image), stored.values if isinstance(stored, Scan) else stored, reach)
 
 
-def decode(item: Item, preprocess: Preprocess, white: float | None, sign: Sign | None = None) -> Decoded:
+def decode(
+    item: Item, preprocess: Preprocess, levels: Levels | None, sign: Sign | None = None, hashed: bool = True
+) -> Decoded:
     stored = read_image(item.raw, item.name)
-    image, reach = _levelled(stored, item, white, preprocess.channels)
+    image, reach = _levelled(stored, item.name, levels, preprocess.channels)
     _, height, width = shape_of(image)
     require(
         not preprocess.native or (height, width) == preprocess.size,
         f"{item.name} is {height}x{width}, but the data's first image is {preprocess.size[0]}x{preprocess.size[1]}, "
         "and the model does not say which size it takes. Give --size.",
     )
-    signature = None
-    if sign is not None:
-        signature = sign(_for_display(image if preprocess.channels in (1, 3) else _levelled(stored, item, white, 3)[0]))
+    digest = signature = None
     if isinstance(image, Image.Image):
         image = _on_white(image)
-        content = image.tobytes()
+        digest = pixel_hash(image.tobytes(), width) if hashed else None
         pixels = np.atleast_3d(np.asarray(preprocess.fit(image if preprocess.channels == 3 else image.convert("L"))))
     else:
-        content = _to_eight_bits(image).repeat(3 if image.shape[2] == 1 else 1, 2).tobytes()
+        if hashed:
+            digest = pixel_hash(_to_eight_bits(image).repeat(3 if image.shape[2] == 1 else 1, 2).tobytes(), width)
         pixels = _fit_floats(image, preprocess, item.name)
+    if sign is not None:
+        whole = image if preprocess.channels in (1, 3) else _levelled(stored, item.name, levels, 3)[0]
+        signature = sign(_for_display(whole), digest if whole is image else None)
     mask = fitted_mask(item, (height, width), preprocess) if item.masks else None
-    return Decoded(pixels, _digest(content, width), reach, (height, width), mask, signature)
+    return Decoded(pixels, int.from_bytes(digest or b"") >> 1, reach, (height, width), mask, signature)
 
 
 def _fit_floats(pixels: np.ndarray, preprocess: Preprocess, name: str) -> np.ndarray:

@@ -16,7 +16,7 @@ from skindeep.data.formats.base import MAX_PIXELS, Unreadable, check_size, needs
 from skindeep.data.formats.dicom import HEAD_BYTES, Scan, is_dicom, read_dicom
 from skindeep.data.formats.tiff import TIFF_STARTS, numeric_page, read_tiff
 
-__all__ = ["MAX_PIXELS", "Unreadable", "holds_signed_values", "looks_like_image", "open_file", "read_image"]
+__all__ = ["MAX_PIXELS", "Unreadable", "looks_like_image", "may_be_deep", "open_file", "read_image"]
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "JPEG2000", "AVIF")
 _HEIF = tuple(b"ftyp" + brand for brand in (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"))
 _PNG = b"\x89PNG\r\n\x1a\n"
@@ -46,10 +46,19 @@ def looks_like_image(path: Path) -> bool:
     return False
 
 
-def holds_signed_values(raw: bytes | Path) -> bool:
+def may_be_deep(raw: bytes | Path | Image.Image | np.ndarray) -> bool:
+    """Whether it may hold anything but bytes, by its header alone."""
+    if isinstance(raw, np.ndarray):
+        return raw.dtype not in (np.uint8, bool)
+    if isinstance(raw, Image.Image):
+        return raw.mode[0] in "IF"
     with suppress(Exception), open_file(raw) as file:
-        page = numeric_page(file, file.read(HEAD_BYTES))
-        return page is not None and page.sampleformat == 2
+        head = file.read(HEAD_BYTES)
+        if head.startswith(_PNG):
+            return head[24] == 16
+        if is_dicom(head) or numeric_page(file, head) is not None:
+            return True
+        return (image := _identify(file, head)) is not None and may_be_deep(image)
     return False
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -15,14 +15,15 @@ import numpy as np
 from skindeep.core.errors import InputError, blame_input, require, unknown
 from skindeep.core.names import name_key, one_spelling
 from skindeep.core.options import ModelOptions
+from skindeep.core.preprocess import SIXTEEN_BITS, Levels
 from skindeep.core.specs import convert, parse_pairs
 from skindeep.data.cells import as_texts, is_missing
 from skindeep.data.decode import shape_of
+from skindeep.data.depth import depth_of
 from skindeep.data.files import Unreadable, looks_like_image, read_image
-from skindeep.data.levels import assumed_window, is_signed, spread
 from skindeep.data.sampling import sample_by_content, sample_by_position
 from skindeep.data.sources.arrays import Arrays
-from skindeep.data.sources.base import Choices, Item, Label, Source, Window
+from skindeep.data.sources.base import Choices, Item, Label, Source
 from skindeep.data.sources.datasets import read_torchvision
 from skindeep.data.sources.folders import read_folder
 from skindeep.data.sources.manifest import Manifest, read_manifest
@@ -47,7 +48,7 @@ class ImageSet:
     name: str
     source: Source
     rows: np.ndarray
-    white: float | None = None
+    chosen_levels: Levels | None = None  # by the user, by a model, or for several sets together
     masks: Masks | None = None
     unsampled_classes: frozenset[Label] = frozenset()  # those that a limit left no room for
 
@@ -60,6 +61,24 @@ class ImageSet:
     @property
     def labels(self) -> list[Label] | None:
         return None if self.source.labels is None else self.source.labels_of(self.rows)
+
+    @property
+    def levels(self) -> Levels | None:
+        """Which values are black and white, unless the type of the pixels settles that."""
+        return self.chosen_levels or depth_of(self.source).levels
+
+    @property
+    def white(self) -> Levels | None:
+        return self.levels
+
+    def on_scale(self, levels: Levels | None) -> "ImageSet":
+        """With the levels of another set that is stored alike. The user's own for this one win."""
+        if levels is None or (self.chosen_levels and self.chosen_levels.origin != "data"):
+            return self
+        own = depth_of(self.source)
+        if levels == SIXTEEN_BITS and own.levels and own.levels.black < 0:
+            levels = Levels(-32768, 32767)
+        return replace(self, chosen_levels=levels) if levels.stored == own.stored else self
 
     @property
     def has_masks(self) -> bool:
@@ -120,6 +139,15 @@ class ImageSet:
         raise InputError(f"{self.name} holds no readable image.{cause}")
 
 
+def shared_levels(sets: Iterable[ImageSet | None]) -> Levels | None:
+    """One scale for sets that are compared: the first that the user chose, or else a depth that holds them all."""
+    found = [levels for images in sets if images is not None and (levels := images.levels)]
+    if chosen := [levels for levels in found if levels.origin != "data"]:
+        return chosen[0]
+    deep = [levels for levels in found if levels.stored == "deep"]
+    return Levels(min(one.black for one in deep), max(one.white for one in deep)) if deep else None
+
+
 def open_data(data: Data, finding: str | None = None, *, options: ModelOptions | None = None) -> ImageSet:
     """With a finding, the labels are "no FINDING" and "FINDING". `options` may tell how Python data is normalized."""
     require(finding is None or (isinstance(finding, str) and finding.strip()), "--finding needs a name.")
@@ -165,15 +193,14 @@ def _open_spec(spec: str, finding: str | None, labelled: bool = True) -> ImageSe
     rows = source.choose(rows, span, finding) if labelled else source.choose_unlabelled(rows[span])
     require(len(rows), f"{spec} selects no images: there are {source.count:,} in all.")
 
-    if black is not None:
-        require(white is not None and white > black, "#min= needs a #max= above it.")
-        source.window, white = Window(black, white), None
-    require(white is None or white > 0, "#max= must be above zero.")
-    if black is None and white is None and source.cheap_to_read and is_signed(next(source.stream(rows[:1])).raw):
-        source.window = assumed_window(item.raw for item in source.stream(spread(source.count)))
+    require(black is None or (white is not None and white > black), "#min= needs a #max= above it.")
+    require(black is not None or white is None or white > 0, "#max= must be above zero.")
+    levels = None
+    if white is not None:
+        levels = Levels(black or 0, white, "max" if black is None else "window", depth_of(source).stored)
     require(background is None or "mask" in own, "#mask_background= needs #mask=.")
     masks = open_masks(source, Path(location).expanduser(), own["mask"], rows, background) if "mask" in own else None
-    return ImageSet(spec, source, rows, None if source.window else white or source.white, masks)
+    return ImageSet(spec, source, rows, levels, masks)
 
 
 def _parse_span(text: str) -> slice:

@@ -1,17 +1,15 @@
 """Which values of a deep image are black and white: one rule for a whole set, never one for each image."""
 
-from collections.abc import Iterable
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from skindeep.core.errors import require
-from skindeep.data.files import Unreadable, decoding, holds_signed_values, read_image
+from skindeep.core.preprocess import Levels
+from skindeep.data.files import Unreadable, decoding
 from skindeep.data.formats.dicom import Scan
-from skindeep.data.sources.base import Raw, Window
 
+CLIPPED_SHARE = 0.01  # of an image's pixels, that may lie beyond the depth of its set
 ROUNDING_SLACK = 1e-3
 # If the values span less of the range than this, the camera probably had two bits fewer, or more.
 _DOUBTFUL_SHARE = 1 / 4
@@ -52,26 +50,6 @@ class Reach(NamedTuple):
         )
 
 
-def spread(count: int) -> np.ndarray:
-    """Up to 200 positions, whose images settle a rule for a whole set."""
-    return np.arange(0, count, 1 + count // 200)
-
-
-def is_signed(raw: Raw) -> bool:
-    if isinstance(raw, np.ndarray):
-        return raw.dtype.kind == "i" and raw.itemsize <= 4
-    return raw.mode == "I" if isinstance(raw, Image.Image) else holds_signed_values(raw)
-
-
-def assumed_window(images: Iterable[Raw]) -> Window | None:
-    """Signed integers count from zero like any others, unless the set has negative ones."""
-    for raw in filter(is_signed, images):
-        with suppress(Unreadable):
-            if (values := np.asarray(read_image(raw, "An image"))).min() < 0:
-                return Window(-128, 127, True) if values.itemsize == 1 else Window(-32768, 32767, True)
-    return None
-
-
 def _between(values: np.ndarray, black: float, white: float) -> np.ndarray:
     pixels = values.astype(np.float32)
     pixels -= np.float32(black)
@@ -85,54 +63,69 @@ def _require_visible(pixels: np.ndarray, values: np.ndarray) -> None:
             raise Unreadable(f"DICOM whose own window turns it all {shade}; set yours with #min= and #max=")
 
 
-def from_scan(scan: Scan, window: Window | None, white: float | None) -> tuple[np.ndarray, Reach | None]:
-    """The user's range, or else the file's window, or else all that its bits can hold."""
-    reach, window = None, window if window and not window.assumed else Window(0, white) if white else None
+def states_no_range(scan: Scan) -> bool:
+    """It has no window, and claims all 16 bits, which few scanners fill."""
     with decoding(""):
-        pixels = _between(scan.values, window.black, window.white) if window else scan.windowed()
-    if pixels is None:
-        reach = Reach(float(scan.values.min()), float(scan.values.max()), scan.lowest, scan.highest, scan.rescaled)
-        if not scan.lowest <= reach.low <= reach.high <= scan.highest:
-            raise Unreadable(
-                f"DICOM with values from {reach.low:g} to {reach.high:g} and no window; add #min= and #max="
-            )
-        if scan.values.dtype == np.uint8 and (scan.lowest, scan.highest) == (0, 255):
+        return scan.highest - scan.lowest > 1 << 15 and scan.windowed() is None
+
+
+def from_scan(scan: Scan, levels: Levels | None, name: str) -> tuple[np.ndarray, Reach | None]:
+    """The user's range, or else the file's window, or else the bits that it states or its set uses."""
+    reach = None
+    if levels and levels.origin != "data":
+        pixels = _between(scan.values, levels.black, levels.white)
+    elif levels and states_no_range(scan):
+        pixels, reach = _in_range(scan.values, levels, name)
+    else:
+        with decoding(""):
+            windowed = scan.windowed()
+        if windowed is not None:
+            _require_visible(pixels := windowed, scan.values)
+        elif scan.values.dtype == np.uint8 and (scan.lowest, scan.highest) == (0, 255):
             return 255 - scan.values if scan.inverted else scan.values, None
-        pixels = _between(scan.values, scan.lowest, scan.highest)
-        reach = reach if scan.rescaled or scan.highest - scan.lowest > 255 else None
-    elif window is None:
-        _require_visible(pixels, scan.values)
+        else:
+            pixels, reach = _by_stated_bits(scan)
     return 1 - pixels if scan.inverted else pixels, reach
 
 
+def _by_stated_bits(scan: Scan) -> tuple[np.ndarray, Reach | None]:
+    reach = Reach(float(scan.values.min()), float(scan.values.max()), scan.lowest, scan.highest, scan.rescaled)
+    if not scan.lowest <= reach.low <= reach.high <= scan.highest:
+        raise Unreadable(f"DICOM with values from {reach.low:g} to {reach.high:g} and no window; add #min= and #max=")
+    is_deep = scan.rescaled or scan.highest - scan.lowest > 255
+    return _between(scan.values, scan.lowest, scan.highest), reach if is_deep else None
+
+
 def from_values(
-    values: np.ndarray, window: Window | None, white: float | None, has_alpha: bool, name: str
+    values: np.ndarray, levels: Levels | None, has_alpha: bool, name: str
 ) -> tuple[np.ndarray, Reach | None]:
     """Floats in [0, 1], laid on white if the last channel is alpha."""
-    is_deep = values.dtype.kind in "iu" and values.itemsize > 1
-    full = 1 if values.dtype.kind not in "iu" else 65535 if is_deep else 255
-    if window is None or (window.assumed and not is_signed(values)):
-        black, top, is_assumed, clips = 0.0, white or full, white is None, False
-    else:
-        black, top, is_assumed, clips = window.black, window.white, window.assumed, not window.assumed
-    if has_alpha:
-        # A file's alpha fills its bits, whatever the colors do; an array's may share their range.
-        values, alpha = values[..., :-1], values[..., -1:]
-        opacity = _between(alpha, 0, full if alpha.max() > top else top)
-        values = np.where(alpha > 0, values, 0)
-    low, high = float(values.min()), float(values.max())
+    is_integer = values.dtype.kind in "iu"
+    full = 1 if not is_integer else 65535 if values.itemsize > 1 else 255
+    if levels is None or (levels.origin == "data" and (not is_integer or values.dtype == np.uint8)):
+        levels = Levels(0, full, "data" if full == 65535 else "max")
+    if not has_alpha:
+        return _in_range(values, levels, name)
+    # A file's alpha fills its bits, whatever the colors do; an array's may share their range.
+    values, alpha = values[..., :-1], values[..., -1:]
+    opacity = _between(alpha, 0, full if alpha.max() > levels.white else levels.white)
+    pixels, reach = _in_range(np.where(alpha > 0, values, 0), levels, name)
+    return pixels * opacity + 1 - opacity, reach
+
+
+def _in_range(values: np.ndarray, levels: Levels, name: str) -> tuple[np.ndarray, Reach | None]:
+    black, white, low, high = levels.black, levels.white, float(values.min()), float(values.max())
     require(np.isfinite([low, high]).all(), f"{name} has NaN or infinite pixels. Fill them in, or remove the image.")
-    slack = ROUNDING_SLACK * (top - black)
-    require(
-        clips or (low >= black - slack and high <= top + slack),
-        f"{name} has values from {low:g} to {high:g}, but black is {black:g} and white is {top:g}. "
-        + (
-            "Add #max=WHITE to the data's path to set the value of white, or scale a Dataset to [0, 1]."
-            if low >= 0
-            else "If a Dataset has normalized them, give the same mean= and std=; else pixels start at 0. For a scan "
-            "with negative values, add #min=BLACK#max=WHITE to the data's path."
-        ),
-    )
-    pixels = _between(values, black, top)
-    reach = Reach(low, high, black, top) if is_deep and is_assumed else None
-    return pixels * opacity + 1 - opacity if has_alpha else pixels, reach
+    slack = ROUNDING_SLACK * (white - black)
+    if levels.origin != "window" and (low < black - slack or high > white + slack):
+        require(
+            levels.origin == "data" and ((values < black) | (values > white)).mean() <= CLIPPED_SHARE,
+            f"{name} has values from {low:g} to {high:g}, but black is {black:g} and white is {white:g}. "
+            + (
+                "Add #max=WHITE to the data's path to set the value of white, or scale a Dataset to [0, 1]."
+                if low >= 0
+                else "If a Dataset has normalized them, give the same mean= and std=; else pixels start at 0. For a "
+                "scan with negative values, add #min=BLACK#max=WHITE to the data's path."
+            ),
+        )
+    return _between(values, black, white), Reach(low, high, black, white) if levels.origin == "data" else None

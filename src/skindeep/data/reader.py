@@ -1,6 +1,7 @@
 """Decoding an image set into batches, once each, with a record of what was read and what was skipped."""
 
 import hashlib
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ from torch import Tensor
 
 from skindeep.core.errors import require, some
 from skindeep.core.messages import progress, warn
-from skindeep.core.preprocess import Preprocess
+from skindeep.core.preprocess import Levels, Preprocess
 from skindeep.data.decode import Decoded, Shown, Sign, decode, shown
 from skindeep.data.files import Unreadable
 from skindeep.data.imageset import ImageSet
@@ -28,6 +29,7 @@ T = TypeVar("T")
 MAX_SKIPPED_SHARE = 0.1
 # Smaller images spend their time in Python, where threads only get in each other's way.
 _THREADS_FROM_BYTES = 8192
+_MOST_THREADS = 32
 
 
 class Batch(NamedTuple):
@@ -47,6 +49,12 @@ def stack(images: list[np.ndarray]) -> Tensor:
     return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
 
 
+def decoding_threads() -> int:
+    """This process's share of the cores. Not torch's count, which torchrun sets to 1."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(_MOST_THREADS, max(2, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
+
+
 def _in_groups(
     work: Callable[[Item], T], groups: Iterable[list[Item]], ahead: int
 ) -> Iterator[list[tuple[Item, T | str]]]:
@@ -59,7 +67,7 @@ def _in_groups(
             return item, str(error)
 
     pending: deque[Iterator[tuple[Item, T | str]]] = deque()
-    pool = ThreadPoolExecutor(min(16, max(2, torch.get_num_threads())))
+    pool = ThreadPoolExecutor(decoding_threads())
     try:
         for items in groups:
             pending.append(pool.map(attempt, items) if _is_heavy(items[0]) else map(attempt, items))
@@ -71,9 +79,10 @@ def _in_groups(
 
 
 def decoded_groups(
-    groups: Iterable[list[Item]], preprocess: Preprocess, white: float | None, ahead: int
+    groups: Iterable[list[Item]], preprocess: Preprocess, levels: Levels | None, ahead: int
 ) -> Iterator[list[tuple[Item, Decoded | str]]]:
-    return _in_groups(lambda item: decode(item, preprocess, white), groups, ahead)
+    """For images that were read before, so without their digests."""
+    return _in_groups(lambda item: decode(item, preprocess, levels, hashed=False), groups, ahead)
 
 
 def _is_heavy(item: Item) -> bool:
@@ -88,7 +97,8 @@ class Reader:
     def __init__(
         self, images: ImageSet, preprocess: Preprocess | None = None, with_masks: bool = False, sign: Sign | None = None
     ) -> None:
-        self.images, self.preprocess, self._sign = images, preprocess or Preprocess(), sign
+        self.preprocess, self._sign = preprocess or Preprocess(), sign
+        self.images = images.on_scale(self.preprocess.levels)
         self._masks = images.masks if with_masks else None
         self.rows: list[int] = []
         self.names: list[str] = []
@@ -101,7 +111,7 @@ class Reader:
         self._classes = set(images.unsampled_classes)
 
     def batches(self, size: int, title: str, ahead: int = 0) -> Iterator[Batch]:
-        work = partial(decode, preprocess=self.preprocess, white=self.images.white, sign=self._sign)
+        work = partial(decode, preprocess=self.preprocess, levels=self.images.levels, sign=self._sign)
         cropped_again = 0
         for group in self._pass(work, lambda decoded: decoded.reach, size, title, ahead):
             start, digests = len(self.digests), [decoded.digest for decoded in group]
@@ -121,9 +131,10 @@ class Reader:
 
     def each(self, function: Callable[[Item, Shown], T], title: str) -> Iterator[tuple[int, T]]:
         """A pass without a model: the row of each readable image, and what `function` makes of it on a thread."""
+        levels = self.images.levels
 
         def work(item: Item) -> tuple[T, Reach | None]:
-            whole = shown(item, self.images.white)
+            whole = shown(item, levels)
             return function(item, whole), whole.reach
 
         for group in self._pass(work, lambda pair: pair[1], 64, title, 0):
@@ -185,6 +196,18 @@ class Reader:
             self._warn(f"No image was read of these classes of {name}: {some(self.missing_classes)}. {cause}")
         if reach is not None and (warning := reach.warning(name)):
             self._warn(warning)
+        elif reach and self.preprocess.levels is None and (note := _depth_note(name, self.images.levels)):
+            self._warn(note)
+
+
+def _depth_note(name: str, levels: Levels | None) -> str | None:
+    if levels is None or levels.stored != "deep" or levels.white - levels.black >= 65535:
+        return None
+    black = f"#min={levels.black:g}" if levels.black else ""
+    return (
+        f"The images of {name} use fewer than 16 bits, so they are read as with {black}#max={levels.white:g}. For a "
+        "model that was trained on another scale, add its own to the data's path."
+    )
 
 
 def fingerprint(digests: Iterable[int], labels: Iterable[object]) -> str:

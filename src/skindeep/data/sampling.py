@@ -19,6 +19,11 @@ _LEAST_OF_A_CLASS = 5
 _GLIMPSE_BYTES = 4096
 
 
+def spread(count: int) -> np.ndarray:
+    """Up to 200 positions, whose images settle a rule for a whole set."""
+    return np.arange(0, count, 1 + count // 200)
+
+
 def _class_numbers(labels: Sequence[Label]) -> np.ndarray:
     numbers = {name: number for number, name in enumerate(sorted({str(label) for label in labels}))}
     return np.array([numbers[str(label)] for label in labels])

@@ -85,8 +85,6 @@ class Arrays(TableSource):
         self.asked_label = choices.label
         if classes and len(named := [column] if (column := self._named_label()) else self._label_candidates()) == 1:
             self.sheet.class_names[named[0]] = classes
-        if images.dtype.kind in "iu" and images.itemsize > 2 and images.max() <= 255:
-            self.white = 255
 
     def _named_label(self) -> str | None:
         vectors = [key for key, values in self._columns.items() if values.ndim == 1]

@@ -18,19 +18,11 @@ MAX_ROWS = 20_000_000
 Raw = bytes | Path | Image.Image | np.ndarray  # arrays are (H, W, C)
 
 
-class Window(NamedTuple):
-    """The values that are shown as black and as white."""
-
-    black: float
-    white: float
-    assumed: bool = False  # taken from the type of the pixels, not from the user
-
-
 class Item(NamedTuple):
     name: str
     raw: Raw
     label: Label
-    window: Window | None = None
+    window: None = None
     masks: Sequence[Raw] = ()  # the object is where any of them differs from the background
     mask_background: float = 0
 
@@ -51,8 +43,7 @@ class Source:
     labels: Sequence[Label] | None = None  # None where they are known only once the images are read
     order: Sequence[str] | None = None  # the names, where the source numbers its classes itself
     finding: str | None = None  # what the labels answer, if they are no and yes
-    white: float | None = None  # the value of white, where the source knows better than the bit depth
-    window: Window | None = None
+    white = window = None
     warnings: Sequence[str] = ()
     columns: Sequence[str] = ()  # but for those that hold pixels
     picture_columns: Sequence[str] = ()
@@ -126,7 +117,7 @@ class Source:
 
     def _item(self, row: int, name: str, raw: Raw) -> Item:
         assert self.labels is not None
-        return Item(name, raw, self.labels[row], self.window)
+        return Item(name, raw, self.labels[row])
 
     def _keep_labels(self, rows: np.ndarray, labels: Sequence[Label], order: Sequence[str] | None) -> None:
         everywhere = np.full(self.count, "", object)

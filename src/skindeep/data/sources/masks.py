@@ -13,8 +13,8 @@ import numpy as np
 
 from skindeep.core.errors import InputError, require, some
 from skindeep.data.cells import as_texts
-from skindeep.data.levels import spread
 from skindeep.data.masks import background_of, looks_like_mask
+from skindeep.data.sampling import spread
 from skindeep.data.sources.base import Item, Raw, Source
 from skindeep.data.sources.locate import Locator, images_in, is_file, stem_of, tidy_path
 

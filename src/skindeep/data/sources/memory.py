@@ -10,9 +10,10 @@ import torch
 from PIL import Image
 
 from skindeep.core.errors import InputError, require
-from skindeep.data.levels import ROUNDING_SLACK, assumed_window, is_signed, spread
+from skindeep.data.levels import ROUNDING_SLACK
+from skindeep.data.sampling import spread
 from skindeep.data.sources.arrow import encoded_image
-from skindeep.data.sources.base import Item, Label, Raw, Window, channels_last
+from skindeep.data.sources.base import Item, Label, Raw, channels_last
 from skindeep.data.sources.table import TableSource
 
 IMAGE_KEYS = ("image", "img", "pixel_values", "images", "x", "input", "inputs", "data", "jpg", "png")
@@ -71,10 +72,6 @@ class InMemory(TableSource):
         return self._item_of(row, self.raw(row), self.labels[row])
 
     @cached_property
-    def _signed_window(self) -> Window | None:
-        return assumed_window(map(self.raw, spread(self.count).tolist()))
-
-    @cached_property
     def _is_normalized(self) -> bool:
         """Settled for the set, since a normalized image may happen to lie in [0, 1]."""
         return any(_beyond_range(self.raw(row)) > _OVERSHOOT for row in spread(self.count).tolist())
@@ -89,4 +86,4 @@ class InMemory(TableSource):
                 "back into [0, 1]. Give those of the Dataset's Normalize, or take that out of its transform.",
             )
             raw = raw * std + mean
-        return Item(f"item {row}", raw, label, self._signed_window if is_signed(raw) else None)
+        return Item(f"item {row}", raw, label)
