@@ -1,4 +1,4 @@
-"""Seeded samples of a set's rows, each as a mask, in which every class has its share."""
+"""Seeded samples of a set's rows: an order in which they join one, or a mask in which every class has its share."""
 
 import hashlib
 import io
@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from skindeep.core.hardware import derive_seed
 from skindeep.core.messages import progress
 from skindeep.data.labels import Label
 from skindeep.data.sources.base import Item, Raw
@@ -24,9 +25,20 @@ def spread(count: int) -> np.ndarray:
     return np.arange(0, count, 1 + count // 200)
 
 
-def _class_numbers(labels: Sequence[Label]) -> np.ndarray:
+def _class_numbers(labels: Sequence[Label] | np.ndarray) -> np.ndarray:
     numbers = {name: number for number, name in enumerate(sorted({str(label) for label in labels}))}
     return np.array([numbers[str(label)] for label in labels])
+
+
+def seeded_keys(contents: Iterable[int | bytes | str], seed: int) -> np.ndarray:
+    """A random number for each image, from the seed and what stands for its content, such as its digest."""
+    return np.array([derive_seed(seed, content) for content in contents], np.uint64)
+
+
+def sample_order(keys: np.ndarray, labels: Sequence[Label] | np.ndarray | None = None) -> np.ndarray:
+    """Positions, of which any first part is a sample. With labels, each class in turn gives its lowest key."""
+    order = np.argsort(keys, kind="stable")
+    return order if labels is None else order[np.argsort(_turns(_class_numbers(labels)[order]), kind="stable")]
 
 
 def _turns(kinds: np.ndarray) -> np.ndarray:
@@ -100,7 +112,7 @@ def content_keys(items: Iterable[Item], total: int, seed: int) -> tuple[np.ndarr
 
 def sample_by_content(items: Iterable[Item], total: int, count: int, seed: int, cover: Cover) -> np.ndarray:
     keys, labels = content_keys(items, total, seed)
-    order = np.argsort(keys, kind="stable")
+    order = sample_order(keys)
     # Numbered as they turn up, so that renaming a class changes nothing.
     numbers = {label: number for number, label in enumerate(dict.fromkeys(labels[row] for row in order.tolist()))}
     return _first_of(order, [numbers[label] for label in labels], count, np.random.default_rng(seed), cover)
