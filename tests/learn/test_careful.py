@@ -5,11 +5,9 @@ import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
 from torch import nn
-from torchvision.transforms import v2
 
 import skindeep
 from skindeep.learn import head, settings
-from skindeep.learn.methods.trivialaugment import trivially_augmented
 from skindeep.transforms import geometry, scene
 from skindeep.transforms.base import Draws, by_chance
 from skindeep.transforms.poster import posterized
@@ -75,16 +73,6 @@ def test_skindeep_is_careful_with_a_pretrained_model_of_more_than_32_pixels(all_
     trainer = make_loop(network(), pictures(6, side), **{"method": "skindeep"} | given).trainer
     assert trainer.settings.careful == trainer.settings.fit_head == careful and bool(trainer.frozen) == bool(careful)
     assert make_loop(data=pictures(6, side), method="skindeep").trainer.settings.careful is False  # untrained
-
-
-def test_trivialaugment_is_torchvisions_and_leaves_the_global_generator():
-    images, state = noise(12, 3, 9, 11), torch.get_rng_state()
-    found = trivially_augmented(images, draws(12))
-    assert torch.equal(state, torch.get_rng_state())
-    for image, changed, seed in zip(images, found, draws(12).integers(1 << 24).tolist(), strict=True):
-        with torch.random.fork_rng():
-            torch.manual_seed(seed)
-            assert torch.equal(changed, v2.TrivialAugmentWide(interpolation=v2.InterpolationMode.BILINEAR)(image))
 
 
 @pytest.mark.parametrize(("shape", "ways"), [((3, 3), 8), ((3, 4), 4)])

@@ -33,7 +33,6 @@ class CarefulSkindeep(Skindeep):
     """One view, which a third of the time stays a photograph, since that is what the pretrained features know."""
 
     views = Views()
-    suits_graph = False
 
     def __init__(self, warp: bool) -> None:
         self.warp, self.defaults = warp, {"crop": 0.5} if warp else {}
