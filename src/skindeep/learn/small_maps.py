@@ -1,4 +1,4 @@
-"""Training on CPUs with AMX, whose bf16 convolutions of small feature maps are far slower than matrix products."""
+"""Training in bf16 on a CPU, where torch's convolutions of small feature maps are slower than matrix products."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -59,5 +59,4 @@ class AsProducts(TorchFunctionMode):
 
 
 def quick_convolutions(device: torch.device) -> AbstractContextManager[object]:
-    has_amx = device.type == "cpu" and torch.cpu._is_amx_tile_supported()
-    return AsProducts() if has_amx and torch.is_autocast_enabled("cpu") else nullcontext()
+    return AsProducts() if device.type == "cpu" and torch.is_autocast_enabled("cpu") else nullcontext()
