@@ -1,8 +1,10 @@
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from skindeep import InputError
+from skindeep.studies.cluster import _spread
 from skindeep.studies.run import study
 from tests.studies.tiny import STEPS, write_study
 
@@ -28,6 +30,17 @@ def test_ray_gives_the_local_table_although_a_worker_is_killed(tmp_path, monkeyp
     assert node["NodeManagerAddress"] == "127.0.0.1"
     assert "raylet" in processes and "dashboard" not in processes
     assert not ray.is_initialized()
+
+
+@pytest.mark.parametrize(("device", "runs_per_worker"), [(None, 1), ("cpu", 0)])  # 0 stands for any number
+def test_a_worker_with_a_gpu_ends_after_its_run(device, runs_per_worker):
+    ray, tasks = pytest.importorskip("ray"), []
+    cluster = SimpleNamespace(
+        nodes=lambda: [{"Alive": True, "Resources": {"CPU": 16, "GPU": 2}}],
+        remote=lambda **options: lambda function: tasks.append(ray.remote(**options)(function)),
+    )
+    assert not list(_spread(cluster, device, []))
+    assert [task._max_calls for task in tasks] == [runs_per_worker]
 
 
 def test_without_ray_the_message_names_the_extra(tmp_path, monkeypatch):

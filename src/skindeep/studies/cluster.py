@@ -68,7 +68,8 @@ def _spread(ray: ModuleType, device: str | None, jobs: list[Job]) -> Iterator[tu
         # As many as a run would have here, since the number of threads changes how sums are rounded.
         threads = min(torch.get_num_threads(), max(node.get("CPU", 0) for node in nodes))
     threads = max(1, int(threads))
-    task = ray.remote(_execute).options(num_cpus=threads, num_gpus=int(bool(with_gpus)), max_retries=_RETRIES)
+    # Given here, and not to `.options()`, a GPU makes Ray end the worker after each run, which frees its memory.
+    task = ray.remote(num_cpus=threads, num_gpus=int(bool(with_gpus)), max_retries=_RETRIES)(_execute)
     pending: dict[Any, Job] = {task.remote(job, device, threads): job for job in jobs}
     while pending:
         (done,), _ = ray.wait(list(pending))
