@@ -200,20 +200,21 @@ def shortened(name, out, data):
 
 
 def test_digits_reads_the_layouts_of_synth_and_mnist_c(tmp_path):
+    """SYNTH is laid out as SVHN is: X is (32, 32, 3, N), and y (N, 1)."""
     labels = np.arange(20) % 10
     images = np.zeros((20, 28, 28, 1), np.uint8)
     for image, label in zip(images, labels, strict=True):
         image[label // 5 * 14 :][:14, label % 5 * 5 :][:, :5] = 255
     np.savez(tmp_path / "train.npz", images=images, labels=labels)
     colored = np.pad(images, ((0, 0), (2, 2), (2, 2), (0, 0))).repeat(3, 3)
-    savemat(tmp_path / "synth.mat", {"X": colored.transpose(1, 2, 3, 0), "y": labels[:, None]})
+    savemat(tmp_path / "synth_test_32x32.mat", {"X": colored.transpose(1, 2, 3, 0), "y": labels[:, None]})
     parts = paper("digits").data["mnist-c"].parts
     for index, part in enumerate([*parts, "identity/test_images.npy"]):
         path = tmp_path / "c" / part
         path.parent.mkdir(parents=True)
         np.save(path, images)
         np.save(path.with_name("test_labels.npy"), labels if index < 6 else (labels + 1) % 10)
-    data = {"train": tmp_path / "train.npz", "synth": tmp_path / "synth.mat", "mnist-c": tmp_path / "c"}
+    data = {"train": tmp_path / "train.npz", "synth": tmp_path / "synth_test_32x32.mat", "mnist-c": tmp_path / "c"}
 
     content = shortened("digits", tmp_path / "out", data).to_dict()
     row = content["rows"][0]

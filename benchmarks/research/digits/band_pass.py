@@ -1,7 +1,6 @@
 """A BandPass run on digits, tested as Xu et al.'s code tests it: with half of the test images filtered too."""
 
 import argparse
-from dataclasses import replace
 
 import torch
 
@@ -12,7 +11,7 @@ from skindeep.data.imageset import open_data
 from skindeep.learn.methods import parse_method
 from skindeep.learn.store import Store
 from skindeep.models.load import load_model
-from skindeep.studies.cut import Cut
+from skindeep.studies.cut import cut
 from skindeep.studies.evaluation import accuracy, through
 
 
@@ -20,7 +19,7 @@ def accuracies(run: str, target: str) -> list[float]:
     """On the images as they are, and through the method."""
     device, images = torch.device("cpu"), open_data(data(f"{TARGETS[target]}.parquet"))
     if target == "MNIST-M":
-        images = replace(images, source=Cut(images.source, 32, 28))
+        images = cut(images, 32, 28)
     model = load_model(run, ModelOptions(), device, images.first_shape)
     store = Store([images], model.preprocess, device)
     return [accuracy(model, store), accuracy(model, store, through(parse_method("bandpass")))]

@@ -14,7 +14,7 @@ from skindeep.data.imageset import ImageSet, open_data, split_options
 from skindeep.data.sources.base import Raw
 from skindeep.models.architectures import built_in
 from skindeep.models.weights import split_source
-from skindeep.studies.cut import Cut
+from skindeep.studies.cut import cut
 from skindeep.studies.grid import DataEntry
 
 # In a larger set, a file's size stands in for its content.
@@ -45,11 +45,11 @@ def sample_of(images: ImageSet, limit: int | None) -> ImageSet:
 @lru_cache(maxsize=32)
 def opened(part: PortableSet) -> ImageSet:
     images = sample_of(open_data(part.data), part.limit)
-    return replace(images, source=Cut(images.source, *part.cut)) if part.cut else images
+    return cut(images, *part.cut) if part.cut else images
 
 
-def with_cut(part: PortableSet, cut: tuple[int, ...]) -> PortableSet:
-    return replace(part, cut=cut, stamp=f"{part.stamp} {cut}") if cut else part
+def with_cut(part: PortableSet, sides: tuple[int, ...]) -> PortableSet:
+    return replace(part, cut=sides, stamp=f"{part.stamp} {sides}") if sides else part
 
 
 def anchored(spec: str, folder: Path) -> str:
@@ -95,9 +95,7 @@ def _content(raw: Raw, read_files: bool) -> bytes:
 
 def _part(name: str, data: str, limit: int | None) -> PortableSet:
     images = sample_of(open_data(data), limit)
-    digest = hashlib.sha256(ascii((images.white, images.source.order)).encode())
-    if images.source.window is not None:
-        digest.update(ascii(images.source.window).encode())
+    digest = hashlib.sha256(ascii((images.levels, images.source.order)).encode())
     with progress(f"Checking {name}", len(images)) as bar:
         for item in images:
             digest.update(_content(item.raw, len(images) <= _MOST_FILES_READ) + ascii(item.label).encode())
