@@ -10,6 +10,7 @@ from hypothesis import settings
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 os.environ["SKINDEEP_TEACHER"] = "none"  # a test that wants one names it
+os.environ["SKINDEEP_CACHE"] = "none"
 
 
 def pytest_runtest_setup(item):

@@ -13,6 +13,7 @@ from skindeep.report.audit import write_audit_report
 from skindeep.report.compare import write_compare_report
 from skindeep.report.harden import write_harden_report
 from skindeep.report.scan import write_scan_report
+from skindeep.results.audit import AuditRecord
 from tests.learn.tiny import CPU
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -43,7 +44,7 @@ def test_an_old_audit_passes_no_rule_on_what_it_left_open(stored):
 
 
 def test_a_stored_audit_gives_its_report(stored):
-    write_audit_report(stored / "audit")
+    write_audit_report(AuditRecord.read(stored / "audit"), stored / "audit")
     page = (stored / "audit/report.html").read_text()
     assert "Clean accuracy is 100.0% on 6 images" in page and "data:image/" in page
 

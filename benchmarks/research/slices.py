@@ -45,7 +45,7 @@ if __name__ == "__main__":
     out.mkdir(parents=True, exist_ok=True)
     pq.write_table(table.take(rows), images := out / "pets.parquet")
     result = skindeep.audit(sys.argv[1], images, probes=[], describe=True, out=out / "audit")
-    seen = result._sets[MAIN]
+    seen = result.observations[MAIN]
     for place, found in enumerate(result.to_dict()["slices"]):
         share = is_other[rows[seen.slices[place].rows]].mean()
         print(

@@ -10,7 +10,7 @@ from benchmarks.research.common import SEEDS, Job, print_table, run_jobs
 from benchmarks.research.planting import FAMILIES
 from benchmarks.research.shortcuts import SOURCES, make_sets, trained
 from skindeep.core.folders import Json
-from skindeep.measure.harden_record import MODELS
+from skindeep.results.hardening import MODELS
 
 # The training images, the audited images and the steps. None is all of them, or the default.
 SCALES = {"reduced": (4000, 500, 300), "full": (None, None, None)}

@@ -19,7 +19,7 @@ from skindeep.core.hardware import true_float32
 from skindeep.core.preprocess import Preprocess
 from skindeep.data.imageset import open_data
 from skindeep.data.reader import Reader
-from skindeep.measure.observations import CLEAN, MAIN
+from skindeep.measure.observations import CLEAN
 
 PROBES = ("radial", "random:masks=1,protect_mean=false")
 
@@ -51,9 +51,9 @@ def three_conditions(bench: Bench) -> Iterator[Row]:
 
     def ours() -> None:
         options = {"size": side, "mean": plain.MEAN, "std": plain.STD, "device": bench.device}
-        found = skindeep.audit(lent, folder, probes=PROBES, **options)._sets[MAIN]
-        order = np.argsort(found.names)
-        answers["ours"] = np.stack([found.conditions[condition].outputs[order] for condition in (CLEAN, *PROBES)])
+        found = skindeep.audit(lent, folder, probes=PROBES, **options).predictions.sort_by("path")
+        conditions, outputs = (found[column].to_numpy() for column in ("condition", "prediction_index"))
+        answers["ours"] = np.stack([outputs[conditions == condition] for condition in (CLEAN, *PROBES)])
 
     def pass_per_probe() -> None:
         answers["plain"] = np.stack(

@@ -1,9 +1,7 @@
-import numpy as np
 import pytest
 import torch
 
 import skindeep
-from skindeep.measure.observations import MAIN
 from skindeep.measure.probes import PROBES
 from tests.learn.tiny import network, pictures, weights
 
@@ -19,9 +17,8 @@ def test_an_audit_equals_the_cpus(gpu):
     probes = [{"heatmap": "heatmap:cells=3"}.get(name, name) for name in PROBES if name != "shape-bias"]
     on_cpu, on_gpu = (skindeep.audit(model, data, probes=probes, device=d, batch_size=50) for d in ("cpu", gpu))
     assert on_gpu.to_dict()["device"] == "cuda"
-    expected, found = (result._sets[MAIN].conditions for result in (on_cpu, on_gpu))
-    assert list(found) == list(expected) and len(set(expected["clean"].outputs)) == 3
-    for condition, answers in expected.items():
-        assert np.array_equal(found[condition].rows, answers.rows)
-        assert (found[condition].outputs != answers.outputs).sum() <= 1, condition
+    expected, found = (result.predictions.to_pandas() for result in (on_cpu, on_gpu))
+    assert found[["condition", "row"]].equals(expected[["condition", "row"]])
+    assert expected.query("condition == 'clean'").prediction.nunique() == 3
+    assert (found.prediction != expected.prediction).groupby(found.condition).sum().max() <= 1
     assert not next(model.parameters()).is_cuda and torch.equal(weights(model), before)

@@ -46,12 +46,14 @@ def test_default_probes_sample_a_large_set_but_reach_every_class(monkeypatch):
     labels[:12] = 2
     network = nn.Sequential(nn.Flatten(), nn.Linear(192, 3))
     data = torch.utils.data.TensorDataset(images, labels)
-    whole = skindeep.audit(network, data, probes=["radial", "random"])._sets[""]
+    whole = skindeep.audit(network, data, probes=["radial", "random"]).predictions.to_pandas()
     monkeypatch.setattr("skindeep.measure.survey.sample_size", lambda shape, images: 30)
     result = skindeep.audit(network, data)
-    seen, found = result._sets[""], result.to_dict()
-    rows = seen.under("random").rows
+    found = result.to_dict()
+    rows = result.predictions.to_pandas().query("condition == 'random'").row.tolist()
     assert 30 <= len(rows) == found["probes"]["random"]["images"] < 200 and (labels[rows] == 2).sum() == 10
-    accuracies = [whole.correct(name)[rows].mean() for name in ("clean", "radial", "random")]
+    accuracies = [
+        whole.query(f"condition == {name!r} and row in {rows}").correct.mean() for name in ("clean", "radial", "random")
+    ]
     assert found["probes"]["random"]["accuracy"] == accuracies[2] and found["gap"] == max(accuracies) - min(accuracies)
     assert f"a sample of {len(rows)} images" in str(result)

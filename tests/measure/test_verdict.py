@@ -5,8 +5,8 @@ import torch
 from torch import nn
 
 import skindeep
-from skindeep.measure.harden_record import MODELS, Verdict
-from skindeep.measure.verdict import decide
+from skindeep.results.hardening import MODELS, Verdict
+from skindeep.results.verdict import decide
 from skindeep.workflows.compare import open_audit
 
 

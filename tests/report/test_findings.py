@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from skindeep.display.figures import figure, legend, png_bytes
 from skindeep.display.wording import span, text_table
-from skindeep.measure.audit_record import AuditRecord
 from skindeep.report.advice import advice
 from skindeep.report.findings import first_screen, largest_drop
 from skindeep.report.readings import Readings
+from skindeep.results.audit import AuditRecord
 from tests.measure import known
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 import skindeep
-from skindeep.measure.harden_record import HardenRecord
 from skindeep.report.harden import harden_text, write_harden_report
+from skindeep.results.hardening import HardenRecord
 from tests.report.conftest import CLASSES
 
 

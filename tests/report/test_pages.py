@@ -10,6 +10,7 @@ from skindeep.measure.probes import PROBES
 from skindeep.report.audit import audit_text, write_audit_report
 from skindeep.report.compare import compare_text, write_compare_report
 from skindeep.report.study import write_study_report
+from skindeep.results.audit import AuditRecord
 from tests.report.conftest import CLASSES
 from tests.studies.test_study_report import STORED
 
@@ -77,7 +78,7 @@ def test_each_probe_alone_and_none(probes, run_audit, open_report):
     assert "Clean accuracy is 100.0% on" in page.inner_text(".finding")
     assert all(name in page.inner_text("body") or name in ("sweep", "heatmap", "reliance") for name in probes)
     assert ("cannot show what the model leans on" in page.inner_text("body")) == (probes == ["reliance"])
-    assert "Clean accuracy is 100.0% on" in audit_text(result.to_dict())
+    assert "Clean accuracy is 100.0% on" in audit_text(result.record)
 
 
 def test_a_thousand_classes_and_shape_bias(full_audit, open_report, tmp_path):
@@ -89,17 +90,17 @@ def test_a_thousand_classes_and_shape_bias(full_audit, open_report, tmp_path):
         figures = {"shape_bias": 0.25, "shape_share": 0.2, "texture_share": 0.6, "per_class": {"cat": None}}
         content["probes"]["shape-bias"] = about | figures
 
-    content = edited(full_audit, "audit", tmp_path, edit)
-    write_audit_report(tmp_path)
+    edited(full_audit, "audit", tmp_path, edit)
+    write_audit_report(audit := AuditRecord.read(tmp_path), tmp_path)
     page = open_report(tmp_path)
     assert page.locator(".classes tbody th:visible").all_inner_texts() == [f"class {n}" for n in range(999, 979, -1)]
     assert page.locator(".classes tbody th", has_text="class").count() == 1000
     assert rows_of(page, ".shape-bias") == ["All classes 25.0% 10.0 to 50.0", "cat –"]
     assert "named the shape for 20.0% and the texture for 60.0%" in page.inner_text(".finding")
-    assert "skindeep harden" not in page.inner_text("body") + audit_text(content)
+    assert "skindeep harden" not in page.inner_text("body") + audit_text(audit)
     subset = "The model chose among all its 21,841 classes, though the data holds only 1,000."
     assert subset in page.inner_text("body")
-    assert subset in audit_text(content)
+    assert subset in audit_text(audit)
 
 
 @pytest.fixture(scope="module")

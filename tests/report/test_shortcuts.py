@@ -10,9 +10,9 @@ from torch import nn
 
 import skindeep
 from skindeep.cues.finding import Finding
-from skindeep.measure.audit_record import AuditRecord
 from skindeep.report.findings import first_screen
 from skindeep.report.shortcuts import no_flag
+from skindeep.results.audit import AuditRecord
 from skindeep.transforms.regions import depth
 from tests.cues.test_finding import effect
 from tests.measure.test_regions import audit, noise, painted

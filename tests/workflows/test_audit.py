@@ -134,7 +134,7 @@ def test_a_limit_takes_a_seeded_sample_across_classes(tmp_path):
 
     result = sample(0).to_dict()
     assert (result["data"]["images"], result["shifts"]["b"]["images"], len(result["per_class"])) == (12, 12, 3)
-    assert sample(0)._sets[""].names == sample(np.int64(0))._sets[""].names != sample(1)._sets[""].names
+    assert sample(0).predictions["path"] == sample(np.int64(0)).predictions["path"] != sample(1).predictions["path"]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ from transformers import AutoImageProcessor, AutoModelForImageClassification
 
 import skindeep
 from benchmarks.research.common import print_table
-from skindeep.measure.observations import CLEAN, MAIN
 
 Pipeline = Callable[[Image.Image], torch.Tensor]
 
@@ -32,10 +31,10 @@ MODELS = {"timm:resnet18.a1_in1k": by_timm, "hf:microsoft/resnet-50": by_transfo
 
 @torch.no_grad()
 def agreement(model: str, photos: Path) -> list[object]:
-    found = skindeep.audit(model, photos, probes=[])._sets[MAIN]
+    found = skindeep.audit(model, photos, probes=[]).predictions
     pipeline = MODELS[model](model.partition(":")[2])
-    theirs = [int(pipeline(Image.open(photos / name).convert("RGB")).argmax()) for name in found.names]
-    return [model, len(theirs), f"{(found.conditions[CLEAN].outputs == theirs).mean():.1%}"]
+    theirs = [int(pipeline(Image.open(photos / name).convert("RGB")).argmax()) for name in found["path"].to_pylist()]
+    return [model, len(theirs), f"{(found['prediction_index'].to_numpy() == theirs).mean():.1%}"]
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from enum import Enum
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -82,7 +83,7 @@ class Pseudonyms:
         return self._aliases.get(file, file)
 
     def hide(self, content: T) -> T:
-        """A text, or JSON, with those names replaced."""
+        """A text, JSON or a record, with those names replaced."""
         if not (self._aliases or self._sources):
             return content
         # A file that is called "7" or "cat" must not take a class's name with it.
@@ -136,9 +137,12 @@ def each_text(content: Any, change: Callable[[str], str], of_path: Callable[[str
             key: each_text(of_path(value) if key == "path" and isinstance(value, str) else value, change, of_path)
             for key, value in content.items()
         }
+    if hasattr(content, "field_values"):  # a Record, whose module is too slow to import here
+        return content.replacing(**each_text(content.field_values(), change, of_path))
     if isinstance(content, list | tuple):
-        return [each_text(item, change, of_path) for item in content]
-    return change(content) if isinstance(content, str) else content
+        items = [each_text(item, change, of_path) for item in content]
+        return getattr(content, "_make", type(content))(items)
+    return change(content) if isinstance(content, str) and not isinstance(content, Enum) else content
 
 
 def _is_distinctive(file: str) -> bool:

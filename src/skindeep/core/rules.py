@@ -49,7 +49,7 @@ class Rule:
         for alike, rest in _look_alikes_along(result, self.path) if outcome["passed"] else ():
             for way in ("with", "without"):
                 lacks = {"rule": self.text, "value": None, "passed": False, "needs": _ALL_ALIKE}
-                if not (own := self._check(alike[way], rest) if alike[way] else lacks)["passed"]:
+                if not (own := self._check(alike[way], rest) if alike.get(way) else lacks)["passed"]:
                     return own | {LOOK_ALIKES: way}
         return outcome
 

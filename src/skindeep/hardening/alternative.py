@@ -8,11 +8,11 @@ from skindeep.hardening.audit import audit
 from skindeep.hardening.prepare import Case
 from skindeep.learn.duration import seconds_per_image
 from skindeep.learn.settings import count_weights
-from skindeep.measure.comparison import NamedAudit
-from skindeep.measure.harden_record import Alternative
-from skindeep.measure.verdict import gain_over
 from skindeep.models.classifier import Classifier
 from skindeep.models.teacher import TURNED_OFF, Teacher
+from skindeep.results.comparison import NamedAudit
+from skindeep.results.hardening import Alternative
+from skindeep.results.verdict import gain_over
 from skindeep.workflows.train import Plan, run_plan
 
 _MOST_IMAGES = 10_000  # more would add little to a head, and would outlast the cure

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from skindeep.core.options import Columns, ModelOptions
 from skindeep.hardening.prepare import Case
-from skindeep.measure.comparison import NamedAudit
 from skindeep.measure.planning import columns_in
 from skindeep.models.classifier import Classifier
 from skindeep.models.teacher import NoTeacher, seeing_patches
+from skindeep.results.comparison import NamedAudit
 from skindeep.scanning.survey import scan_cues
 from skindeep.scanning.taught import read_taught
 from skindeep.workflows.audit import run_audit

@@ -18,7 +18,6 @@ from skindeep.learn.duration import estimate_seconds, roughly
 from skindeep.learn.orientation import has_no_upright
 from skindeep.learn.prescription import Prescription, Situation, fine_tuning, is_uneven, prescribe
 from skindeep.learn.settings import check_settings, is_pretrained
-from skindeep.measure.comparison import NamedAudit
 from skindeep.measure.groups import LEAST_IMAGES
 from skindeep.measure.inferred_groups import inferred_group
 from skindeep.measure.observations import MAIN, rows_by_value
@@ -26,6 +25,7 @@ from skindeep.measure.slices import appearance
 from skindeep.measure.survey import match_to
 from skindeep.models.classifier import Classifier
 from skindeep.models.teacher import Teacher
+from skindeep.results.comparison import NamedAudit
 from skindeep.scanning.results import CueScan
 from skindeep.workflows.train import Plan
 

@@ -19,11 +19,11 @@ from skindeep.hardening.choose import announce_duration, choose
 from skindeep.hardening.fit import fit
 from skindeep.hardening.judge import judge
 from skindeep.hardening.prepare import Request, prepare
-from skindeep.measure.harden_record import HardenRecord
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import Model
 from skindeep.report.harden import harden_text, write_harden_report
 from skindeep.report.shipping import objection
+from skindeep.results.hardening import HardenRecord
 
 
 @dataclass(frozen=True, eq=False)

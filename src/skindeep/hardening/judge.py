@@ -10,11 +10,11 @@ from skindeep.hardening.alternative import try_alternative
 from skindeep.hardening.audit import audit
 from skindeep.hardening.prepare import Case
 from skindeep.learn.prescription import Prescription
-from skindeep.measure.comparison import NamedAudit, differences
-from skindeep.measure.harden_record import MODELS, HardenRecord, Training
 from skindeep.measure.observations import MAIN
 from skindeep.measure.probes import hardening_probes
-from skindeep.measure.verdict import decide
+from skindeep.results.comparison import NamedAudit, differences
+from skindeep.results.hardening import MODELS, HardenRecord, Training
+from skindeep.results.verdict import decide
 from skindeep.workflows.train import Plan, TrainResult
 
 

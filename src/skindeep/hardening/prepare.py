@@ -25,8 +25,6 @@ from skindeep.data.subjects import keep_private
 from skindeep.learn.guides import check_guides
 from skindeep.learn.settings import check_settings
 from skindeep.measure.catalog import catalog
-from skindeep.measure.comparison import difference_outline
-from skindeep.measure.harden_record import MODELS, Gains
 from skindeep.measure.metrics import Scope
 from skindeep.measure.observations import MAIN
 from skindeep.measure.planning import planned
@@ -34,6 +32,8 @@ from skindeep.measure.probes import hardening_probes
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import Model, load_model, require_head
 from skindeep.models.teacher import NoTeacher, Teacher, named_teacher, open_teacher
+from skindeep.results.comparison import difference_outline
+from skindeep.results.hardening import MODELS, Gains
 from skindeep.workflows.audit import open_shifts
 from skindeep.workflows.audit_content import audit_outline
 from skindeep.workflows.audit_plan import AuditPlan

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -67,16 +68,21 @@ def _tables(shift: str, seen: Observations, types: Mapping[str, pa.DataType]) ->
             )
 
 
-def write_predictions(path: Path, sets: Mapping[str, Observations]) -> None:
-    """Subjects must be numbers by now."""
+def _all_tables(sets: Mapping[str, Observations]) -> Iterator[pa.Table]:
     types = {column: values.type for column, values in _columns(sets[MAIN]).items()}
-    tables = (table for shift, seen in sets.items() for table in _tables(shift, seen, types))
-    first = next(tables)
+    return (table for shift, seen in sets.items() for table in _tables(shift, seen, types))
+
+
+def predictions_table(sets: Mapping[str, Observations]) -> pa.Table:
+    return pa.concat_tables(_all_tables(sets))
+
+
+def write_predictions(path: Path, sets: Mapping[str, Observations]) -> None:
+    first = next(tables := _all_tables(sets))
     about = {_STOPPED: sorted(sets[MAIN].stopped, key=str), _ABSENT: {name: seen.absent for name, seen in sets.items()}}
     schema = first.schema.with_metadata({key: json.dumps(value) for key, value in about.items()})
     with atomic(path) as scratch, pq.ParquetWriter(scratch, schema, compression="zstd") as writer:
-        writer.write_table(first)
-        for table in tables:
+        for table in chain([first], tables):
             writer.write_table(table)
 
 

@@ -2,8 +2,8 @@
 
 import shlex
 
-from skindeep.measure.audit_record import AuditRecord
 from skindeep.report.first_screen import Advice
+from skindeep.results.audit import AuditRecord
 
 _PURPOSE = "Next, train that out, and test the cure against a control:"
 _ADD_SHIFT = "Next, add --shift NAME=DATA, with labelled images from another camera, site or season."
@@ -22,7 +22,7 @@ def advice(audit: AuditRecord, has_fault: bool) -> Advice | None:
         keywords = ["val=data", *(["shifts=shifts"] if audit.shifts else [])]
         notes.insert(0, "Add the keywords that described the model to this audit. Flags are keywords in Python.")
         return Advice(_PURPOSE, f"skindeep.harden(model, training_data, {', '.join(keywords)})", notes)
-    words = ["skindeep", "harden", audit.model, "TRAINING_DATA", "--val", audit.main.source]
+    words = ["skindeep", "harden", audit.model.name, "TRAINING_DATA", "--val", audit.main.source]
     for name, shift in audit.shifts.items():
         words += ["--shift", f"{name}={shift.source}"]
     return Advice(_PURPOSE, shlex.join([*words, *asked.flags, "--out", "hardened"]), notes)

@@ -2,22 +2,21 @@
 
 from pathlib import Path
 
-from skindeep.core.folders import Json, read_result
 from skindeep.display.wording import one_line, points, text_table
-from skindeep.measure.audit_record import AuditRecord
 from skindeep.measure.conditions import SCORES
 from skindeep.report import score_sections
 from skindeep.report.findings import first_screen
 from skindeep.report.page import joined, write_page
 from skindeep.report.readings import Readings, history_notes, reading_notes
 from skindeep.report.shortcuts import scan_sections
+from skindeep.results.audit import AuditRecord
 
 
-def write_audit_report(folder: Path) -> None:
-    audit = AuditRecord.from_json(read_result(folder, "audit"))
+def write_audit_report(audit: AuditRecord, folder: Path) -> None:
+    """`folder` holds its pictures."""
     readings = Readings.of(audit)
     # What the model leans on comes before what merely harms it.
-    probes = sorted(audit.probes.items(), key=lambda item: not item[1].tests_cues)
+    probes = sorted(audit.used_probes.items(), key=lambda item: not item[1].tests_cues)
     sections = [
         score_sections.accuracy_section(readings, _notes(audit, readings)),
         *score_sections.group_sections(audit),
@@ -31,17 +30,16 @@ def write_audit_report(folder: Path) -> None:
     write_page(
         folder,
         "audit.html",
-        audit=audit.tree,
-        title=short_name(audit.model),
+        audit=audit,
+        title=short_name(audit.model.name),
         source=short_name(audit.main.source),
         screen=first_screen(audit),
         sections=joined(sections),
-        skipped=[(name, *file) for name, scores in audit.sets.items() for file in scores.skipped],
+        skipped=[(name, file.path, file.reason) for name, scores in audit.sets.items() for file in scores.skipped],
     )
 
 
-def audit_text(content: Json) -> str:
-    audit = AuditRecord.from_json(content)
+def audit_text(audit: AuditRecord) -> str:
     readings, screen = Readings.of(audit), first_screen(audit)
     drops = {row["accuracy"].metric.path: row["drop"] for row in readings.conditions if "drop" in row}
     statuses: dict[tuple[str, ...], str] = {
@@ -70,7 +68,7 @@ def audit_text(content: Json) -> str:
 
 def _notes(audit: AuditRecord, readings: Readings) -> list[str]:
     marks = [reading.metric.trained_on for reading in readings.main]
-    marks += [entry["trained_on"] for entry in audit.tree["probes"].values()]
+    marks += [entry["trained_on"] for entry in audit.probes.values()]
     return history_notes(marks) + reading_notes(audit)
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from skindeep.core.folders import Json, read_result
 from skindeep.display.wording import listing
-from skindeep.measure.audit_record import AuditRecord
 from skindeep.report.findings import Headline
 from skindeep.report.page import write_page
 from skindeep.report.side_by_side import Contrast, Pair, SideBySide, merged_warnings
+from skindeep.results.audit import AuditRecord
 
 
 def write_compare_report(folder: Path, examples: Mapping[str, bytes] | None = None) -> None:

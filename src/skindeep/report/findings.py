@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from skindeep.display.wording import SENSITIVITY, counted, listing, percent, points, span
-from skindeep.measure.audit_record import AuditRecord, Grouping, SetScores, SliceScores
 from skindeep.measure.conditions import SCORES
 from skindeep.measure.errors import attraction_sentences
 from skindeep.report import shortcuts
 from skindeep.report.advice import advice
 from skindeep.report.first_screen import SHOWN, FirstScreen, Highlight, errors_card, example_card
 from skindeep.report.readings import Readings, leading_score, look_alike_sentences
+from skindeep.results.audit import AuditRecord, SetScores, SliceScores
+from skindeep.results.scores import Grouping
 
 
 class Headline(NamedTuple):
@@ -26,20 +27,14 @@ class Headline(NamedTuple):
 
 def faults(audit: AuditRecord) -> list[Highlight]:
     """Of the model, the worst first. Real failures lead, but leave room for a cause."""
-    cues = shortcuts.cue_highlights(audit)
+    cues, slices = shortcuts.cue_highlights(audit), [*map(_slice, audit.slices or ())]
     shifts = [_shift(audit, name, is_unexplained=not cues) for name in _fallen_shifts(audit)]
-    others = [
-        *cues[:1],
-        *_weak_groups(audit),
-        *map(_slice, audit.slices[:1]),
-        *cues[1:],
-        *map(_slice, audit.slices[1:]),
-    ]
+    others = [*cues[:1], *_weak_groups(audit), *slices[:1], *cues[1:], *slices[1:]]
     return [*shifts[: SHOWN - 1], *others[:1], *shifts[SHOWN - 1 :], *others[1:]]
 
 
 def first_screen(audit: AuditRecord) -> FirstScreen:
-    own = [sentence for spec, probe in audit.probes.items() for sentence in probe.sentences(spec, audit.tree)]
+    own = [sentence for spec, probe in audit.used_probes.items() for sentence in probe.sentences(spec, audit.tree)]
     caution = "These images were all seen in training, so they prove nothing about new ones."
     caution *= audit.main.seen_in_training
     found = faults(audit)
@@ -47,7 +42,7 @@ def first_screen(audit: AuditRecord) -> FirstScreen:
     details = [*_two_classes(audit), *shortcuts.remarks(audit)]
     for name, scores in audit.sets.items():
         details += attraction_sentences(f"On the shift {name}", scores.errors_go_to)
-    if not all(probe.takes_ordinary_data for probe in audit.probes.values()):
+    if not all(probe.takes_ordinary_data for probe in audit.used_probes.values()):
         return FirstScreen([Highlight(own[0])], " ".join(own[1:]), "", None, details, caution)
     if not findings and (verdict := shortcuts.no_flag(audit.findings)):
         findings = [Highlight(verdict)]
@@ -64,7 +59,7 @@ def _accuracies(audit: AuditRecord, told: list[str]) -> str:
         text = (
             f"Balanced accuracy is {percent(main.balanced_accuracy.value)}. {text}, but that favors the common classes"
         )
-    sentences = [f"{text}.", main.needs * (main.balanced_accuracy.value is None)]
+    sentences = [f"{text}.", (main.needs or "") * (main.balanced_accuracy.value is None)]
     for name, scores in audit.shifts.items():
         figure = percent(getattr(scores, score).value)
         sentences += [f"On {_shift_name(name, scores)}, {SCORES.get(score, score)} is {figure}."] * (name not in told)
@@ -77,26 +72,31 @@ def _shift_name(name: str, scores: SetScores) -> str:
 
 def _falls(audit: AuditRecord, scores: SetScores) -> tuple[bool, bool]:
     """Whether a shift is clearly below the clean set: overall, and in its worst class."""
-    score, label = leading_score([audit]), scores.worst_class
-    usual = audit.main.per_class[label].recall if label in audit.main.per_class else audit.main.accuracy
+    score, label = leading_score([audit]), scores.weakest_class
+    usual = audit.main.per_class[label].accuracy if label in audit.main.per_class else audit.main.accuracy
     overall = (getattr(scores, score).high or 0) < (getattr(audit.main, score).low or 0)
-    return overall, (scores.per_class[label].recall.high or 0) < (usual.low or 0)
+    return overall, (scores.per_class[label].accuracy.high or 0) < (usual.low or 0)
 
 
 def _fallen_shifts(audit: AuditRecord) -> list[str]:
     """The worst first."""
     fallen = {name: scores for name, scores in audit.shifts.items() if any(_falls(audit, scores))}
-    return sorted(fallen, key=lambda name: fallen[name].per_class[fallen[name].worst_class].recall.high or 0)
+    return sorted(fallen, key=lambda name: fallen[name].per_class[fallen[name].weakest_class].accuracy.high or 0)
 
 
 def _shift(audit: AuditRecord, name: str, is_unexplained: bool) -> Highlight:
     scores, score = audit.sets[name], leading_score([audit])
-    label, verb = scores.worst_class, "falls to" if _falls(audit, scores)[0] else "is"
+    label, verb = scores.weakest_class, "falls to" if _falls(audit, scores)[0] else "is"
     worst, overall = scores.per_class[label], percent(getattr(scores, score).value)
     evidence = [f"Over all classes there, {SCORES.get(score, score)} {verb} {overall}."] * (len(scores.per_class) > 1)
     evidence += ["No cue that was tested explains it."] * (is_unexplained and bool(audit.findings))
-    headline = f"On {_shift_name(name, scores)}, accuracy on the class {label} is {percent(worst.recall.value)}."
-    return Highlight(headline, " ".join(evidence), errors_card(scores.errors), f"a fall on the shift {name}")
+    headline = f"On {_shift_name(name, scores)}, accuracy on the class {label} is {percent(worst.accuracy.value)}."
+    return Highlight(
+        headline,
+        " ".join(evidence),
+        errors_card(scores.worst_class.wrong if scores.worst_class else ()),
+        f"a fall on the shift {name}",
+    )
 
 
 def _slice(found: SliceScores) -> Highlight:
@@ -104,7 +104,7 @@ def _slice(found: SliceScores) -> Highlight:
     words = f": “{found.description}”, by the model's description" if found.description else ""
     evidence = (
         f"Of these {found.images:,}, {percent(found.accuracy.value)} are right, against "
-        f"{percent(found.others_accuracy.value)} of {found.other_images:,} others."
+        f"{percent(found.others.accuracy.value)} of {found.others.images:,} others."
     )
     cards = [*errors_card(found.wrong), *example_card(found.right, "Right: others of that class")]
     topic = (
@@ -118,14 +118,14 @@ def _slice(found: SliceScores) -> Highlight:
 def _weak_groups(audit: AuditRecord) -> Iterator[Highlight]:
     for name, scores in audit.sets.items():
         for column, grouping in scores.groups.items():
-            if (grouping.cells[0].accuracy.high or 0) < (scores.accuracy.low or 0):
+            if (grouping.weakest_cells[0].scores.accuracy.high or 0) < (scores.accuracy.low or 0):
                 where = f" on the shift {name}" if name else ""
                 value, pair = group_sentences(column, grouping, where)
                 yield Highlight(pair, value, topic=f"a weak {column}{where}")
 
 
 def _two_classes(audit: AuditRecord) -> Iterator[str]:
-    if len(audit.main.confusion) == audit.outputs == 2:
+    if len(audit.main.confusion) == audit.model.classes == 2:
         (negative, calm), (positive, alarmed) = audit.main.confusion.items()
         found, false = alarmed[positive], calm[positive]
         yield (
@@ -151,12 +151,12 @@ def largest_drop(readings: Readings) -> Iterator[str]:
 
 def group_sentences(column: str, grouping: Grouping, where: str = "") -> tuple[str, str]:
     """Of the weakest value, and of the weakest pair."""
-    lowest, worst = grouping.values[0], grouping.worst
-    value = f"The weakest {column}{where} is {lowest.value}, at {percent(lowest.accuracy.value)}."
-    if worst.accuracy.value is None:
-        return value, f"The weakest pair of {column} and class{where} is unknown. {grouping.needs}".strip()
+    lowest, worst = grouping.weakest_values[0], grouping.worst
+    value = f"The weakest {column}{where} is {lowest.value}, at {percent(lowest.scores.accuracy.value)}."
+    if worst.value is None:
+        return value, f"The weakest pair of {column} and class{where} is unknown. {grouping.needs}"
     return value, (
-        f"The weakest pair of {column} and class{where} is {worst.value} with {worst.label}: "
-        f"{percent(worst.accuracy.value)} of {'only ' * worst.too_small}{counted(worst.images, 'image')} "
-        f"(95% interval {span(worst.accuracy.interval)})."
+        f"The weakest pair of {column} and class{where} is {worst.value_name} with {worst.label}: "
+        f"{percent(worst.value)} of {'only ' * worst.too_small}{counted(worst.images, 'image')} "
+        f"(95% interval {span([worst.low, worst.high])})."
     )

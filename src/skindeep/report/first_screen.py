@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from skindeep.display.blocks import Card, Cards, Picture
 from skindeep.display.wording import listing, one_line
-from skindeep.measure.audit_record import Example
+from skindeep.results.scores import Example
 
 SHOWN = 3
 

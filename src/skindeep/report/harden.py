@@ -7,13 +7,13 @@ from pathlib import Path
 from skindeep.core.estimate import Estimate
 from skindeep.display.blocks import Card
 from skindeep.display.wording import change, counted, listing, percent, points, span
-from skindeep.measure.audit_record import AuditRecord
-from skindeep.measure.harden_record import MODELS, Alternative, Evidence, HardenRecord, Regression, Training
 from skindeep.report.findings import faults
 from skindeep.report.first_screen import Advice, FirstScreen, Highlight
 from skindeep.report.page import write_page
 from skindeep.report.shortcuts import untested
 from skindeep.report.side_by_side import Contrast, SideBySide, merged_warnings
+from skindeep.results.audit import AuditRecord
+from skindeep.results.hardening import MODELS, Alternative, Evidence, HardenRecord, Regression, Training
 
 _MOST_LOSSES = 5
 _OUTCOMES = {

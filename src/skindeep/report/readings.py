@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from skindeep.core.estimate import Estimate
 from skindeep.display.blocks import Cell, figure_cell
 from skindeep.display.wording import NO_EVIDENCE, counted, percent
-from skindeep.measure.audit_record import AuditRecord
 from skindeep.measure.catalog import catalog
 from skindeep.measure.conditions import SCORES
 from skindeep.measure.metrics import Metric, Path, look_up
+from skindeep.results.audit import AuditRecord
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Readings:
 
 
 def _titled(audit: AuditRecord) -> Iterator[Reading]:
-    for metric in catalog(audit.scope(), audit.probes):
+    for metric in catalog(audit.scope(), audit.used_probes):
         if isinstance(metric, Metric) and metric.title and (estimate := metric.read(audit.tree)) is not None:
             scores = audit.sets[metric.shift]
             if metric.origin in ("clean", "shift"):
@@ -94,8 +94,8 @@ def look_alike_sentences(audit: AuditRecord) -> Iterator[str]:
         elif alike.images:
             yield (
                 f"In {where}, {alike.images:,} of {scores.images:,} images may be copies of training images. "
-                f"Accuracy is {percent(alike.accuracy_with.value)} with them and "
-                f"{percent(alike.accuracy_without.value)} without, and the figures here are those "
+                f"Accuracy is {percent(alike.accuracies[0])} with them and "
+                f"{percent(alike.accuracies[1])} without, and the figures here are those "
                 f"{'with' if alike.counted else 'without'}."
             )
 
@@ -117,11 +117,13 @@ def reading_notes(audit: AuditRecord) -> list[str]:
             notes.append(f"All images of {name} were seen in training.")
         if scores.needs:
             notes.append(f"Some figures of {name} are missing. {scores.needs}")
-        if (held := len(scores.per_class)) < audit.outputs:
-            notes.append(f"The model chose among all its {audit.outputs:,} classes, though {name} holds only {held:,}.")
+        if (held := len(scores.per_class)) < audit.model.classes:
+            notes.append(
+                f"The model chose among all its {audit.model.classes:,} classes, though {name} holds only {held:,}."
+            )
         if scores.subjects:
             notes.append(f"Intervals for {name} resample its {counted(scores.subjects, 'subject')}.")
-    counts = [entry.get("images", 0) for entry in audit.tree["probes"].values() if "drop" in entry]
+    counts = [entry.get("images", 0) for entry in audit.probes.values() if "drop" in entry]
     if 0 < min(counts, default=0) < audit.main.images:
         notes.append(
             f"The probes, their drops and the gap are measured on a sample of {counted(min(counts), 'image')}."

@@ -8,12 +8,13 @@ from matplotlib.ticker import PercentFormatter
 from skindeep.display.blocks import Bar, Block, Cell, Chart, Heading, Paragraph, Section, Table, figure_cell
 from skindeep.display.figures import color_of, figure, png_bytes
 from skindeep.display.wording import MISSING, counted, percent, points
-from skindeep.measure.audit_record import AuditRecord, GroupScores
 from skindeep.measure.conditions import SCORES
 from skindeep.measure.groups import LEAST_IMAGES
 from skindeep.measure.observations import CLEAN, MOST_SCORED_CLASSES
 from skindeep.report.findings import group_sentences, largest_drop
 from skindeep.report.readings import Readings
+from skindeep.results.audit import AuditRecord
+from skindeep.results.scores import CellScores
 
 _LARGEST_MATRIX, _LONGEST_HEADING = 24, 10
 Confusion = Mapping[str, Mapping[str, int]]
@@ -44,10 +45,10 @@ def accuracy_section(readings: Readings, notes: list[str]) -> Section:
 
 
 def group_sections(audit: AuditRecord) -> Iterator[Section]:
-    def row(group: GroupScores) -> list[Cell | Bar]:
+    def row(value: str, label: str, group: CellScores) -> list[Cell | Bar]:
         images = Cell(f"{group.images:,}", "few" * group.too_small)
         accuracy = figure_cell(group.accuracy, is_strong=True)
-        return [Cell(group.value, group.label), images, Bar(group.accuracy, hatched=group.too_small), accuracy]
+        return [Cell(value, label), images, Bar(group.accuracy, hatched=group.too_small), accuracy]
 
     note = (
         f"The weakest come first. Those with fewer than {LEAST_IMAGES} images are hatched, and count like any other. "
@@ -55,14 +56,16 @@ def group_sections(audit: AuditRecord) -> Iterator[Section]:
     )
     for shift, scores in audit.sets.items():
         for column, grouping in scores.groups.items():
-            by_value = [[*row(group), figure_cell(group.balanced_accuracy)] for group in grouping.values]
+            by_value = [
+                [*row(*cell), figure_cell(grouping.values[cell.value].balanced_accuracy)]
+                for cell in grouping.weakest_values
+            ]
+            pairs = [row(*cell) for cell in grouping.weakest_cells]
             blocks = (
                 Paragraph(" ".join(group_sentences(column, grouping))),
                 Table("groups", [column, "Images", None, "Accuracy", "Balanced"], by_value),
                 Heading(f"Pairs of {column} and class"),
-                Table(
-                    "pairs", [f"{column} and class", "Images", None, "Accuracy"], [*map(row, grouping.cells)], shown=8
-                ),
+                Table("pairs", [f"{column} and class", "Images", None, "Accuracy"], pairs, shown=8),
                 Paragraph(note, is_note=True),
             )
             yield Section(f"By {column}" + (f", on the shift {shift}" if shift else ""), blocks)
@@ -77,12 +80,12 @@ def slice_sections(audit: AuditRecord) -> Iterator[Section]:
     rows = [
         [
             Cell(f"{one.label} in {one.shift}" if one.shift else one.label, one.description or ""),
-            *(Cell(f"{one.images:,}"), figure_cell(one.accuracy, is_strong=True), figure_cell(one.others_accuracy)),
+            *(Cell(f"{one.images:,}"), figure_cell(one.accuracy, is_strong=True), figure_cell(one.others.accuracy)),
         ]
-        for one in audit.slices
+        for one in audit.slices or ()
     ]
     table = Table("slices", ["Class, and the model's description", "Images", "Accuracy", "Rest of the class"], rows)
-    if audit.tree["slices"] is not None:
+    if audit.slices is not None:
         yield Section("Slices", [Paragraph(note, is_note=True), table if rows else Paragraph("The audit found none.")])
 
 
@@ -94,15 +97,16 @@ def class_section(audit: AuditRecord) -> Section:
     )
     blocks: list[Block] = [Paragraph(note, is_note=True)]
     for shift, scores in audit.sets.items():
-        classes = sorted(scores.per_class.items(), key=lambda item: item[1].recall.value or 0)
+        classes = sorted(scores.per_class.items(), key=lambda item: item[1].accuracy.value or 0)
         rows = [
             [
                 *(Cell(name), Cell(f"{own.images:,}")),
-                *map(figure_cell, (own.recall, own.precision, own.specificity, *own.recall_under.values())),
+                *map(figure_cell, (own.accuracy, own.precision, own.specificity)),
+                *(figure_cell(probed.accuracy) for probed in (own.probes or {}).values()),
             ]
             for name, own in classes
         ]
-        headings = ["Class", "Images", "Recall", "Precision", "Specificity", *classes[0][1].recall_under]
+        headings = ["Class", "Images", "Recall", "Precision", "Specificity", *(classes[0][1].probes or ())]
         blocks += [Heading(f"shift {shift}")] if shift else []
         blocks.append(Table("shifted-classes" if shift else "classes", headings, rows))
     return Section("By class", blocks)
@@ -152,7 +156,8 @@ def calibration_sections(audit: AuditRecord) -> Iterator[Section]:
         axes = drawing.subplots()
         axes.plot([0, 1], [0, 1], color="gray", linestyle="--", linewidth=1)
         for number, scores in enumerate(sets.values()):
-            images, confidence, accuracy = np.array(scores.reliability).T
+            bins = [(one.images, one.confidence, one.accuracy) for one in scores.reliability if one.images]
+            images, confidence, accuracy = np.array(bins).T
             axes.plot(confidence, accuracy, color=color_of(number), linewidth=1, alpha=0.5)
             axes.scatter(confidence, accuracy, 6 + 200 * images / images.sum(), color_of(number), clip_on=False)
         axes.set(xlabel="Top probability", ylabel="Share that is right", xlim=(0, 1.03), ylim=(0, 1.04))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from skindeep.measure.harden_record import MODELS, Choice, HardenRecord
+from skindeep.results.hardening import MODELS, Choice, HardenRecord
 
 
 def objection(verdict: HardenRecord, model: Choice, folder: Path | None) -> str | None:

@@ -8,8 +8,8 @@ from skindeep.cues.finding import Finding, Status
 from skindeep.cues.wording import evidence, needs, why_untested
 from skindeep.display.blocks import Card, Cell, Paragraph, Picture, Section, Table, figure_cell
 from skindeep.display.wording import counted, listing, percent
-from skindeep.measure.audit_record import AuditRecord
 from skindeep.report.first_screen import Highlight
+from skindeep.results.audit import AuditRecord
 from skindeep.scanning.results import CueFinding, CueScan
 
 _JUDGE = "Reliance is not always a fault: ripe fruit is told by color. Whether it is one here is for you to judge."
@@ -80,7 +80,7 @@ def cue_highlights(audit: AuditRecord) -> list[Highlight]:
 
 def _swaps(finding: Finding, audit: AuditRecord) -> list[Card]:
     shown = next(each for each in finding.with_parts if each.own_status is Status.FLAGGED)
-    entries = (entry for key, entry in audit.tree["samples"].items() if key.endswith(f"/{shown.cue}/other"))
+    entries = (entry for key, entry in audit.samples.items() if key.endswith(f"/{shown.cue}/other"))
     parts = {"original": "an image", "donor": "one of another class", "altered": "the swap"}
     caption = f" + another's {shown.cue}"
     return [
@@ -140,11 +140,13 @@ def untested(audit: AuditRecord) -> str:
     )
     for finding in (finding for finding in findings if finding.status is Status.UNTESTED):
         cue = cue_named(finding.cue)
-        is_possible = cue.can_be_tested(audit.has_masks, audit.finds_objects)
-        by_reason.setdefault(why_untested(finding) if is_possible else audit.without_teacher, []).append(cue.title)
-    if findings and audit.tree["slices"] is None:
-        by_reason.setdefault(audit.without_teacher, []).append("slices")
-    elif classes := list(dict.fromkeys(entry["label"] for entry in audit.tree.get("unsearched_classes", ()))):
+        is_possible = cue.can_be_tested(audit.data.masks, audit.teacher.finds_objects)
+        by_reason.setdefault(why_untested(finding) if is_possible else audit.teacher.lacking or "", []).append(
+            cue.title
+        )
+    if findings and audit.slices is None:
+        by_reason.setdefault(audit.teacher.lacking or "", []).append("slices")
+    elif classes := list(dict.fromkeys(entry["label"] for entry in audit.unsearched_classes or ())):
         by_reason["they have too few images, or other classes more errors"] = [f"slices of {listing(classes, 3)}"]
     gaps = [f"{listing(titles, len(CUES))}, since {reason}" for reason, titles in by_reason.items() if titles]
     gaps += ["any other camera or site, which needs --shift"] * (not audit.shifts)

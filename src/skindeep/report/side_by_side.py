@@ -8,7 +8,6 @@ from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json
 from skindeep.display.blocks import Section
 from skindeep.display.wording import MISSING, change, listing, text_table
-from skindeep.measure.audit_record import AuditRecord
 from skindeep.measure.conditions import SCORES
 from skindeep.measure.metrics import look_up
 from skindeep.measure.probes import PROBES
@@ -21,6 +20,7 @@ from skindeep.report.readings import (
     look_alike_sentences,
     reading_notes,
 )
+from skindeep.results.audit import AuditRecord
 
 _ORIGINS = ("clean", "shift", "probe", "other")
 
@@ -137,7 +137,7 @@ class SideBySide:
     def sections(self) -> list[Section]:
         found: list[Section] = []
         for name, kind in PROBES.items():
-            stored = ((n, entry) for n, audit in enumerate(self.audits) for entry in audit.tree["probes"].values())
+            stored = ((n, entry) for n, audit in enumerate(self.audits) for entry in audit.probes.values())
             entries = {number: entry for number, entry in stored if entry["kind"] == name}
             found += kind.side_by_side(entries, self.names) if entries else ()
         return joined(found)

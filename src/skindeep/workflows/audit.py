@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
 import torch
 
 from skindeep.core import errors
-from skindeep.core.folders import Json, PathLike, as_json, claim, write_json
+from skindeep.core.folders import Json, PathLike, claim, write_json
 from skindeep.core.hardware import check_seed, pick_device, pick_precision, seeded, true_float32
 from skindeep.core.messages import each_warning_once
 from skindeep.core.options import Classes, Columns, ModelOptions, Numbers, Size, bundle
@@ -27,20 +28,27 @@ from skindeep.measure.held_out import HeldOut, held_out
 from skindeep.measure.inference import Predictor
 from skindeep.measure.observations import MAIN, Observations
 from skindeep.measure.planning import planned
-from skindeep.measure.predictions_file import PREDICTIONS, write_predictions
+from skindeep.measure.predictions_file import PREDICTIONS, predictions_table, write_predictions
 from skindeep.measure.probes import Probes, open_probes
 from skindeep.measure.survey import Survey, adopt_names, examined, survey
 from skindeep.models.classifier import Classifier, borrowed
 from skindeep.models.load import Model, load_model, require_head, require_single_label
 from skindeep.models.teacher import NoTeacher, Teacher, open_teacher
 from skindeep.report.audit import audit_text, write_audit_report
-from skindeep.workflows.audit_content import audit_content, audit_outline
+from skindeep.results.audit import AuditRecord
+from skindeep.workflows.audit_content import audit_outline, audit_record
 from skindeep.workflows.audit_plan import AuditPlan
 
 
 @dataclass(frozen=True, eq=False)
 class AuditResult(Result):
-    _sets: dict[str, Observations] = field(repr=False)
+    record: AuditRecord = field(repr=False)
+    observations: dict[str, Observations] = field(repr=False)
+
+    @property
+    def predictions(self) -> pa.Table:
+        """The rows of predictions.parquet: one for each image and condition."""
+        return predictions_table(self.observations)
 
 
 def audit(
@@ -164,7 +172,6 @@ def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLik
         classifier.require_precision(plan.precision)
         if output:
             output.expect(model=classifier.fingerprint(), **_request(plan))
-        is_trainable = any(weight.requires_grad for weight in classifier.parameters())
         adapted = _adapted(classifier, plan)
         predictor = Predictor(adapted, plan.precision, plan.batch_size, plan.threshold, plan.may_quicken)
         _, scope = planned(adapted, plan.sets, plan.columns)
@@ -174,18 +181,16 @@ def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLik
         describer = None if plan.phrases is None else Describer(plan.phrases, plan.device)
 
         parts = _measured(predictor, classifier, plan, teacher)
-        content = audit_content(adapted, parts, plan, teacher, describer)
-        sets, gallery = {name: part.observations() for name, part in parts.items()}, parts[MAIN].lead.gallery
-        content["model"]["preprocessing"] = classifier.preprocess.describe()  # that of a wrapper has no mean or std
-        content["partly_bf16"] = predictor.may_round and bool(plan.probes or isinstance(teacher, Teacher))
-        content["request"] = {"advice": plan.gives_advice, "trainable": is_trainable, "flags": plan.flags}
-        content = without_paths(as_json(content | {"rules": [rule.check(content) for rule in plan.rules]}))
-        write_report = partial(_write_report, content, gallery)
+        record = without_paths(audit_record(classifier, predictor, parts, plan, teacher, describer))
+        record = record.replacing(rules=[rule.check(record.tree) for rule in plan.rules])
+        sets = {name: part.observations() for name, part in parts.items()}
+        write_report = partial(_write_report, record, parts[MAIN].lead.gallery)
         if output:
             output.expect(images=[fingerprint(seen.digests, seen.labels) for seen in sets.values()])
             write_predictions(output.path / PREDICTIONS, sets)
             write_report(output.path)
-        return AuditResult(content, output.path if output else None, sets, _text=audit_text, _report=write_report)
+        folder = output.path if output else None
+        return AuditResult(record.tree, folder, record, sets, _text=lambda _: audit_text(record), _report=write_report)
 
 
 def _measured(
@@ -220,10 +225,10 @@ def _teacher(plan: AuditPlan, classifier: Classifier) -> Teacher | NoTeacher:
     return open_teacher(plan.teacher, classifier.preprocess.size, plan.device, plan.may_quicken)
 
 
-def _write_report(content: Json, gallery: Gallery, folder: Path) -> None:
+def _write_report(record: AuditRecord, gallery: Gallery, folder: Path) -> None:
     gallery.write(folder)
-    write_json(folder / "audit.json", content)
-    write_audit_report(folder)
+    write_json(folder / "audit.json", record.tree)
+    write_audit_report(record, folder)
 
 
 def _request(plan: AuditPlan) -> Json:

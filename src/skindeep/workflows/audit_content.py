@@ -1,18 +1,18 @@
-"""The content of audit.json, from what was observed."""
+"""An audit's result, from what was observed."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 
 from skindeep.core.folders import FORMATS, Json
 from skindeep.core.messages import warn
 from skindeep.core.pseudonyms import SUBJECTS_FILE
-from skindeep.core.rules import COUNT, LOOK_ALIKES, SHARE, Range
+from skindeep.core.rules import LOOK_ALIKES
 from skindeep.core.version import __version__
 from skindeep.measure.catalog import contents_of
 from skindeep.measure.describing import Describer
 from skindeep.measure.errors import chance_warning
 from skindeep.measure.examples import cue_descriptions, slices_of, worst_class
 from skindeep.measure.held_out import HeldOut
+from skindeep.measure.inference import Predictor
 from skindeep.measure.metrics import Scope
 from skindeep.measure.observations import CLEAN, MAIN, Observations, needs_images
 from skindeep.measure.probes.base import Probe
@@ -20,6 +20,8 @@ from skindeep.measure.summary import outline, summarize
 from skindeep.measure.survey import Survey
 from skindeep.models.classifier import Classifier
 from skindeep.models.teacher import NO_PATCHES, NoTeacher, Teacher
+from skindeep.results.audit import AuditedImages, AuditedModel, AuditRecord, AuditRequest, Images, Skipped, TeacherUse
+from skindeep.results.scores import LookAlikes
 from skindeep.scanning.results import CueScan
 from skindeep.scanning.survey import cue_outline, scan_cues
 from skindeep.scanning.taught import Taught
@@ -30,25 +32,24 @@ _OF_THE_DATA = {"seen_in_training": False}  # the scan runs no model, so any ima
 
 
 def audit_outline(scope: Scope, plan: AuditPlan) -> Json:
-    counts = dict.fromkeys(("images", "classes", "subjects"), Range(1)) | {"left_out": COUNT, "seen_in_training": SHARE}
-    tree, alike = outline(scope, plan.probes), {LOOK_ALIKES: {"images": COUNT}}
-    shifts = {name: entry | counts | alike for name, entry in tree["shifts"].items()}
+    tree, alike = outline(scope, plan.probes), {LOOK_ALIKES: LookAlikes.outline()}
+    shifts = {name: entry | Images.outline() | alike for name, entry in tree["shifts"].items()}
     scan = cue_outline(plan.columns.groups) if plan.scans else None
-    return tree | alike | {"seen_in_training": SHARE, "data": counts, "shifts": shifts, "scan": scan}
+    return tree | AuditRecord.outline() | alike | {"data": Images.outline(), "shifts": shifts, "scan": scan}
 
 
-def _describe_data(part: HeldOut) -> Json:
+def _images(part: HeldOut) -> Images:
     seen, reader = part.whole.seen, part.whole.reader
-    return {
-        "source": reader.images.name,
-        "images": len(seen),
-        "skipped": reader.skipped,
-        "classes": len(seen.classes),
-        "matched_by": part.whole.match.by,
-        "subjects": None if seen.subject_names is None else int(seen.subjects.max()) + 1,
-        "left_out": part.left_out,
-        "seen_in_training": part.seen_in_training,
-    }
+    return Images(
+        source=reader.images.name,
+        images=len(seen),
+        skipped=[Skipped(**entry) for entry in reader.skipped],
+        classes=len(seen.classes),
+        matched_by=part.whole.match.by,
+        subjects=None if seen.subject_names is None else int(seen.subjects.max()) + 1,
+        left_out=part.left_out,
+        seen_in_training=part.seen_in_training,
+    )
 
 
 def _evidence(part: HeldOut, lead: Json, other: Json) -> Json:
@@ -63,12 +64,15 @@ def _evidence(part: HeldOut, lead: Json, other: Json) -> Json:
     )
 
 
+def _finds_objects(main: Survey) -> bool:
+    return main.sample is not None and main.sample.sight is not None
+
+
 def _summary(surveys: Mapping[str, Survey], classifier: Classifier, probes: Mapping[str, Probe]) -> Json:
     main, sets = surveys[MAIN], {name: part.seen for name, part in surveys.items()}
     contents = {name: contents_of(seen) for name, seen in sets.items()}
-    finds_objects = main.sample is not None and main.sample.sight is not None
     scope = Scope(
-        classifier.preprocess.shape, classifier.history, contents, main.reader.images.has_masks, finds_objects
+        classifier.preprocess.shape, classifier.history, contents, main.reader.images.has_masks, _finds_objects(main)
     )
     return summarize(sets, scope, probes)
 
@@ -79,7 +83,7 @@ def _figures(classifier: Classifier, parts: Mapping[str, HeldOut], plan: AuditPl
         probes = plan.probes if plan.has_rule_on_probes else {}
         other = _summary({name: part.other for name, part in parts.items()}, classifier, probes)
     shifts = {
-        name: entry | _describe_data(parts[name]) | _evidence(parts[name], entry, other["shifts"][name])
+        name: entry | _images(parts[name]).field_values() | _evidence(parts[name], entry, other["shifts"][name])
         for name, entry in lead["shifts"].items()
     }
     keys = lead.keys() - {"shifts"} if plan.has_rule_on_probes else {CLEAN, "per_class", "groups"}
@@ -87,48 +91,48 @@ def _figures(classifier: Classifier, parts: Mapping[str, HeldOut], plan: AuditPl
     return lead | _evidence(parts[MAIN], *ways) | {"shifts": shifts}
 
 
-def audit_content(
-    classifier: Classifier,
+def audit_record(
+    loaded: Classifier,
+    predictor: Predictor,
     parts: Mapping[str, HeldOut],
     plan: AuditPlan,
     teacher: Teacher | NoTeacher,
     describer: Describer | None,
-) -> Json:
-    surveys, figures = {name: part.lead for name, part in parts.items()}, _figures(classifier, parts, plan)
-    main, sets = surveys[MAIN], {name: part.seen for name, part in surveys.items()}
-    sight = None if main.sample is None else main.sample.sight
+) -> AuditRecord:
+    """`predictor` runs the `loaded` model as the probes have adapted it."""
+    classifier, surveys = predictor.classifier, {name: part.lead for name, part in parts.items()}
+    main, figures = surveys[MAIN], _figures(classifier, parts, plan)
     for name, entry in figures["shifts"].items():
         entry["worst_class"] = worst_class(surveys[name], main.gallery)
     for spec in (spec for spec, probe in plan.probes.items() if probe.tests_cues):
         for cue, label, words in cue_descriptions(main.seen.notes[spec], main, describer) if describer else ():
             figures["reliance"][cue]["per_class"][label]["description"] = words
     if isinstance(teacher, Teacher):
-        taught = slices_of(surveys, teacher, describer, main.gallery)
+        figures |= slices_of(surveys, teacher, describer, main.gallery)
         lacks = None if teacher.sees_patches else NO_PATCHES.reason
-        taught["teacher"] = {"name": teacher.name, "finds_objects": sight is not None, "lacking": lacks}
+        use = TeacherUse(name=teacher.name, finds_objects=_finds_objects(main), lacking=lacks)
     else:
-        taught = {"slices": None, "teacher": {"name": None, "finds_objects": False, "lacking": teacher.reason}}
-    content = {
-        "format": FORMATS["audit"],
-        "version": __version__,
-        "model": {
-            "name": classifier.name,
-            "classes": classifier.outputs,
-            "history": asdict(classifier.history),
-        },
-        "data": _describe_data(parts[MAIN])
-        | {"sparse": main.is_sparse, "gray": main.has_gray, "masks": main.reader.images.has_masks},
-        "warnings": [],
-        **figures,
-        **taught,
-        "scan": _scan(main, plan, taught["teacher"]["lacking"]).to_json() | _OF_THE_DATA if plan.scans else None,
-        "samples": main.gallery.entries,
+        use = TeacherUse(lacking=teacher.reason)
+    model: Json = {"name": classifier.name, "classes": classifier.outputs, "history": classifier.history}
+    looks: Json = {"sparse": main.is_sparse, "gray": main.has_gray, "masks": main.reader.images.has_masks}
+    is_trainable = any(weight.requires_grad for weight in loaded.parameters())
+    record = AuditRecord(
+        format=FORMATS["audit"],
+        version=__version__,
+        model=AuditedModel(**model, preprocessing=loaded.preprocess.describe()),  # a wrapper's has no mean or std
+        data=AuditedImages(**_images(parts[MAIN]).field_values(), **looks),
+        teacher=use,
+        scan=_scan(main, plan, use.lacking or "").to_json() | _OF_THE_DATA if plan.scans else None,
+        samples=main.gallery.entries,
+        device=classifier.device.type,
+        partly_bf16=predictor.may_round and bool(plan.probes or isinstance(teacher, Teacher)),
+        request=AuditRequest(advice=plan.gives_advice, trainable=is_trainable, flags=plan.flags),
         **{key: getattr(plan, key) for key in ("threshold", "finding", "seed", "precision")},
-        "device": classifier.device.type,
-    }
-    found = dict.fromkeys(_warnings(classifier, sets, plan, content))
+        **figures,
+    )
+    found = dict.fromkeys(_warnings(classifier, {name: part.seen for name, part in surveys.items()}, plan, record.tree))
     given = [*classifier.warnings, *(warning for part in surveys.values() for warning in part.reader.warnings)]
-    return content | {"warnings": [*map(warn, found), *given]}
+    return record.replacing(warnings=[*map(warn, found), *given])
 
 
 def _scan(main: Survey, plan: AuditPlan, lacking: str) -> CueScan:

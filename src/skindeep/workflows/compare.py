@@ -7,16 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from skindeep.core import errors
-from skindeep.core.folders import FORMATS, Json, PathLike, as_json, claim, read_result, write_json
+from skindeep.core.folders import FORMATS, Json, PathLike, as_json, claim, write_json
 from skindeep.core.hardware import derive_seed
 from skindeep.core.messages import warn
 from skindeep.core.privacy import without_paths
 from skindeep.core.results import Result
 from skindeep.core.rules import Rule, check_rules, parse_rules
 from skindeep.core.version import __version__
-from skindeep.measure.comparison import NamedAudit, differences, mismatches
 from skindeep.measure.predictions_file import PREDICTIONS, read_predictions
 from skindeep.report.compare import compare_text, write_compare_report
+from skindeep.results.audit import AuditRecord
+from skindeep.results.comparison import NamedAudit, differences, mismatches
 from skindeep.workflows.audit import AuditResult
 
 Audit = PathLike | AuditResult
@@ -37,7 +38,7 @@ def compare(*audits: Audit | Iterable[Audit], out: PathLike | None = None, requi
         opened = [open_audit(one, name) for one, name in zip(given, _names(given), strict=True)]
         content = without_paths(as_json(_comparison(opened, rules)))
         if output:
-            output.expect(audits=[derive_seed(audit.summary | {"rules": None}) for audit in opened])
+            output.expect(audits=[derive_seed(audit.record.tree | {"rules": None}) for audit in opened])
             _write(content, output.path)
         return Result(content, output.path if output else None, _text=compare_text, _report=partial(_write, content))
 
@@ -49,15 +50,15 @@ def _write(content: Json, folder: Path) -> None:
 
 def open_audit(audit: Audit, name: str) -> NamedAudit:
     if isinstance(audit, AuditResult):
-        return NamedAudit(name, audit.to_dict(), audit._sets)
+        return NamedAudit(name, audit.record, audit.observations)
     folder = Path(audit).expanduser()
-    summary = read_result(folder, "audit")
-    return NamedAudit(name, summary, read_predictions(folder / PREDICTIONS, summary.get("threshold")))
+    record = AuditRecord.read(folder)
+    return NamedAudit(name, record, read_predictions(folder / PREDICTIONS, record.threshold))
 
 
 def _names(audits: list[Any]) -> list[str]:
     """The shortest tails of the paths that tell the audits apart."""
-    paths = [Path((a.out or a.to_dict()["model"]["name"]) if isinstance(a, AuditResult) else a) for a in audits]
+    paths = [Path((a.out or a.record.model.name) if isinstance(a, AuditResult) else a) for a in audits]
     paths = [path.relative_to(path.anchor) for path in paths]
     for depth in range(1, 1 + max(len(path.parts) for path in paths)):
         if len(set(names := ["/".join(path.parts[-depth:]) or "." for path in paths])) == len(paths):
@@ -67,7 +68,7 @@ def _names(audits: list[Any]) -> list[str]:
 
 def _comparison(audits: list[NamedAudit], rules: list[Rule]) -> Json:
     against_first = [differences(audits[0], audit) for audit in audits[1:]]
-    warnings = [f"{audit.name}: {warning}" for audit in audits for warning in audit.summary["warnings"]]
+    warnings = [f"{audit.name}: {warning}" for audit in audits for warning in audit.record.warnings]
     content: Json = {
         "format": FORMATS["compare"],
         "version": __version__,

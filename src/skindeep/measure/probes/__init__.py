@@ -75,10 +75,10 @@ def _opened(item: str | Mapping[str, Function]) -> Iterator[tuple[str, Probe]]:
         yield from parse_probes(item).items()
 
 
-def stored_probes(audit: Json) -> dict[str, Probe]:
+def stored_probes(entries: Mapping[str, Json]) -> dict[str, Probe]:
     return {
         spec: UsersOwn(entry["settings"]["name"]) if entry["kind"] == _USERS_OWN else parse_probes(spec)[spec]
-        for spec, entry in audit["probes"].items()
+        for spec, entry in entries.items()
     }
 
 

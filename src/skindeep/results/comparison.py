@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +10,13 @@ from skindeep.core.errors import require, some
 from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json
 from skindeep.core.rules import LOOK_ALIKES, Range
-from skindeep.measure.audit_record import AuditRecord
 from skindeep.measure.catalog import catalog, signature
 from skindeep.measure.metrics import Figure, Metric, merge_at
 from skindeep.measure.observations import MAIN, Observations
 from skindeep.measure.probes.base import Probe
 from skindeep.measure.statistics import Statistic, difference
 from skindeep.measure.summary import outline
+from skindeep.results.audit import AuditRecord
 
 Pair = tuple[Observations, Observations]  # two audits' answers on the same rows
 
@@ -25,16 +24,16 @@ Pair = tuple[Observations, Observations]  # two audits' answers on the same rows
 @dataclass(frozen=True)
 class NamedAudit:
     name: str
-    summary: Json
+    record: AuditRecord
     sets: Mapping[str, Observations]
 
-    @cached_property
-    def record(self) -> AuditRecord:
-        return AuditRecord.from_json(self.summary)
+    @property
+    def summary(self) -> Json:
+        return self.record.tree
 
     def outline(self) -> Json:
         """For rules, the ranges of its figures. The rest of its summary stands as it is."""
-        return _overlaid(self.record.tree, outline(self.record.scope(self.sets), self.record.probes))
+        return _overlaid(self.record.tree, outline(self.record.scope(self.sets), self.record.used_probes))
 
 
 def _overlaid(content: Json, ranges: Json) -> Json:
@@ -81,8 +80,8 @@ def _paired(first: NamedAudit, last: NamedAudit, shift: str) -> Pair:
 
 def _comparable_probes(audit: AuditRecord, other: AuditRecord) -> dict[str, Probe]:
     """In format 1, some probes gave gray images color, and so were other probes than today's."""
-    differs = audit.format == 1 and other.has_gray
-    return {spec: probe for spec, probe in audit.probes.items() if not (differs and probe.keeps_gray)}
+    differs = audit.format == 1 and other.data.gray
+    return {spec: probe for spec, probe in audit.used_probes.items() if not (differs and probe.keeps_gray)}
 
 
 def _metrics(audit: AuditRecord, other: AuditRecord, sets: Mapping[str, Observations]) -> Iterator[Metric]:
@@ -137,9 +136,9 @@ def _as_tree(found: Iterable[Change]) -> Json:
 
 def differences(first: NamedAudit, last: NamedAudit) -> tuple[Json, Json]:
     """The differences, and their outline for rules."""
-    roots = {figure.path[0] for figure in catalog(last.record.scope(), last.record.probes)}
+    roots = {figure.path[0] for figure in catalog(last.record.scope(), last.record.used_probes)}
     pairs, found = _pairs(first, last), list(changes(first, last))
-    tree = dict.fromkeys(sorted(roots)) | _as_tree(found)
+    tree: Json = dict.fromkeys(sorted(roots)) | _as_tree(found)
     entries = {MAIN: tree} | tree["shifts"]
     for shift, entry in entries.items():
         entry["seen_in_training"] = any(audit.record.sets[shift].seen_in_training for audit in (first, last))
@@ -175,7 +174,7 @@ def mismatches(first: NamedAudit, last: NamedAudit) -> Iterator[str]:
     for audit, other in ((first, last), (last, first)):
         own, theirs = audit.record, other.record
         shared = {signature(probe, theirs.scope()) for probe in _comparable_probes(theirs, own).values()}
-        lone = [spec for spec, probe in own.probes.items() if signature(probe, own.scope()) not in shared]
+        lone = [spec for spec, probe in own.used_probes.items() if signature(probe, own.scope()) not in shared]
         lone += [name for name in own.shifts if name not in theirs.shifts]
         lone += [f"the group {name}" for name in own.main.groups if name not in theirs.main.groups]
         if lone:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from skindeep.core.estimate import Estimate
 from skindeep.cues import CUES
 from skindeep.display.wording import listing, percent, points
-from skindeep.measure.comparison import NamedAudit, changes
-from skindeep.measure.harden_record import Choice, ClearlyWorse, Evidence, Gains, Regression, Verdict
 from skindeep.measure.metrics import Path
 from skindeep.measure.observations import MAIN
 from skindeep.measure.probes.reliance.figures import path_of
 from skindeep.measure.statistics import mean_of_independent
+from skindeep.results.comparison import NamedAudit, changes
+from skindeep.results.hardening import Choice, ClearlyWorse, Evidence, Gains, Regression, Verdict
 
 # The balanced accuracy that a cure may cost where no shift shows its gain. See docs/results/verdicts.md.
 SMALL_COST, LARGE_COST = 0.03, 0.1

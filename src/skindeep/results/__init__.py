@@ -1,0 +1,1 @@
+"""Results as types, and what is computed from several of them."""
