@@ -25,20 +25,21 @@ def network_with_norm():
 
 def test_a_quickened_model_is_used_only_if_it_answers_alike():
     images, network = torch.rand(4, 3, 64, 64), network_with_norm()
-    usual = Predictor(load_model(network, ModelOptions(), torch.device("cpu"), lambda: (3, 64, 64)), may_quicken=True)
+    usual = Predictor(load_model(network, ModelOptions(), torch.device("cpu"), lambda: (3, 64, 64)), "auto")
     quick = usual.quickened(images)
-    assert not batch_norms(quick.classifier) and batch_norms(usual.classifier)
+    assert not batch_norms(quick.route.classifier) and batch_norms(usual.classifier)
     torch.testing.assert_close(quick.logits(images), usual.logits(images), atol=1e-5, rtol=0)
     network[1].register_forward_hook(lambda _, __, output: -output)  # folding would drop this
-    assert usual.quickened(images) is usual
+    assert Predictor(usual.classifier, "auto").quickened(images).route.classifier is usual.classifier
 
 
 @pytest.mark.parametrize(("native", "precision"), [(True, None), (True, "fp32"), (False, None)])
 def test_an_audit_says_whether_its_probes_may_have_run_in_bf16(monkeypatch, tmp_path, native, precision):
-    monkeypatch.setattr("skindeep.measure.inference.has_native_bf16", lambda _: native)
+    monkeypatch.setattr("skindeep.models.runtime.has_native_bf16", lambda _: native)
     data = torch.utils.data.TensorDataset(torch.rand(6, 3, 64, 64), torch.arange(6) % 3)
-    found = skindeep.audit(network_with_norm(), data, probes=["radial"], precision=precision, out=tmp_path).to_dict()
+    found = skindeep.audit(network_with_norm(), data, probes=["reliance"], precision=precision, out=tmp_path).to_dict()
     assert found["partly_bf16"] == ("used bf16" in (tmp_path / "report.html").read_text()) == (native and not precision)
+    assert found["routes"] == {"clean": "fp32", "probes": "bf16" if found["partly_bf16"] else "fp32"}
 
 
 def test_default_probes_sample_a_large_set_but_reach_every_class(monkeypatch):

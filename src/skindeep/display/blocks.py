@@ -95,7 +95,14 @@ class Samples:
     mask: Card | None = None
 
 
-Block = Paragraph | Heading | Table | Chart | Cards | Samples
+@dataclass(frozen=True)
+class Rows:
+    """Each card is a row of pictures with its caption at the left, so that the rows can be compared."""
+
+    cards: Sequence[Card]
+
+
+Block = Paragraph | Heading | Table | Chart | Cards | Samples | Rows
 
 
 @dataclass(frozen=True)

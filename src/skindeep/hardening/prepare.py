@@ -128,8 +128,9 @@ def prepare(request: Request, tuning: TrainingOptions, options: ModelOptions, ou
     sets = {MAIN: split.held_out} | shifts
     start, scope = planned(start, sets, columns)
 
-    may_quicken, guide = checked.precision != "fp32", None if tuning.teacher is None else named_teacher(tuning.teacher)
-    teacher = open_teacher(tuning.teacher, start.preprocess.size, device, may_quicken, checked.teacher_size)
+    precision = "fp32" if checked.precision == "fp32" else "auto"
+    guide = None if tuning.teacher is None else named_teacher(tuning.teacher)
+    teacher = open_teacher(tuning.teacher, start.preprocess.size, device, precision, checked.teacher_size)
     if isinstance(teacher, Teacher) and (guide is not None or pool is not None):
         guide = teacher.classifier
     check_guides(pool, guide, start, split.training, checked)
@@ -137,7 +138,7 @@ def prepare(request: Request, tuning: TrainingOptions, options: ModelOptions, ou
     check_rules(rules, _outline(replace(scope, finds_objects=True), exam))
     samples = {name: selection.sampled for name, selection in exam.selections.items()}
     hashes, is_held_out, warnings = find_evidence(split, samples, pool, columns.subject, start.training_hashes)
-    exam = replace(exam, may_sample=True, may_quicken=may_quicken, trained_on=hashes)
+    exam = replace(exam, may_sample=True, precision=precision, trained_on=hashes)
     if output:
         sources = [(MAIN, part.name, len(part)) for part in (split.training, split.held_out)]
         sources += [(name, part.name, len(part)) for name, part in samples.items() if name != MAIN]

@@ -1,8 +1,7 @@
 """Running a classifier over pixels, in the batches that suit the device."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -10,24 +9,25 @@ from scipy.special import expit
 from torch import Tensor
 
 from skindeep.core.errors import require
-from skindeep.core.hardware import autocast, has_native_bf16, to_device
+from skindeep.core.hardware import to_device
 from skindeep.data.reader import to_float
 from skindeep.data.sources.base import MAX_ROWS
 from skindeep.measure.observations import Answers
 from skindeep.models.classifier import Classifier
+from skindeep.models.runtime import Route, exact_precision, quickest
 
 _NON_FINITE = -1
-_QUICK_FROM_SIDE = 64  # smaller images gain nothing
-_FOLDING_ERROR, _ROUNDING_ERROR = 1e-4, 0.02  # mean changes of the probabilities
+_TRIED = 8  # images
 
 
 @dataclass(frozen=True)
 class Predictor:
     classifier: Classifier
-    precision: str = "fp32"
+    precision: str = "fp32"  # as it was asked for, so perhaps "auto"
     asked_batch_size: int | None = None
     threshold: float | None = None
-    may_quicken: bool = False
+    route: Route | None = None
+    routes: dict[bool, Route] = field(default_factory=dict)  # its copies share those that were chosen
 
     def __post_init__(self) -> None:
         size, threshold, outputs = self.asked_batch_size, self.threshold, self.classifier.outputs
@@ -53,26 +53,14 @@ class Predictor:
         return to_float(to_device(pixels, self.device))
 
     def logits(self, images: Tensor) -> Tensor:
-        with torch.no_grad(), autocast(self.device, self.precision):
-            return torch.cat([self.classifier(part) for part in images.split(self.batch_size)])
-
-    @property
-    def may_round(self) -> bool:
-        """Whether a probe or the teacher may run in bf16, though the precision is fp32."""
-        is_large = min(self.classifier.preprocess.size) >= _QUICK_FROM_SIDE
-        return self.may_quicken and self.precision == "fp32" and is_large and has_native_bf16(self.device)
+        route = self.route or Route(self.classifier, exact_precision(self.precision))
+        return torch.cat([route.logits(part) for part in images.split(self.batch_size)])
 
     def quickened(self, images: Tensor, may_round: bool = False) -> "Predictor":
-        """A faster copy for a CPU, if it answers these images as the model does. `may_round` allows bf16."""
-        model, rounds = self.classifier, may_round and has_native_bf16(self.device)
-        suits = self.device.type == "cpu" and model.architecture.get("kind") != "export"
-        if not (self.may_quicken and self.precision == "fp32" and suits and min(images.shape[2:]) >= _QUICK_FROM_SIDE):
-            return self
-        with suppress(Exception):  # the user's code may not be copied, or have a step that bf16 lacks
-            quick = replace(self, classifier=model.folded(rounds), precision="bf16" if rounds else "fp32")
-            error = (quick.logits(images).softmax(1) - self.logits(images).softmax(1)).abs().sum(1).mean() / 2
-            return quick if error < (_ROUNDING_ERROR if rounds else _FOLDING_ERROR) else self
-        return self
+        """On the fastest route that answers these images as the model does. `may_round` allows bf16."""
+        if may_round not in self.routes:
+            self.routes[may_round] = quickest(self.classifier, self.precision, images[:_TRIED], exact=not may_round)
+        return replace(self, route=self.routes[may_round])
 
     def choose(self, logits: Tensor) -> Tensor:
         chosen = logits.argmax(1) if self.threshold is None else (logits.softmax(1)[:, 1] >= self.threshold).long()

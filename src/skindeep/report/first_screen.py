@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from skindeep.display.blocks import Card, Cards, Picture
+from skindeep.display.blocks import Card, Cards, Picture, Rows
 from skindeep.display.wording import listing, one_line
 from skindeep.results.scores import Example
 
@@ -17,10 +17,11 @@ class Highlight(NamedTuple):
     evidence: str = ""
     cards: Sequence[Card] = ()
     topic: str = ""  # names it where there is no room for more
+    is_stacked: bool = False  # its cards are rows, one under another
 
     @property
-    def pictures(self) -> Cards:
-        return Cards(self.cards, is_row=True)
+    def pictures(self) -> Cards | Rows:
+        return Rows(self.cards) if self.is_stacked else Cards(self.cards, is_row=True)
 
 
 class Advice(NamedTuple):

@@ -132,6 +132,7 @@ class AuditRecord(Breakdown):
     seed: int
     precision: str
     device: str
+    routes: dict[str, str] = {}  # the precision of the clean images, the probes and the teacher
     partly_bf16: bool = False
     request: AuditRequest
     rules: list[Json] = []

@@ -18,7 +18,7 @@ from skindeep.core.privacy import without_paths
 from skindeep.core.results import Result
 from skindeep.core.rules import check_rules, parse_rules
 from skindeep.core.specs import convert
-from skindeep.data.imageset import Data, ImageSet, open_data
+from skindeep.data.imageset import Data, ImageSet, open_data, shared_levels
 from skindeep.data.matching import classes_of
 from skindeep.data.reader import fingerprint
 from skindeep.data.subjects import keep_private
@@ -33,6 +33,7 @@ from skindeep.measure.probes import Probes, open_probes
 from skindeep.measure.survey import Survey, adopt_names, examined, survey
 from skindeep.models.classifier import Classifier, borrowed
 from skindeep.models.load import Model, load_model, require_head, require_single_label
+from skindeep.models.runtime import exact_precision
 from skindeep.models.teacher import NoTeacher, Teacher, open_teacher
 from skindeep.report.audit import audit_text, write_audit_report
 from skindeep.results.audit import AuditRecord
@@ -113,14 +114,15 @@ def audit(
     options, columns = bundle(ModelOptions, locals()), bundle(Columns, locals())
     target, finding = pick_device(device), convert(finding, str | None, "--finding")
     chosen, rules = open_probes(probes), parse_rules(require)
+    sets = {MAIN: open_data(data, finding, options=options)} | open_shifts(shifts, finding, options)
     plan = AuditPlan(
-        {MAIN: open_data(data, finding, options=options)} | open_shifts(shifts, finding, options),
+        sets,
         chosen,
         target,
         check_seed(convert(seed, int | None, "--seed") or 0),
         columns,
         rules,
-        pick_precision(precision or "auto", target, training=False),
+        "auto" if precision in (None, "auto") else pick_precision(precision, target, training=False),
         convert(batch_size, int | None, "--batch-size"),
         convert(limit, int | None, "--limit"),
         convert(threshold, float | None, "--threshold"),
@@ -130,7 +132,6 @@ def audit(
         teacher=teacher,
         phrases=read_phrases(phrases) if phrases is not None else [] if describe else None,
         may_sample=probes is None,
-        may_quicken=precision in (None, "auto"),
     )
     return run_audit(model, options, plan, out)
 
@@ -169,11 +170,13 @@ def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLik
         first_shape = plan.selections[MAIN].sampled.first_shape
         classifier = load_model(model, options, plan.device, first_shape, plan.seed, data_classes=data_classes)
         require_head(classifier)
-        classifier.require_precision(plan.precision)
+        if levels := classifier.preprocess.levels or shared_levels(plan.sets.values()):  # or a dark shift would be lit
+            plan = replace(plan, sets={name: images.on_scale(levels) for name, images in plan.sets.items()})
+        classifier.require_precision(exact_precision(plan.precision))
         if output:
             output.expect(model=classifier.fingerprint(), **_request(plan))
         adapted = _adapted(classifier, plan)
-        predictor = Predictor(adapted, plan.precision, plan.batch_size, plan.threshold, plan.may_quicken)
+        predictor = Predictor(adapted, plan.precision, plan.batch_size, plan.threshold)
         _, scope = planned(adapted, plan.sets, plan.columns)
         if plan.rules:  # one on a cue that turns out to lack its teacher fails, and is not refused
             check_rules(plan.rules, audit_outline(replace(scope, finds_objects=True), plan))
@@ -222,7 +225,7 @@ def _teacher(plan: AuditPlan, classifier: Classifier) -> Teacher | NoTeacher:
         return plan.teacher
     if plan.teacher is None and plan.phrases is None and not plan.scans:
         return NoTeacher("the default teacher comes with the probe reliance")
-    return open_teacher(plan.teacher, classifier.preprocess.size, plan.device, plan.may_quicken)
+    return open_teacher(plan.teacher, classifier.preprocess.size, plan.device, plan.precision)
 
 
 def _write_report(record: AuditRecord, gallery: Gallery, folder: Path) -> None:
@@ -236,10 +239,11 @@ def _request(plan: AuditPlan) -> Json:
         "data": {name: images.name for name, images in plan.sets.items()},
         "probes": list(plan.probes),
         "function": [digest for probe in plan.probes.values() if (digest := getattr(probe, "source_digest", None))],
+        "precision": exact_precision(plan.precision),
         "group": plan.columns.groups,
         "subject": plan.columns.subject,
         "teacher": os.fspath(plan.teacher) if isinstance(plan.teacher, str | os.PathLike) else None,
-    } | {key: getattr(plan, key) for key in ("limit", "seed", "precision", "threshold", "finding")}
+    } | {key: getattr(plan, key) for key in ("limit", "seed", "threshold", "finding")}
 
 
 def _adapted(classifier: Classifier, plan: AuditPlan) -> Classifier:

@@ -19,6 +19,7 @@ from skindeep.measure.probes.base import Probe
 from skindeep.measure.summary import outline, summarize
 from skindeep.measure.survey import Survey
 from skindeep.models.classifier import Classifier
+from skindeep.models.runtime import exact_precision
 from skindeep.models.teacher import NO_PATCHES, NoTeacher, Teacher
 from skindeep.results.audit import AuditedImages, AuditedModel, AuditRecord, AuditRequest, Images, Skipped, TeacherUse
 from skindeep.results.scores import LookAlikes
@@ -116,6 +117,9 @@ def audit_record(
     model: Json = {"name": classifier.name, "classes": classifier.outputs, "history": classifier.history}
     looks: Json = {"sparse": main.is_sparse, "gray": main.has_gray, "masks": main.reader.images.has_masks}
     is_trainable = any(weight.requires_grad for weight in loaded.parameters())
+    routes = {CLEAN: exact_precision(plan.precision)}
+    routes["probes"] = predictor.routes[True].precision if True in predictor.routes else routes[CLEAN]
+    routes |= {"teacher": teacher.precision} if isinstance(teacher, Teacher) else {}
     record = AuditRecord(
         format=FORMATS["audit"],
         version=__version__,
@@ -125,9 +129,11 @@ def audit_record(
         scan=_scan(main, plan, use.lacking or "").to_json() | _OF_THE_DATA if plan.scans else None,
         samples=main.gallery.entries,
         device=classifier.device.type,
-        partly_bf16=predictor.may_round and bool(plan.probes or isinstance(teacher, Teacher)),
+        precision=exact_precision(plan.precision),
+        routes=routes,
+        partly_bf16="bf16" in routes.values() and routes[CLEAN] != "bf16",
         request=AuditRequest(advice=plan.gives_advice, trainable=is_trainable, flags=plan.flags),
-        **{key: getattr(plan, key) for key in ("threshold", "finding", "seed", "precision")},
+        **{key: getattr(plan, key) for key in ("threshold", "finding", "seed")},
         **figures,
     )
     found = dict.fromkeys(_warnings(classifier, {name: part.seen for name, part in surveys.items()}, plan, record.tree))

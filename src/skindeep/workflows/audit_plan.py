@@ -29,7 +29,7 @@ class AuditPlan:
     seed: int = 0
     columns: Columns = field(default_factory=Columns)
     rules: Sequence[Rule] = ()
-    precision: str = "fp32"
+    precision: str = "auto"
     batch_size: int | None = None
     limit: int | None = None
     threshold: float | None = None
@@ -41,7 +41,6 @@ class AuditPlan:
     teacher: Model | Teacher | NoTeacher | None = None  # as the user names it, or opened already
     phrases: Sequence[str] | None = None  # the user's own; None to describe nothing
     may_sample: bool = False  # the probes that alter every image may take a sample of a large set
-    may_quicken: bool = False  # the swaps and the teacher may run in bf16
     scan: CueScan | None = None  # of the training data, in place of one of the audited images
 
     @property
