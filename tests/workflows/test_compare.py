@@ -104,3 +104,27 @@ def test_one_audit_or_a_folder_that_is_none_is_refused(pair, tmp_path):
         skindeep.compare(pair[0])
     with pytest.raises(skindeep.InputError, match="not a finished audit folder"):
         skindeep.compare(pair[0], tmp_path)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 0, 2)])
+def test_the_best_on_the_shifts_leads_whatever_the_order(tmp_path, order):
+    near = known.matrix() + 0.05 * known.matrix(1)
+    models = {"good": known.matrix(), "near": near, "worse": WORSE}
+    pixels, labels = known.arrays(200, seed=1)
+    recalls = {
+        name: np.mean([(known.answers(pixels / 255, weights) == labels)[labels == label].mean() for label in range(3)])
+        for name, weights in models.items()
+    }
+    audits = [
+        audit(weights, shifts={"night": known.dataset(200, seed=1)}, out=tmp_path / name)
+        for name, weights in models.items()
+    ]
+    result = skindeep.compare(*(audits[place] for place in order), out=tmp_path / "out")
+    ranking = result.to_dict()["ranking"]["audits"]
+    best, close, last = ranked = sorted(recalls, key=recalls.get, reverse=True)
+    assert [one["name"] for one in ranking] == ranked and last == "worse"
+    assert [one["clearly_behind"] for one in ranking] == [False, False, True]
+    assert [one["score"] for one in ranking] == pytest.approx([recalls[name] for name in ranked])
+    assert ranking[2]["behind"]["value"] == pytest.approx(recalls[best] - recalls[last])
+    for text in (str(result), (result.out / "report.html").read_text()):
+        assert f"{best} is the best on the shift night" in text and f"{close} is not clearly behind it" in text

@@ -127,7 +127,7 @@ def compare(
     out: o.Out,
     rules: o.Rules = None,
 ) -> None:
-    """Put audits side by side. Differences are the last minus the first, with paired intervals."""
+    """Put audits side by side, and rank them. Differences are each minus the first, with paired intervals."""
     from skindeep.workflows.compare import compare
 
     finish(compare(audits, out=out, require=rules or ()))

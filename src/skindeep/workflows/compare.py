@@ -18,13 +18,14 @@ from skindeep.measure.predictions_file import PREDICTIONS, read_predictions
 from skindeep.report.compare import compare_text, write_compare_report
 from skindeep.results.audit import AuditRecord
 from skindeep.results.comparison import NamedAudit, differences, mismatches
+from skindeep.results.ranking import rank
 from skindeep.workflows.audit import AuditResult
 
 Audit = PathLike | AuditResult
 
 
 def compare(*audits: Audit | Iterable[Audit], out: PathLike | None = None, require: Iterable[str] = ()) -> Result:
-    """Set audits of the same images side by side, with paired differences: the last minus the first.
+    """Set audits of the same images side by side, and rank them. Paired differences are each minus the first.
 
     Args:
         audits: Two or more audit folders or results of `audit`, one by one or as a list.
@@ -69,11 +70,13 @@ def _names(audits: list[Any]) -> list[str]:
 def _comparison(audits: list[NamedAudit], rules: list[Rule]) -> Json:
     against_first = [differences(audits[0], audit) for audit in audits[1:]]
     warnings = [f"{audit.name}: {warning}" for audit in audits for warning in audit.record.warnings]
+    unlike = dict.fromkeys(warning for audit in audits[1:] for warning in mismatches(audits[0], audit))
     content: Json = {
         "format": FORMATS["compare"],
         "version": __version__,
+        "ranking": rank(audits).to_json(),
         "differences": against_first[-1][0],
-        "warnings": [*warnings, *map(warn, mismatches(audits[0], audits[-1]))],
+        "warnings": [*warnings, *map(warn, unlike)],
         "audits": [
             {"name": audit.name, **{k: v for k, v in audit.record.tree.items() if k != "samples"}, "differences": found}
             for audit, found in zip(audits, [None, *(found for found, _ in against_first)], strict=True)
