@@ -46,8 +46,12 @@ def test_ids_and_the_file_names_that_hold_them_are_in_one_file(tmp_path):
 
 def test_a_file_that_is_named_like_a_class_leaves_the_class_alone():
     names = Pseudonyms()
-    names.add_files(["7", "horse", "1234"], None)
-    content = {"classes": ["7", "horse", "12345"], "skipped": [{"path": "7"}, {"path": "horse"}]}
+    names.add_files(["7", "horse", "1234", "0.png"], None)
+    content = {
+        "classes": ["7", "horse", "12345"],
+        "original": "samples/0.png",
+        "skipped": [{"path": "7"}, {"path": "horse"}],
+    }
     assert names.hide(content) == content | {"skipped": [{"path": "file 0"}, {"path": "file 1"}]}
 
 

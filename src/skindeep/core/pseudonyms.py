@@ -14,6 +14,7 @@ T = TypeVar("T")
 SUBJECTS_FILE = "subjects.json"
 _HIDDEN = "(hidden)"
 _FILTER = re.compile(r"(?<=[#,&])([^#,&=]+)=.*?(?=#|[,&][^,&#=]+=|$)")
+_OWN_PICTURE = re.compile(r"samples/[\w-]+\.\w+")  # a user's file may be called 0.png too
 _DISTINCTIVE = 4  # characters; a shorter id or name could be any number or word
 
 
@@ -91,6 +92,8 @@ class Pseudonyms:
         lengths = set(map(len, aliases))
 
         def hidden(text: str) -> str:
+            if _OWN_PICTURE.fullmatch(text):
+                return text
             starts = (found.start() for found in re.finditer(r"(?<![^\W_])", text))
             named = {text[start : start + length] for start in starts for length in lengths} & aliases.keys()
             for name in sorted(named, key=len, reverse=True):
