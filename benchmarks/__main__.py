@@ -2,13 +2,14 @@
 
 import argparse
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.speed import audits, memory, scaling, training, transforms
+from benchmarks.speed import audits, commands, memory, scaling, small_maps, training, transforms
 from benchmarks.speed.table import Row, render
 from benchmarks.speed.timing import Bench
 from skindeep.core.hardware import keep_freed_memory, pick_device
@@ -19,6 +20,12 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "digits": training.digits,
     "resnet-step": training.resnet_step,
     "fine-tuning": training.fine_tuning,
+    "small-maps": small_maps.small_maps,
+    "start": commands.start,
+    "commands": commands.commands,
+    "large-commands": partial(commands.commands, large=True),
+    "models": commands.large_models,
+    "large-models": partial(commands.large_models, large=True),
     "audit": audits.three_conditions,
     "default-audit": audits.default_audit,
     "large-audit": partial(audits.default_audit, thousands=10),
@@ -39,6 +46,7 @@ def main() -> None:
     if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
         parser.error(f"unknown benchmark {unknown[0]!r}; choose from {', '.join(BENCHMARKS)}")
     logging.getLogger("skindeep").setLevel(logging.ERROR)  # untrained models are near chance, as expected
+    os.environ["SKINDEEP_CACHE"] = "none"  # or a second run would not show the teacher's time
     keep_freed_memory()  # as the command line does
 
     with TemporaryDirectory() as folder:

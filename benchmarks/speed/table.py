@@ -15,20 +15,22 @@ from skindeep.core.hardware import has_native_bf16
 @dataclass(frozen=True)
 class Row:
     work: str
-    ours: Timing
+    ours: Timing | None  # from Python
     plain: Timing | None = None
     limit: Timing | None = None
     agreement: str = "–"
     notes: str = "–"
+    shell: Timing | None = None  # the same from the command line
 
     def cells(self) -> list[str]:
         return [
             self.work,
-            str(self.ours),
+            str(self.ours or "–"),
+            str(self.shell or "–"),
             str(self.plain or "–"),
-            f"{self.plain.median / self.ours.median:.2f}×" if self.plain else "–",
+            f"{self.plain.median / self.ours.median:.2f}×" if self.plain and self.ours else "–",
             str(self.limit or "–"),
-            f"{self.limit.median / self.ours.median:.0%}" if self.limit else "–",
+            f"{self.limit.median / self.ours.median:.0%}" if self.limit and self.ours else "–",
             self.agreement,
             self.notes,
         ]
@@ -48,7 +50,7 @@ def hardware(device: torch.device) -> str:
 
 
 def render(rows: list[Row], bench: Bench) -> str:
-    head = ["Work", "skindeep", "Plain way", "Speed-up", "Limit", "Of the limit", "Agreement", "Where the time goes"]
+    head = ["Work", "Python", "Shell", "Plain way", "Speed-up", "Limit", "Of the limit", "Agreement", "Notes"]
     lines = [f"{hardware(bench.device)}. Medians, with the least and the most.", ""]
     if bench.quick:
         lines += ["A --quick run: these figures mean nothing.", ""]
