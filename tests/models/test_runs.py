@@ -1,8 +1,12 @@
+import json
+
 import numpy as np
 import pytest
+import torch
 
 import skindeep
 from skindeep import InputError
+from skindeep.core.preprocess import Levels
 from skindeep.models.runs import HASHES_FILE, WEIGHTS_FILE, save_run
 from tests.data.pictures import CLASSES, ink_finder, pictures
 from tests.models.loading import load
@@ -19,8 +23,7 @@ def run(tmp_path):
 
 
 def test_training_hashes_follow_the_weights(run, tmp_path):
-    exports = [skindeep.export(run, out=tmp_path / f"model.{kind}") for kind in ("pt2", "onnx")]
-    for classifier in (load(run), load(load(run)), load(ink_finder(), weights=run / WEIGHTS_FILE), *map(load, exports)):
+    for classifier in (load(run), load(load(run)), load(ink_finder(), weights=run / WEIGHTS_FILE)):
         np.testing.assert_array_equal(classifier.training_hashes, HASHES)
     (run / "other.safetensors").write_bytes((run / WEIGHTS_FILE).read_bytes())
     assert load(run, weights=run / "other.safetensors").training_hashes is None
@@ -35,3 +38,29 @@ def test_damaged_hashes_are_refused(run):
 
 def test_a_name_holds_no_absolute_path(run, tmp_path):
     assert (load(run).name, load(f"{tmp_path}/net.py:ink_finder").name) == ("run", "net.py:ink_finder")
+
+
+def stored_with(path):
+    torch.export.load(path, extra_files=(extra := {"skindeep": ""}))
+    return json.loads(extra["skindeep"])
+
+
+def test_an_export_says_nothing_of_training_images_and_an_old_one_opens(run, tmp_path):
+    about = stored_with(path := skindeep.export(run, tmp_path / "model.pt2"))
+    assert set(about) == {"format", "preprocessing", "classes", "history", "task", "output"}
+    old = json.dumps(about | {"format": 1, "training_hashes": "k05VTVBZ"})
+    torch.export.save(torch.export.load(path), tmp_path / "old.pt2", extra_files={"skindeep": old})
+    assert (opened := load(tmp_path / "old.pt2")).classes == CLASSES and opened.training_hashes is None
+
+
+def test_a_runs_weights_bring_its_preprocessing_and_its_export_the_window(run, tmp_path):
+    stored = json.loads((run / "run.json").read_text())
+    window = {"black": -160, "white": 240, "origin": "window", "stored": "deep"}
+    stored["preprocessing"] |= {"mean": [0.25], "levels": window}
+    (run / "run.json").write_text(json.dumps(stored))
+    whole, alone = load(run), load(ink_finder(), weights=run / WEIGHTS_FILE)
+    assert (alone.preprocess, alone.classes, alone.history) == (whole.preprocess, CLASSES, whole.history)
+    assert load(ink_finder(), weights=run / WEIGHTS_FILE, mean=0.5).preprocess.mean == (0.5,)
+    assert load(run, to_train=True, from_scratch=True).preprocess.levels is None
+    path = skindeep.export(run, tmp_path / "model.pt2")
+    assert stored_with(path)["preprocessing"]["levels"] == window and load(path).preprocess.levels == Levels(**window)

@@ -72,7 +72,7 @@ _FROM_LOADED = (
     *("architecture", "code", "classes", "history", "training_hashes", "training_subjects"),
     *("trained", "headless", "task", "warnings", "left_in_eval"),
 )
-_REPLACEABLE = ("name", "behavior", "finding", "not_recommended", *_FROM_LOADED)
+_REPLACEABLE = ("name", "preprocess", "behavior", "finding", "not_recommended", *_FROM_LOADED)
 
 
 class Classifier(nn.Module):
@@ -110,7 +110,7 @@ class Classifier(nn.Module):
             self.register_buffer(key, torch.tensor(values).view(-1, 1, 1), persistent=False)
 
     def __setattr__(self, key: str, value: object) -> None:
-        if key in (*_REPLACEABLE, "network", "preprocess") or isinstance(getattr(Classifier, key, None), property):
+        if key in (*_REPLACEABLE, "network") or isinstance(getattr(Classifier, key, None), property):
             raise FrozenInstanceError(f"A classifier's {key} cannot be set. Give it when the model is loaded.")
         super().__setattr__(key, value)  # type: ignore[arg-type]
 
@@ -118,6 +118,9 @@ class Classifier(nn.Module):
         """The same network, not a copy, with other facts such as `classes` or `history`."""
         if fixed := facts.keys() - _REPLACEABLE:
             raise TypeError(f"Cannot replace {', '.join(sorted(fixed))}.")
+        preprocess = facts.get("preprocess", self.preprocess)
+        if any(getattr(preprocess, key) != getattr(self.preprocess, key) for key in ("shape", "mean", "std")):
+            raise TypeError("Cannot replace the shape or the normalization that preprocess gives.")
         changed = Classifier(self.name, Loaded(self.network, self.architecture), self.preprocess)
         vars(changed).update({key: vars(self)[key] for key in _REPLACEABLE} | facts, training=self.training)
         changed._buffers = self._buffers  # `to` on either moves the network, so it must move both their means

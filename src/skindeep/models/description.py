@@ -1,14 +1,11 @@
 """What travels with the weights, in a run folder and in an export."""
 
-import io
 from dataclasses import asdict, replace
 
-import numpy as np
-
 from skindeep.core.folders import FORMATS, Json, check_format
-from skindeep.core.preprocess import Preprocess
+from skindeep.core.preprocess import SIXTEEN_BITS, Preprocess
 from skindeep.core.specs import build
-from skindeep.models.classifier import Classifier, Hashes, History, Loaded
+from skindeep.models.classifier import Classifier, History, Loaded
 
 
 def describe(classifier: Classifier, kind: str = "run") -> Json:
@@ -24,9 +21,12 @@ def describe(classifier: Classifier, kind: str = "run") -> Json:
 
 def restore(loaded: Loaded, description: Json, kind: str = "run") -> Loaded:
     check_format(kind, description["format"], "The model")
+    preprocess = build(Preprocess, description["preprocessing"], "the stored preprocessing")
+    if description["format"] < min(2, FORMATS[kind]):  # deep images were divided by 65535 then
+        preprocess = replace(preprocess, levels=SIXTEEN_BITS)
     return replace(
         loaded,
-        preprocess=build(Preprocess, description["preprocessing"], "the stored preprocessing"),
+        preprocess=preprocess,
         history=build(History, description["history"], "the stored history"),
         classes=description["classes"],
         task=description.get("task", "single-label"),
@@ -34,12 +34,3 @@ def restore(loaded: Loaded, description: Json, kind: str = "run") -> Loaded:
         trained=True,
         headless=False,
     )
-
-
-def pack_hashes(hashes: Hashes) -> bytes:
-    np.save(file := io.BytesIO(), hashes, allow_pickle=False)
-    return file.getvalue()
-
-
-def unpack_hashes(packed: bytes) -> Hashes:
-    return np.load(io.BytesIO(packed), allow_pickle=False)

@@ -1,6 +1,5 @@
 """ONNX and `.pt2` files. Ours carry their preprocessing and class names; others give at least their input shape."""
 
-import base64
 import hashlib
 import json
 import sys
@@ -15,7 +14,7 @@ from skindeep.core.errors import blame_input, import_extra, require
 from skindeep.core.messages import warn
 from skindeep.core.preprocess import Preprocess
 from skindeep.models.classifier import Classifier, Loaded
-from skindeep.models.description import describe, pack_hashes, restore, unpack_hashes
+from skindeep.models.description import describe, restore
 from skindeep.models.onnx_metadata import with_metadata
 from skindeep.models.outputs import named_outputs
 
@@ -62,11 +61,12 @@ class ExportedGraph(nn.Module):
 
 
 def export_description(classifier: Classifier) -> str:
-    """What an export stores under `METADATA_KEY`. Its graph normalizes, and has only one output."""
+    """What an export stores under `METADATA_KEY`. Its graph normalizes, and has only one output.
+
+    An export is shipped, so it holds nothing by which a training image or subject could be recognized.
+    """
     stored = describe(classifier, "export")
     stored.update(preprocessing=classifier.preprocess.geometry_only().describe(), output=None)
-    if classifier.training_hashes is not None:
-        stored["training_hashes"] = base64.b64encode(pack_hashes(classifier.training_hashes)).decode()
     return json.dumps(stored)
 
 
@@ -77,10 +77,7 @@ def _loaded(path: Path, graph: ExportedGraph, description: str | None) -> Loaded
         loaded.architecture["takes_bytes"] = True
     if description:
         loaded.architecture["normalizes"] = True
-        stored = json.loads(description)
-        if hashes := stored.get("training_hashes"):
-            loaded.training_hashes = unpack_hashes(base64.b64decode(hashes))
-        return restore(loaded, stored, "export")
+        return restore(loaded, json.loads(description), "export")
     size = tuple(side for side in graph.size if side)
     loaded.preprocess = Preprocess(size if len(size) == 2 else (), graph.channels or 3)
     return loaded

@@ -25,7 +25,7 @@ from skindeep.models.description import describe, restore
 from skindeep.models.downloads import hub_or_cache
 from skindeep.models.exported import from_onnx, from_pt2
 from skindeep.models.preprocessing import DataShape, parse_size, preprocessings
-from skindeep.models.runs import WEIGHTS_FILE, from_run, hashes_beside, subjects_beside
+from skindeep.models.runs import WEIGHTS_FILE, from_run, with_run_beside
 from skindeep.models.scratch import reinitialize
 from skindeep.models.user_code import from_file
 from skindeep.models.weights import load_weights, split_source
@@ -169,11 +169,10 @@ def _with_options(name: str, loaded: Loaded, request: _Request) -> Loaded:
         not (loaded.architecture.get("normalizes") and options.bgr),
         f"{name} takes red first, and reverses the channels itself if its model needs that. Drop --bgr.",
     )
-    if loaded.unknown_normalization:
-        require(request.gives_normalization or options.from_scratch, loaded.unknown_normalization)
     if options.from_scratch:
         loaded = replace(loaded, history=History(complete=True), trained=False, headless=False, task=None)
         loaded.training_hashes = loaded.training_subjects = None
+        loaded.preprocess = loaded.preprocess and replace(loaded.preprocess, levels=None)
         if frozen := [key for key, weight in loaded.network.named_parameters() if not weight.requires_grad]:
             loaded.warnings += (warn(f"From scratch, frozen weights stay untrained: {some(frozen, 4)}."),)
     elif options.weights:
@@ -182,15 +181,16 @@ def _with_options(name: str, loaded: Loaded, request: _Request) -> Loaded:
             loaded,
             classes=None if loading.resized_head else loaded.classes,
             history=History(),
-            training_hashes=hashes_beside(split_source(options.weights)[0]),
-            training_subjects=subjects_beside(split_source(options.weights)[0]),
             trained=True,
             headless=False,
             task=loaded.task if loaded.task == "multi-label" else None,
             warnings=loaded.warnings + loading.warnings,
         )
+        loaded = with_run_beside(loaded, split_source(options.weights)[0])
     elif loaded.task is None and is_imagenet(loaded.classes or []):
         loaded.task = "single-label"
+    if loaded.unknown_normalization:
+        require(request.gives_normalization or options.from_scratch, loaded.unknown_normalization)
     if options.classes is not None:
         loaded.classes = read_classes(options.classes)
     if options.output is not None:

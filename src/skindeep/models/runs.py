@@ -1,13 +1,17 @@
 """A trained model in its run folder."""
 
+import io
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from skindeep.core.errors import InputError, blame_input, require
 from skindeep.core.folders import Json, read_result, read_subjects, write_file
 from skindeep.core.pseudonyms import TrainingSubjects
 from skindeep.models import architectures, hf, hubs
 from skindeep.models.classifier import Classifier, Hashes, Loaded
-from skindeep.models.description import pack_hashes, restore, unpack_hashes
+from skindeep.models.description import restore
 from skindeep.models.user_code import from_file
 from skindeep.models.weights import load_weights, save_weights
 
@@ -20,7 +24,8 @@ def save_run(classifier: Classifier, folder: Path) -> None:
     for name, source in classifier.code.items():
         write_file(folder / name, source)
     if classifier.training_hashes is not None:
-        write_file(folder / HASHES_FILE, pack_hashes(classifier.training_hashes))
+        np.save(packed := io.BytesIO(), classifier.training_hashes, allow_pickle=False)
+        write_file(folder / HASHES_FILE, packed.getvalue())
     save_weights(classifier.network, folder / WEIGHTS_FILE)
 
 
@@ -30,7 +35,7 @@ def hashes_beside(weights: Path) -> Hashes | None:
     if weights.name != WEIGHTS_FILE or not path.is_file():
         return None
     with blame_input(f"Cannot read {path}"):
-        return unpack_hashes(path.read_bytes())
+        return np.load(path, allow_pickle=False)
 
 
 def subjects_beside(weights: Path) -> TrainingSubjects | None:
@@ -38,6 +43,14 @@ def subjects_beside(weights: Path) -> TrainingSubjects | None:
     folder = weights.absolute().parent
     stored = read_subjects(folder) or ((folder.parent / "harden.json").is_file() and read_subjects(folder.parent))
     return TrainingSubjects.from_json(stored) if stored and weights.name == WEIGHTS_FILE else None
+
+
+def with_run_beside(loaded: Loaded, weights: Path) -> Loaded:
+    """Weights that lie in a run bring its preprocessing, classes and history, as the run itself does."""
+    if weights.name == WEIGHTS_FILE and weights.with_name("run.json").is_file():
+        with blame_input(f"Cannot open the run in {weights.parent}"):
+            loaded = replace(restore(loaded, read_result(weights.parent, "run")), unknown_normalization=None)
+    return replace(loaded, training_hashes=hashes_beside(weights), training_subjects=subjects_beside(weights))
 
 
 def from_run(folder: Path, from_scratch: bool) -> Loaded:
