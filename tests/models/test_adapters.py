@@ -88,3 +88,10 @@ def test_an_adapter_that_does_not_fit_is_refused(tmp_path):
     change_config(tmp_path, base_model_name_or_path=str(tmp_path / "gone"))
     with pytest.raises(InputError, match="an adapter for .*gone, which does not exist"):
         load(f"hf:{tmp_path}/adapter")
+
+
+@pytest.mark.parametrize("file", ["", "/adapter_model.safetensors"])
+def test_an_adapter_given_as_weights_is_named_as_one(tmp_path, file):
+    adapter(tmp_path)
+    with pytest.raises(InputError, match=f"LoRA adapter.*give hf:{tmp_path}/adapter as the MODEL"):
+        load(f"hf:{tmp_path}/base", weights=f"{tmp_path}/adapter{file}")

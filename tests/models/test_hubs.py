@@ -111,3 +111,19 @@ def test_an_audit_refuses_a_backbone(tmp_path):
     for name in (transformers_folder(tmp_path / "hf", head=False), timm_folder(tmp_path / "timm", classes=[])):
         with pytest.raises(InputError, match="no trained classification head"):
             audit(name, pictures())
+
+
+@pytest.mark.parametrize(
+    ("name", "width", "headless"),
+    [
+        ("vit_base_patch32_clip_224.openai", 512, True),
+        ("vit_base_patch32_clip_224.openai", 10, False),
+        ("vit_base_patch32_clip_224.openai_ft_in1k", 1000, False),
+        ("vit_base_patch32_224.augreg_in1k", 512, False),
+    ],
+)
+def test_a_clip_towers_projection_is_no_head(tmp_path, name, width, headless):
+    arguments = {"depth": 1, "embed_dim": 8, "num_heads": 1, "num_classes": width}
+    network = timm.create_model(name, **arguments)
+    timm.models._hub.save_for_hf(network, tmp_path, model_args=arguments, safe_serialization=True)
+    assert load(f"timm:local-dir:{tmp_path}").headless == headless

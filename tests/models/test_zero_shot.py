@@ -88,3 +88,10 @@ def test_a_fine_tuned_clip_keeps_its_own_head(tmp_path):
     ours = load(name)
     assert ours.classes == CLASSES
     torch.testing.assert_close(ours(noise(ours)), theirs(ours.normalize(noise(ours))).logits)
+
+
+def test_capitals_and_underscores_in_a_name_change_nothing(model):
+    plain, spelled = (load(model, classes=names) for names in (NAMES, ["OWL", "Tabby_Cat", "Dog"]))
+    assert torch.equal(plain(noise(plain)), spelled(noise(plain))) and spelled.classes[1] == "Tabby_Cat"
+    with pytest.raises(InputError, match="cannot tell Owl, owl apart"):
+        load(model, classes=["Owl", *NAMES])

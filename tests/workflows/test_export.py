@@ -134,3 +134,14 @@ def test_logits_that_stay_between_zero_and_one_are_still_logits_in_an_export(tmp
     opened = load_model(export(model, tmp_path / "model.pt2", size=2), ModelOptions(), torch.device("cpu"), tuple)
     images = torch.rand(3, 3, 2, 2)
     torch.testing.assert_close(opened(images), model(images))
+
+
+class Decomposes(nn.Module):
+    def forward(self, images):
+        return torch.linalg.svdvals(images).flatten(1)
+
+
+def test_what_onnx_lacks_is_named_in_plain_text(tmp_path):
+    with pytest.raises(skindeep.InputError, match="Export it as .pt2.*svd") as refusal:
+        export(Decomposes(), tmp_path / "model.onnx", size=4)
+    assert str(refusal.value).isprintable()

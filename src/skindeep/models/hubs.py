@@ -1,5 +1,6 @@
 """Models from timm and torchvision, with the preprocessing and class names that they carry."""
 
+import re
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
@@ -48,7 +49,14 @@ def from_timm(name: str, pretrained: bool, sides: Sides = ()) -> Loaded:
     if classes is None and (subset := infer_imagenet_subset(network)):
         is_1k = subset == "imagenet-1k"
         classes = synsets().values() if is_1k else ImageNetInfo(subset).label_names()
+    headless = headless or (not classes and _ends_in_a_projection(card, network.num_classes))
     return Loaded(network, architecture, preprocess, list(classes) if classes else None, headless=headless)
+
+
+def _ends_in_a_projection(card: Json, width: int) -> bool:
+    """timm stores the last layer of an image-text model's tower as a head, and only the name and width tell."""
+    is_tower = re.search("clip|_pe_core_", f"{card.get('architecture')}.{card.get('tag')}")
+    return bool(is_tower) and width in range(384, 1281, 128)
 
 
 def _timm_architecture(name: str) -> Json:

@@ -20,6 +20,10 @@ _AVERAGED = re.compile(r"(?<![a-z])(ema|swa|avg|averaged?)(?![a-z])", re.IGNOREC
 # What serves only training: a loss, a count of averaged steps, an auxiliary head.
 _MAY_BE_EXTRA = re.compile(r"^(\w*(loss|criterion)\w*\.|aux\w*\.)|(^|\.)n_averaged$", re.IGNORECASE)
 _MAY_BE_MISSING = re.compile(r"(^|\.)num_batches_tracked$|^(AuxLogits|aux[12])\.")
+_ADAPTER = (
+    "{path} holds a LoRA adapter, not a model's weights. If peft saved it, give hf:{folder} as the MODEL, without "
+    "--weights. Otherwise save model.merge_and_unload().state_dict()."
+)
 
 
 class Loading(NamedTuple):
@@ -42,8 +46,10 @@ class _Candidate(NamedTuple):
 def load_weights(network: nn.Module, source: PathLike) -> Loading:
     """`source` is FILE or FILE#key=NAME. The network takes the file's number of classes and of input channels."""
     path, key = split_source(source)
+    require(not (path / "adapter_config.json").is_file(), _ADAPTER.format(path=path, folder=path))
     states = {place: _unwrapped(state) for place, state in read_states(path).items()}
     own = network.float().state_dict()  # or a model built in half precision would round them
+    require(_has_lora(own) or not any(map(_has_lora, states.values())), _ADAPTER.format(path=path, folder=path.parent))
     own_keys, candidates = _best_fits(states, _unwrapped({name: name for name in own}), key, path)
     chosen, rivals = _choose(candidates, own_keys, path)
     stored = under_own_names(network, chosen.state, list(own_keys))
@@ -83,6 +89,10 @@ def split_source(source: PathLike) -> tuple[Path, str | None]:
         return Path(text).expanduser(), None
     require(key, f"Name the weights after #key= in {text}.")
     return Path(file).expanduser(), key
+
+
+def _has_lora(keys: Iterable[str]) -> bool:
+    return any(".lora_" in key for key in keys)
 
 
 def _unwrapped(state: State) -> State:

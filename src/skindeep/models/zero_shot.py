@@ -1,6 +1,7 @@
 """CLIP and SigLIP as classifiers: the image tower, with the embedded class names as its last layer."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,6 +37,11 @@ def require_words(labels: Sequence[str]) -> None:
     )
 
 
+def _in_words(name: str) -> str:
+    """SigLIP 2 was trained on lower case alone, yet its tokenizer keeps capitals."""
+    return " ".join(name.replace("_", " ").lower().split())
+
+
 @torch.no_grad()
 def _embedded(model: Any, tokenizer: Any, classes: Sequence[str]) -> Tensor:
     """Scaled, so that the product with an image's direction is its logit."""
@@ -44,7 +50,7 @@ def _embedded(model: Any, tokenizer: Any, classes: Sequence[str]) -> Tensor:
     length = model.config.text_config.max_position_embeddings
     embeddings = []
     for start in range(0, len(classes), _PROMPTS_AT_A_TIME):
-        prompts = [_PROMPT.format(name) for name in classes[start : start + _PROMPTS_AT_A_TIME]]
+        prompts = [_PROMPT.format(_in_words(name)) for name in classes[start : start + _PROMPTS_AT_A_TIME]]
         tokens = tokenizer(prompts, padding=padding, max_length=length, truncation=True, return_tensors="pt")
         # A tokenizer without its files reads every word alike.
         require(
@@ -57,6 +63,9 @@ def _embedded(model: Any, tokenizer: Any, classes: Sequence[str]) -> Tensor:
 
 @torch.no_grad()
 def classifier_for(model: Any, tokenizer: Any, classes: Sequence[str]) -> ZeroShot:
+    counts = Counter(map(_in_words, classes))
+    alike = [name for name in dict.fromkeys(classes) if counts[_in_words(name)] > classes.count(name)]
+    require(not alike, f"A zero-shot model cannot tell {some(alike, 4)} apart. Give each class words of its own.")
     network = ZeroShot(model, len(classes)).eval()
     network.head.weight.copy_(_embedded(model, tokenizer, classes))
     network.head.bias.fill_(float(getattr(model, "logit_bias", 0)))

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import torch
 from torch import nn
 
-from skindeep.core.errors import InputError, blame_input, import_extra, require
+from skindeep.core.errors import InputError, blame_input, brief, import_extra, require
 from skindeep.core.folders import PathLike, atomic, read_result
 from skindeep.core.hardware import seeded
 from skindeep.core.messages import warn
@@ -55,6 +55,13 @@ def export(
         resize: Resize the shorter side to this, then crop the center.
         bgr: Whether the model takes blue first.
         output: Which of the model's outputs holds the scores.
+
+    Example:
+        >>> import skindeep, tempfile, torch
+        >>> model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 8 * 8, 2))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     skindeep.export(model, f"{folder}/model.pt2", size=8, classes=["cat", "dog"]).name
+        'model.pt2'
     """
     options = bundle(ModelOptions, locals())
     path = Path(out).expanduser()
@@ -124,12 +131,19 @@ def _write(classifier: Classifier, path: Path) -> None:
         torch.export.save(program, path, extra_files={METADATA_KEY: description})
         return
     import_extra("onnxscript", "onnx")
-    with blame_input(f"ONNX cannot express {classifier.name}. Export it as .pt2"):
+    try:
         graph = torch.onnx.export(program, input_names=["images"], output_names=["logits"], verbose=False)
-        assert graph is not None
+    except Exception as error:
+        raise InputError(f"ONNX cannot express {classifier.name}. Export it as .pt2 ({brief(_root(error))})") from error
+    assert graph is not None
     import_extra("onnx_ir.passes.common", "onnx").ClearMetadataAndDocStringPass()(graph.model)
     graph.model.metadata_props[METADATA_KEY] = description
     graph.save(path, external_data=False)
+
+
+def _root(error: BaseException) -> BaseException:
+    """torch wraps the cause in a page of advice, in a terminal's colors."""
+    return _root(error.__cause__) if error.__cause__ else error
 
 
 def _require_same_answers(classifier: Classifier, path: Path) -> None:
