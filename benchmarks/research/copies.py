@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw
 
 import skindeep
 from benchmarks.research.common import data, print_table
-from skindeep.copies import pairs, read_signatures, short_hashes, signature, was_seen
+from skindeep.copies import read_signatures, short_hashes, signature, was_seen
 from skindeep.data.imageset import open_data
 
 SEED, PLANTED = 101, 200  # the seed was not used in development

@@ -1,14 +1,37 @@
+import itertools
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from skindeep import InputError
-from skindeep.copies import assign, clusters, pairs, short_hashes, signature, was_seen
+from skindeep.copies import clusters, match, match_hashes, share_out, short_hashes, signature
 from tests.copies.pictures import jpeg, part, scene
 
 
 def signed(images):
     return list(map(signature, images))
+
+
+def pairs(asked, known):
+    nearest = match(asked, known).nearest
+    return np.array([[row, found] for row, found in enumerate(nearest) if found >= 0])
+
+
+def was_seen(signatures, hashes):
+    return match_hashes(signatures, hashes).nearest >= 0
+
+
+def assign(*arguments, **options):
+    return share_out(*arguments, **options).parts
+
+
+def frames(lengths, noise=3, shake=0):
+    """The signatures of still videos, and the video of each frame."""
+    random, videos = np.random.default_rng(0), np.repeat(np.arange(len(lengths)), lengths)
+    stills = [np.roll(scene(video, 64), random.integers(shake + 1), 0) for video in videos]
+    noisy = (np.array(stills) + random.normal(0, noise, np.shape(stills))).clip(0, 255).astype(np.uint8)
+    return signed(map(Image.fromarray, noisy)), videos
 
 
 @pytest.fixture(scope="module")
@@ -67,11 +90,11 @@ def test_a_copy_of_a_part_is_found_among_its_look_alikes():
 def test_clusters_tell_exact_from_near_in_any_order(known):
     turned = [jpeg(scene(1).transpose(turn), 80) for turn in Image.Transpose]
     signatures = [*known[:40], *signed([scene(0).convert("RGBA"), *turned])]
-    near, exact = clusters(signatures)
+    near, _, exact, *_ = clusters(signatures)
     assert (len(set(exact)), exact[40]) == (47, exact[0])
     assert (len(set(near)), near[40], set(near[41:])) == (40, near[0], {near[1]})
     order = np.random.default_rng(0).permutation(48)
-    assert np.array_equal(clusters([signatures[row] for row in order]), [near[order], exact[order]])
+    assert np.array_equal(clusters([signatures[row] for row in order])[:3:2], [near[order], exact[order]])
 
 
 def test_many_copies_of_one_picture_are_one_cluster(known):
@@ -88,9 +111,47 @@ def test_a_small_set_in_which_every_picture_has_many_copies():
     assert len(set(near)) == 4
 
 
-def test_several_kinds_of_parts_are_no_copies():
-    images = [part(seed).crop((0, 0, 128, 128 - 15 * (seed // 20))) for seed in range(100)]
-    assert len(set(clusters(signed(images)).near)) == 100
+def test_equal_pixels_are_told_from_look_alikes_and_from_a_crowd(known):
+    asked = signed([scene(0), scene(1).transpose(Image.ROTATE_90), scene(999)])
+    for found in (match(asked, known), match_hashes(asked, short_hashes(known))):
+        assert (found.equal.tolist(), found.alike.tolist()) == ([True, False, False], [False, True, False])
+        assert not found.crowded.any()
+    parts = signed(map(part, range(40)))
+    found = match(parts[29:], parts[:30])
+    assert (found.equal.sum(), found.alike.sum(), found.crowded.sum()) == (1, 0, 10)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "options"),
+    [([40] * 10, {}), ([30] * 6, {"noise": 8}), ([60] * 6, {"shake": 1}), ([60, *[1] * 60], {})],
+)
+def test_the_frames_of_a_still_video_stay_together(lengths, options):
+    signatures, videos = frames(lengths, **options)
+    found = share_out(signatures, [0.8, 0.1, 0.1], videos % 2)
+    assert len(set(zip(videos, found.parts, strict=True))) == len(lengths)
+    assert len(set(zip(videos % 2, found.parts, strict=True))) == 6 and not found.warning("")
+    assert not match(
+        [signatures[n] for n in np.flatnonzero(found.parts)], np.array(signatures, object)[found.parts == 0]
+    ).alike.any()
+
+
+def test_frames_that_were_split_at_random_are_found():
+    signatures, _ = frames([30] * 6)
+    assert match(signatures[::2], signatures[1::2]).alike.all()
+    assert match_hashes(signatures[::2], short_hashes(signatures[1::2])).alike.all()
+
+
+@pytest.mark.parametrize("lengths", [[100], [30] * 4, [10] * 12])
+def test_a_camera_for_each_class_is_taken_for_distinct_and_says_so(lengths):
+    signatures, cameras = frames(lengths)
+    found = share_out(signatures, [0.8, 0.1, 0.1], cameras)
+    assert np.bincount(found.parts) / len(cameras) == pytest.approx([0.8, 0.1, 0.1], abs=0.02)
+    assert f"{len(cameras)} images of DATA look alike" in found.warning("DATA")
+
+
+def test_the_copies_of_a_rare_class_stay_in_training(known):
+    copies = signed(jpeg(scene(999).transpose(turn), 70) for turn in Image.Transpose)
+    assert not assign([*copies, *known], [0.8, 0.1, 0.1], [0] * 7 + [1] * 300)[:7].any()
 
 
 def test_hashes_are_short_and_keep_neither_order_nor_layout(known):
@@ -141,3 +202,16 @@ def test_subjects_stay_whole_and_a_rare_class_reaches_every_part(known, seed):
     assert len(set(zip(subjects, parts, strict=True))) == len(set(subjects))
     assert (set(parts[labels == 2]), set(parts[labels == 3])) == ({0, 1, 2}, {0})
     assert np.bincount(parts) / 300 == pytest.approx([0.8, 0.1, 0.1], abs=0.04)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_as_many_classes_reach_each_part_as_in_the_best_of_all_splits(known, seed):
+    holds = np.random.default_rng(seed).random((7, 8)) < 0.45
+    subjects, labels = np.nonzero(holds)
+    wanted = (holds.sum(0) >= 3)[:, None] | (holds.any(0)[:, None] & (np.arange(3) == 0))
+    every_split = np.eye(3)[list(itertools.product(range(3), repeat=7))]
+    lacking = (holds.T @ every_split == 0) & wanted
+    ours = np.zeros((8, 3), bool)
+    ours[labels, assign(known[: len(labels)], [0.8, 0.1, 0.1], labels, subjects=subjects)] = True
+    assert ours[labels, 0].all()
+    assert (wanted & ~ours).sum() == lacking[~lacking[..., 0].any(1)].sum((1, 2)).min()

@@ -43,7 +43,7 @@ def source(tmp_path_factory):
     for n in range(0, 120, 6):
         images.append((f"near{n}", jpeg(scene(n).transpose(n % 7).resize((40, 40)), 80), 0, f"MRNn{n}"))
     images += [(f"same{n}", scene(n), 1, f"MRN{n // 2 + 30}") for n in (2, 8, 14, 20, 26)]
-    images += [("wrong4", scene(4), 0, "MRNw"), ("wrong10", scene(10).transpose(0), 0, "MRNw")]
+    images += [("wrong4", scene(4), 0, "MRNw"), ("wrong10", scene(10), 0, "MRNw")]
     for name, image, label, patient in images:
         image.save(root / f"{name}.png")
         rows.append((f"{name}.png", "abc"[label], patient, "NS"[ord(patient[-1]) % 2]))
@@ -183,6 +183,27 @@ def test_python_data_and_parquet_with_masks(tmp_path):
 def test_parts_under_a_fixed_camera_are_all_kept(tmp_path):
     found = skindeep.split([(part(n), n % 2) for n in range(60)], out=tmp_path).to_dict()
     assert [each["images"] for each in found["sets"].values()] == [48, 6, 6]
+    assert found["taken_for_distinct"] == 60 and "taken for distinct" in found["warnings"][0]
+
+
+def test_look_alikes_with_other_labels_are_kept_together_and_listed(tmp_path):
+    pairs = [(scene(n), "upright") for n in range(20)] + [(scene(n).rotate(90), "turned") for n in range(20)]
+    found = skindeep.split([*pairs, (scene(99), "turned")], out=tmp_path).to_dict()
+    assert sum(each["images"] for each in found["sets"].values()) == 41
+    listed = {int(row["row"]): (row["set"], row["cluster"]) for row in table(tmp_path / "look_alikes.csv")}
+    assert len(listed) == 40 and all(listed[n] == listed[n + 20] for n in range(20))
+
+
+def test_classes_that_differ_in_case_stay_apart(tmp_path):
+    found = skindeep.split([(scene(n), "A" if n < 3 else "a") for n in range(43)], out=tmp_path).to_dict()
+    assert [each["classes"]["A"] for each in found["sets"].values()] == [1, 1, 1]
+
+
+def test_one_file_may_hold_training_and_test_arrays(tmp_path):
+    images, labels = np.stack([scene(n, 12) for n in range(30)]), np.arange(30) % 2
+    np.savez(tmp_path / "all", x_train=images[:20], y_train=labels[:20], x_test=images[20:], y_test=labels[20:])
+    result = skindeep.split(f"{tmp_path}/all.npz#image=x_train#label=y_train", out=tmp_path / "out")
+    assert list(map(len, opened(result))) == [16, 2, 2]
 
 
 @pytest.mark.parametrize(

@@ -2,15 +2,66 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array
 
-from skindeep.copies.matching import clusters, joined
+from skindeep.copies.coverage import covering
+from skindeep.copies.matching import Clusters, clusters, joined
 
-# What counts as a copy depends a little on the rest of the set. With this margin, a later search of the parts is clean.
+# What looks alike depends a little on the rest of the set. With this margin, a later search of the parts is clean.
 _REACH = 1.5
+# A class has enough independent units if its largest holds at most 80% of it, and its two largest 90%.
+_MOST_IN_LARGEST = (0.8, 0.9)
+_MOST_COPIES = 16  # of one picture; more are the frames or the parts of one camera
 Column = Sequence[object] | np.ndarray
+
+
+class Assignment(NamedTuple):
+    parts: np.ndarray  # for each image, an index into the shares
+    look_alikes: np.ndarray  # a number that is shared by the images that were kept together for their looks
+    taken_for_distinct: np.ndarray  # true where an image looks like one in another part
+
+    def warning(self, name: str) -> str | None:
+        if not self.taken_for_distinct.any():
+            return None
+        return (
+            f"{self.taken_for_distinct.sum():,} images of {name} look alike, as under one fixed camera, and were taken "
+            "for distinct, since too few groups would remain. If some show the same object, give those one --subject."
+        )
+
+
+def share_out(
+    signatures: Sequence[bytes],
+    shares: Sequence[float],
+    labels: Column,
+    *,
+    groups: Sequence[Column] = (),
+    subjects: Column | None = None,
+    seed: int = 0,
+) -> Assignment:
+    """Parts for `shares`, which are above zero and sum to 1. The order of the rows does not matter.
+
+    Equal pixels and subjects stay together, and so do look-alikes wherever enough groups remain. Each class and group
+    gets its share. A class always reaches the first part, and every part if some split allows that.
+    """
+    found, classes = clusters(signatures, _REACH), _numbers(labels)
+    facts = found.exact if subjects is None else joined(found.exact, _numbers(subjects))
+    look_alikes = _kept_together(found, facts, classes, len(shares))
+    units = joined(facts, look_alikes)
+    strata = [classes, np.zeros_like(classes)]
+    for values in map(_numbers, groups):
+        strata += [values, np.unique(values * len(classes) + classes, return_inverse=True)[1]]
+
+    draws = np.full(units.max() + 1, np.iinfo(np.uint64).max, np.uint64)
+    np.minimum.at(draws, units, np.array([_draw(seed, each) for each in signatures], np.uint64))
+    # Large units go first, so that small ones can even the shares out.
+    units = np.argsort(np.lexsort((draws, -np.log2(np.bincount(units)).astype(int))))[units]
+    parts = covering(_deal(units, strata, shares), units, classes, len(shares))[units]
+    scenes = _with_crowd(found)
+    parts_of_scene = np.bincount(np.unique(scenes * len(shares) + parts) // len(shares))
+    return Assignment(parts, look_alikes, parts_of_scene[scenes] > 1)
 
 
 def assign(
@@ -22,24 +73,35 @@ def assign(
     subjects: Column | None = None,
     seed: int = 0,
 ) -> np.ndarray:
-    """Each image's part, as an index into `shares`, which are above zero and sum to 1.
+    return share_out(signatures, shares, labels, groups=groups, subjects=subjects, seed=seed).parts
 
-    Copies and subjects stay together, and each class and group gets its share. The order of the rows does not matter.
-    A class reaches every part if it has that many independent units, and always reaches the first.
-    """
-    units = clusters(signatures, _REACH).near
-    if subjects is not None:
-        units = joined(units, _numbers(subjects))
-    classes = _numbers(labels)
-    strata = [classes, np.zeros_like(classes)]
-    for values in map(_numbers, groups):
-        strata += [values, np.unique(values * len(classes) + classes, return_inverse=True)[1]]
 
-    draws = np.full(units.max() + 1, np.iinfo(np.uint64).max, np.uint64)
-    np.minimum.at(draws, units, np.array([_draw(seed, each) for each in signatures], np.uint64))
-    # Large units go first, so that small ones can even the shares out.
-    order = np.lexsort((draws, -np.log2(np.bincount(units)).astype(int)))
-    return _deal(np.argsort(order)[units], strata, shares)
+def _with_crowd(found: Clusters) -> np.ndarray:
+    return joined(found.near, np.where(found.crowded, -1, found.near)).astype(np.int64)
+
+
+def _kept_together(found: Clusters, facts: np.ndarray, classes: np.ndarray, parts: int) -> np.ndarray:
+    """The widest clusters that leave each class enough units. In a class that they starve, finer ones follow."""
+    together = _with_crowd(found) if found.crowd_stands_apart else found.near
+    beyond_help = _is_starved(facts, classes, parts)
+    for finer in (found.near, found.detailed, found.exact):
+        units = joined(facts, together)
+        freed = _is_starved(units, classes, parts) & ~beyond_help
+        # A rare class of a few pictures and their copies had better stay in training.
+        if freed.mean() <= 0.5:
+            freed &= np.bincount(units)[units] > _MOST_COPIES
+        together = np.unique(np.where(freed, finer + together.max() + 1, together), return_inverse=True)[1]
+    return together
+
+
+def _is_starved(units: np.ndarray, classes: np.ndarray, parts: int) -> np.ndarray:
+    """For each image, whether a few units hold so much of its class that it cannot be shared out."""
+    cells = coo_array((np.ones(len(units)), (classes, units))).tocsr()
+    limits, starved = _MOST_IN_LARGEST[: parts - 1], []
+    for sizes in np.split(cells.data, cells.indptr[1:-1]):
+        shares = np.sort(sizes)[::-1].cumsum() / sizes.sum()
+        starved.append(any(share > limit for share, limit in zip(shares, limits, strict=False)))
+    return np.array(starved)[classes]
 
 
 def _numbers(values: Column) -> np.ndarray:
@@ -51,7 +113,7 @@ def _draw(seed: int, signature: bytes) -> int:
 
 
 def _deal(units: np.ndarray, strata: list[np.ndarray], shares: Sequence[float]) -> np.ndarray:
-    """Each unit in turn goes to the part that is furthest behind in its strata. The first strata are the classes."""
+    """Each unit's part: in turn, the one that is furthest behind in its strata. The first strata are the classes."""
     starts = np.cumsum([0, *(values.max() + 1 for values in strata)])
     cells = np.concatenate([values + start for values, start in zip(strata, starts, strict=False)])
     counts = coo_array((np.ones(len(cells)), (np.tile(units, len(strata)), cells))).tocsr()
@@ -71,4 +133,4 @@ def _deal(units: np.ndarray, strata: list[np.ndarray], shares: Sequence[float]) 
         parts[unit] = part = np.lexsort((-behind, -last_chances))[0]
         held[own, part] += sizes
         units_left[own] -= 1
-    return parts[units]
+    return parts

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skindeep.copies.matching import Matches, match_records, nearest_copies
+from skindeep.copies.matching import Matches, match_records
 from skindeep.copies.signatures import as_records, record
 from skindeep.core.errors import require
 
@@ -24,7 +24,7 @@ def match_hashes(signatures: Sequence[bytes], hashes: np.ndarray | None) -> Matc
 
 def was_seen(signatures: Sequence[bytes], hashes: np.ndarray | None) -> np.ndarray:
     """For each image, whether it or a copy is among the hashes. Each call builds an index: ask for a set at once."""
-    return nearest_copies(_shortened(signatures), _from_stored(hashes)) >= 0
+    return match_hashes(signatures, hashes).nearest >= 0
 
 
 def _shortened(signatures: Sequence[bytes]) -> np.ndarray:

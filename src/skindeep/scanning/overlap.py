@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from skindeep.copies import clusters, pairs
+from skindeep.copies import clusters, match
 from skindeep.core.names import name_key
 from skindeep.data.reader import Reader
 from skindeep.scanning.results import Duplicate, Duplicates, SharedImage
@@ -25,15 +25,17 @@ def classes_in_data(names: Iterable[str], data: Reader) -> dict[str, str]:
     if not any(name.isdecimal() for name in order):
         by_key |= {str(place): name for place, name in enumerate(order)}
     matched = {name: name if name in known else by_key.get(name_key(name)) for name in names}
-    return {name: match for name, match in matched.items() if match is not None}
+    return {name: own for name, own in matched.items() if own is not None}
 
 
 def shared_images(data: Reader, other: Reader) -> list[SharedImage]:
     """Each image of `other` that has a copy in `data`, with the nearest one."""
     names = classes_in_data(map(str, set(other.labels)), data)
+    nearest = match(other.signatures, data.signatures).nearest
 
     def each() -> Iterator[SharedImage]:
-        for copy, original in pairs(other.signatures, data.signatures).tolist():
+        for copy in np.flatnonzero(nearest >= 0).tolist():
+            original = int(nearest[copy])
             label, known = str(other.labels[copy]), str(data.labels[original])
             places = other.rows[copy], other.names[copy], data.rows[original], data.names[original]
             yield SharedImage(*places, label, known, conflict=names.get(label, known) != known)

@@ -2,20 +2,19 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from skindeep.copies import Clusters, assign, clusters, read_signatures
+from skindeep.copies import Assignment, read_signatures, share_out
 from skindeep.copies.manifests import ManifestWriter, write_csv
-from skindeep.copies.matching import joined
+from skindeep.copies.matching import equal_pixels, joined
 from skindeep.core.errors import require, some
 from skindeep.core.folders import FORMATS, Json, PathLike, atomic, claim, write_json
 from skindeep.core.hardware import check_seed
 from skindeep.core.messages import warn
-from skindeep.core.names import one_spelling
 from skindeep.core.options import Columns
 from skindeep.core.privacy import without_paths
 from skindeep.core.results import Result
@@ -24,10 +23,10 @@ from skindeep.core.version import __version__
 from skindeep.data.imageset import Data, ImageSet, open_data
 from skindeep.data.reader import Reader
 from skindeep.data.subjects import keep_private
-from skindeep.display.wording import counted, text_table
+from skindeep.display.wording import text_table
 
-SET_ASIDE = "set_aside.csv"
-_CONFLICT, _REPEAT = "its copies have other labels", "exact copy"
+SET_ASIDE, LOOK_ALIKES = "set_aside.csv", "look_alikes.csv"
+_CONFLICT, _REPEAT = "the same pixels have another label", "exact copy"
 _CLASSES_SHOWN = 20
 
 
@@ -41,7 +40,7 @@ def split(
     groups: Sequence[str] = (),
     seed: int = 0,
 ) -> Result:
-    """Write `train`, `val` and `test` manifests that share no subject and no copy of an image.
+    """Write `train`, `val` and `test` manifests that share no subject, no copy of an image, and no look-alikes.
 
     Args:
         data: The labelled images, in any form of DATA. They are only read.
@@ -51,6 +50,13 @@ def split(
         subject: A column whose rows with one value, such as one patient's, stay together.
         groups: Columns, such as the site, each of whose values gets its share in every set.
         seed: Another seed gives another split. The order of the rows does not matter.
+
+    >>> import tempfile, numpy as np, skindeep
+    >>> images = np.random.default_rng(0).integers(0, 256, (40, 16, 16, 3), np.uint8)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     result = skindeep.split(list(zip(images, ["cat", "dog"] * 20)), out=folder)
+    >>> result.to_dict()["sets"]["test"]["classes"]
+    {'cat': 2, 'dog': 2}
     """
     shares, columns = _shares(val, test), Columns(groups, subject)
     seed = check_seed(convert(seed, int, "--seed"))
@@ -60,35 +66,37 @@ def split(
     with claim(out, "split") as output:
         assert output is not None
         keep_private(subject, [images])
-        output.expect(data=images.name, shares=shares, seed=seed, **vars(columns))
+        output.expect(data=images.name, shares=shares, seed=seed, format=FORMATS["split"], **vars(columns))
         read = read_signatures(images)
         writer = ManifestWriter(replace(images, rows=np.array(read.rows)), read.labels, output.path)
         listed = ascii((writer.columns, read.skipped)).encode()
         output.expect(images=hashlib.sha256(b"".join(each[:8] for each in read.signatures) + listed).hexdigest()[:32])
 
-        labels, copies = np.array(one_spelling(map(str, read.labels)), object), clusters(read.signatures)
-        reasons = _reasons_to_set_aside(copies, labels, read.names)
+        labels, exact = np.array([str(label) for label in read.labels], object), equal_pixels(read.signatures)
+        reasons = _reasons_to_set_aside(exact, labels, read.names)
         kept = np.flatnonzero(reasons == "")
-        require(len(kept), f"Every image of {images.name} has a copy with another label, so none is left to split.")
+        require(len(kept), f"Every image of {images.name} is also filed under another label, so none is left.")
         subjects = read.subjects(subject) if subject else None
         values = {name: read.column(name) for name in columns.groups}
-        places = assign(
+        assigned = share_out(
             [read.signatures[position] for position in kept],
             list(shares.values()),
             labels[kept],
             groups=[column[kept] for column in values.values()],
             # An image that is filed under two subjects ties them, though it is kept only once.
-            subjects=(copies.near if subjects is None else joined(copies.near, subjects))[kept],
+            subjects=None if subjects is None else joined(exact, subjects)[kept],
             seed=seed,
         )
-        parts = {name: kept[places == number] for number, name in enumerate(shares)}
+        parts = {name: kept[assigned.parts == number] for number, name in enumerate(shares)}
         require(
             all(map(len, parts.values())),
             f"{images.name} has too few independent images for {some(shares)}, since copies"
             f"{' and subjects' if subject else ''} stay together. Add data, or leave a set out with a share of 0.",
         )
         writer.write(parts)
-        _list_set_aside(output.path / SET_ASIDE, writer, read, copies, reasons)
+        names = writer.columns["path"] if writer.suffix == ".csv" else read.names
+        _list_set_aside(output.path / SET_ASIDE, names, read, exact, reasons)
+        _list_look_alikes(output.path / LOOK_ALIKES, names, read, kept, assigned, list(shares))
 
         content: Json = {
             "format": FORMATS["split"],
@@ -105,7 +113,8 @@ def split(
                 }
                 for name, rows in parts.items()
             },
-            "near_copies": len(kept) - len(set(copies.near[kept].tolist())),
+            "near_copies": len(kept) - len(np.unique(assigned.look_alikes)),
+            "taken_for_distinct": int(assigned.taken_for_distinct.sum()),
             "set_aside": {
                 "exact_copies": int((reasons == _REPEAT).sum()),
                 "conflicting_labels": int((reasons == _CONFLICT).sum()),
@@ -114,7 +123,8 @@ def split(
             "subject": subject,
             "seed": seed,
         }
-        content = without_paths(content | {"warnings": list(map(warn, _shortfalls(content["sets"], shares)))})
+        warnings = filter(None, [assigned.warning(images.name), *_shortfalls(content["sets"], shares)])
+        content = without_paths(content | {"warnings": list(map(warn, warnings))})
         write_json(output.path / "split.json", content)
         return Result(content, output.path, _text=lambda content: _text(content, output.path), _rows=_rows)
 
@@ -141,29 +151,49 @@ def _check_before_reading(images: ImageSet, columns: Columns, out: Path) -> None
     )
 
 
-def _reasons_to_set_aside(copies: Clusters, labels: np.ndarray, names: Sequence[str]) -> np.ndarray:
+def _reasons_to_set_aside(exact: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> np.ndarray:
     """Empty for an image that is kept. Of exact copies, that is the one whose name sorts first."""
     reasons = np.full(len(labels), _REPEAT, object)
     by_name = np.argsort(np.array(names, object), kind="stable")
-    reasons[by_name[np.unique(copies.exact[by_name], return_index=True)[1]]] = ""
-    label_counts = Counter(cluster for cluster, _ in set(zip(copies.near.tolist(), labels, strict=True)))
-    reasons[[label_counts[cluster] > 1 for cluster in copies.near.tolist()]] = _CONFLICT
+    reasons[by_name[np.unique(exact[by_name], return_index=True)[1]]] = ""
+    reasons[_labels_differ(exact, labels)] = _CONFLICT
     return reasons
 
 
-def _list_set_aside(path: Path, writer: ManifestWriter, read: Reader, copies: Clusters, reasons: np.ndarray) -> None:
+def _labels_differ(clusters: np.ndarray, labels: Iterable[object]) -> np.ndarray:
+    """For each image, whether its cluster has several labels."""
+    return np.bincount([cluster for cluster, _ in set(zip(clusters.tolist(), labels, strict=True))])[clusters] > 1
+
+
+def _list_set_aside(path: Path, names: Sequence[object], read: Reader, exact: np.ndarray, reasons: np.ndarray) -> None:
     """Conflicts come first, since someone has to settle them."""
     rows = np.flatnonzero(reasons != "")
-    rows = rows[np.lexsort((copies.near[rows], reasons[rows] != _CONFLICT))]
-    names = writer.columns["path"] if writer.suffix == ".csv" else read.names
-    originals = {copies.exact[row]: names[row] for row in np.flatnonzero(reasons == "")}
+    rows = rows[np.lexsort((exact[rows], reasons[rows] != _CONFLICT))]
+    originals = {exact[row]: names[row] for row in np.flatnonzero(reasons == "")}
     lines: list[tuple[object, ...]] = [
-        (names[row], read.labels[row], reasons[row], copies.near[row], originals.get(copies.exact[row]), read.rows[row])
+        (names[row], read.labels[row], reasons[row], exact[row], originals.get(exact[row]), read.rows[row])
         for row in rows
     ]
     lines += [(entry["path"], "", f"unreadable: {entry['reason']}", "", "", "") for entry in read.skipped]
+    _write_list(path, ("path", "label", "reason", "cluster", "copy_of", "row"), lines)
+
+
+def _list_look_alikes(
+    path: Path, names: Sequence[object], read: Reader, kept: np.ndarray, assigned: Assignment, sets: Sequence[str]
+) -> None:
+    """Clusters with several labels come first, since one of those may be wrong."""
+    clusters = assigned.look_alikes
+    order = np.lexsort((clusters, ~_labels_differ(clusters, (read.labels[row] for row in kept))))
+    order = order[np.bincount(clusters)[clusters[order]] > 1]
+    lines = [
+        (names[row], read.labels[row], sets[part], cluster, read.rows[row])
+        for row, part, cluster in zip(kept[order], assigned.parts[order], clusters[order], strict=True)
+    ]
+    _write_list(path, ("path", "label", "set", "cluster", "row"), lines)
+
+
+def _write_list(path: Path, header: Sequence[str], lines: Sequence[tuple[object, ...]]) -> None:
     if lines:
-        header = "path", "label", "reason", "cluster", "copy_of", "row"
         with atomic(path) as scratch:
             write_csv(scratch, dict(zip(header, map(list, zip(*lines, strict=True)), strict=True)))
 
@@ -175,7 +205,7 @@ def _counts(values: np.ndarray, rows: np.ndarray) -> dict[str, int]:
 def _shortfalls(sets: Json, shares: dict[str, float]) -> Iterator[str]:
     for name, part in sets.items():
         if lacking := [label for label, count in part["classes"].items() if not count]:
-            yield f"{name} has no image of {some(lacking)}: too few are independent of each other."
+            yield f"{name} has no image of {some(lacking)}: there are too few independent images or subjects."
         if not 0.5 <= part["share"] / shares[name] <= 2:
             yield (
                 f"{name} has {part['share']:.0%} of the images, not {shares[name]:.0%}, since copies and subjects stay "
@@ -199,8 +229,8 @@ def _text(content: Json, out: Path) -> str:
 
     notes = []
     if content["near_copies"]:
-        notes.append(f"Near-copies stay with their originals: {counted(content['near_copies'], 'image')}.")
-    kinds = {"exact_copies": "exact repeats", "conflicting_labels": "copies whose labels disagree"}
+        notes.append(f"Look-alikes stay in one set, and are listed in {out / LOOK_ALIKES}.")
+    kinds = {"exact_copies": "exact repeats", "conflicting_labels": "equal pixels with different labels"}
     if found := [f"{kinds.get(kind, kind)}: {count:,}" for kind, count in aside.items() if count]:
         notes.append(f"Set aside, and listed in {out / SET_ASIDE} ({'; '.join(found)}).")
     if not content["subject"]:

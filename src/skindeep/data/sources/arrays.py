@@ -76,12 +76,17 @@ class Arrays(TableSource):
         axes = axes if axes or choices.labelled else [-1 if from_matlab else 0]
         shapes = some(values.shape for values in deciding.values()) or "of no other array"
         require(axes, f"{path}: expected one label per image, found the shapes {shapes} and {images.shape}.")
+        # One file may hold the training and the test images. Those of another number are not this table's.
+        count = images.shape[axes[0]]
+        self.picture_columns = [
+            k for k in self.picture_columns if arrays[k].shape[axes[0]] == count or k == choices.mask
+        ]
         self._pictures = {key: np.moveaxis(arrays[key], axes[0], 0) for key in self.picture_columns}
-        self._columns = columns = _columns(others, images.shape[axes[0]])
+        self._columns = columns = _columns(others, count)
         digits, is_svhn = columns.get("y"), from_matlab and "X" in arrays and images.shape[:3] == (32, 32, 3)
         if is_svhn and digits is not None and digits.max() == 10 and digits.min() > 0:
             columns["y"] = digits % 10  # SVHN calls zero 10
-        self.hold(Sheet(path, self.image_column, dict(columns), images.shape[axes[0]]))
+        self.hold(Sheet(path, self.image_column, dict(columns), count))
         self.asked_label = choices.label
         if classes and len(named := [column] if (column := self._named_label()) else self._label_candidates()) == 1:
             self.sheet.class_names[named[0]] = classes
