@@ -13,10 +13,10 @@ from PIL import Image, ImageDraw
 
 import skindeep
 from benchmarks.research.common import data, print_table
-from skindeep.copies import read_signatures, short_hashes, signature, was_seen
+from skindeep.copies import match, match_hashes, read_signatures, short_hashes, signature
 from skindeep.data.imageset import open_data
 
-SEED, PLANTED = 101, 200  # the seed was not used in development
+SEED, PLANTED = 101, 200
 SETS = {
     "MNIST": ("mnist-train-10k", "mnist-test"),
     "CIFAR-10": ("cifar10-train-20k", "cifar10-test"),
@@ -69,12 +69,7 @@ def part(random: np.random.Generator, side: int = 256, play: int = 2, noise: flo
 
 PARTS: dict[str, Callable[[np.random.Generator], Image.Image]] = {
     "Washers": part,
-    "Washers, 64 pixels": lambda random: part(random, 64, 1),
-    "Washers, stored as JPEG 90": lambda random: jpeg(part(random), 90),
-    "Washers up to 10 pixels off": lambda random: part(random, play=10),
-    "Washers in one place": lambda random: part(random, play=0),
-    "Washers on a textured belt": lambda random: part(random, belt=15),
-    "Washers in one place, on the belt": lambda random: part(random, play=0, belt=15),
+    "Washers in one place, on a textured belt": lambda random: part(random, play=0, belt=15),
 }
 Case = tuple[str, list[bytes], list[bytes], dict[int, Image.Image]]  # known, others, and some of the known by index
 
@@ -97,45 +92,17 @@ def fixed_camera(seed: int) -> Iterator[Case]:
 
 
 def measure(cases: Iterator[Case]) -> None:
-    random, full, short = np.random.default_rng(SEED), [], []
+    random, rows = np.random.default_rng(SEED), []
     for title, known, others, originals in cases:
-        hashes, wanted = short_hashes(known), [known[row] for row in originals]
-        full.append([f"{title}, {len(known):,}"])
-        short.append(full[-1].copy())
+        hashes, cells = short_hashes(known), [f"{title}, {len(known):,}"]
         for change in CHANGES.values():
             planted = [signature(change(image, random)) for image in originals.values()]
-            traced = sum(known[original] == wanted[copy] for copy, original in pairs(planted, known))
-            full[-1].append(f"{traced / len(planted):.1%}")
-            short[-1].append(f"{was_seen(planted, hashes).mean():.1%}")
-        full[-1].append(f"{len(pairs(others, known))} of {len(others):,}")
-        short[-1].append(f"{was_seen(others, hashes).sum()} of {len(others):,}")
-    print_table(["Signatures", *CHANGES, "Other images matched"], full)
-    print_table(["Short hashes", *CHANGES, "Other images matched"], short)
-
-
-def split_then_scan() -> None:
-    """2,000 images, two to a subject, and 200 each of near, exact and mislabelled copies under other subjects."""
-    rows, random, change = [], np.random.default_rng(SEED), CHANGES["Turned, resized, JPEG 75"]
-    for title in ("MNIST", "Leaves"):
-        items = list(open_data(data(f"{SETS[title][0]}.parquet")).limited(2000, SEED))
-        images = [(Image.open(io.BytesIO(item.raw)), str(item.label), f"s{n // 2}") for n, item in enumerate(items)]
-        chosen = [(*images[n][:2], f"c{n}") for n in random.permutation(2000)[:600]]
-        images += [(change(image, random), label, subject) for image, label, subject in chosen[:200]] + chosen[200:400]
-        images += [(turned(image, random), "wrong", subject) for image, _, subject in chosen[400:]]
-        records = [dict(zip(("image", "label", "subject"), each, strict=True)) for each in images]
-        shuffled = [records[n] for n in random.permutation(len(records))]
-        naive = skindeep.scan(shuffled[520:], val=shuffled[:260], shifts={"test": shuffled[260:520]}, subject="subject")
-        with tempfile.TemporaryDirectory() as folder:
-            made = skindeep.split(records, out=folder, subject="subject", seed=SEED).to_dict()
-            train, val, test = (Path(folder, each["data"]) for each in made["sets"].values())
-            after = skindeep.scan(train, val=val, shifts={"test": test}, subject="subject")
-        leaks = [
-            ", ".join(str(sum(each[key] for each in found["overlap"].values())) for key in ("images", "subjects"))
-            for found in (naive.to_dict(), after.to_dict())
-        ]
-        sizes = ", ".join(str(each["images"]) for each in made["sets"].values())
-        rows.append([title, *leaks, sizes, made["near_copies"], *list(made["set_aside"].values())[:2]])
-    print_table(["Set", "Shared: at random", "After split", "Sizes", "Near-copies", "Exact", "In conflict"], rows)
+            found = zip(match(planted, known).nearest, originals, strict=True)
+            traced = np.mean([nearest >= 0 and known[nearest] == known[row] for nearest, row in found])
+            cells.append(f"{100 * traced:.0f} / {100 * (match_hashes(planted, hashes).nearest >= 0).mean():.0f}")
+        false = [(each.nearest >= 0).sum() for each in (match(others, known), match_hashes(others, hashes))]
+        rows.append([*cells, f"{false[0]} / {false[1]} of {len(others):,}"])
+    print_table(["Known images", *CHANGES, "Others matched"], rows)
 
 
 def scaling() -> None:
@@ -154,7 +121,7 @@ def scaling() -> None:
 
 if __name__ == "__main__":
     parts = {"real": lambda: measure(real_sets(SEED)), "parts": lambda: measure(fixed_camera(SEED))}
-    parts |= {"split": split_then_scan, "scaling": scaling}
+    parts |= {"scaling": scaling}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     logging.getLogger("skindeep").setLevel(logging.ERROR)
