@@ -88,3 +88,10 @@ def test_ci_gate(tmp_path, monkeypatch, network, middles, frames, labels, status
     with pytest.raises(SystemExit) as stop:
         run("ci_gate.py")
     assert stop.value.code == status and Path("audit/report.html").is_file()
+
+
+def test_segmentation(capsys):
+    pytest.importorskip("monai")
+    run("segmentation.py")
+    plain, augmented = (float(line.split()[-1]) for line in capsys.readouterr().out.splitlines())
+    assert plain < 0.3 and augmented > 0.8

@@ -2,29 +2,34 @@
 
 import pickle
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image
+from timm.data.loader import fast_collate
+from timm.data.transforms_factory import create_transform
+from torchvision import tv_tensors
 from torchvision.transforms import v2
+from torchvision.transforms.v2.functional import pil_to_tensor, to_pil_image
 
 import skindeep
-from skindeep.transforms.base import ImageTransform
+from skindeep.transforms.image_transform import ImageTransform
 
 PUBLIC = [
     name for name in skindeep.__all__ if name[0].isupper() and issubclass(getattr(skindeep, name), ImageTransform)
 ]
-FIXED = {"RadialFilter": {"radius": 2}, "RandomMask": {"seed": 0}}
+FIXED = {"RadialFilter": {"radius": 2}, "RandomMask": {"drop": 0.1, "seed": 0}}
 RANDOM = [name for name in PUBLIC if name not in FIXED]
 every = pytest.mark.parametrize("name", PUBLIC)
 
 
 def make(name, **options):
-    return getattr(skindeep, name)(**FIXED.get(name, options))
+    return getattr(skindeep, name)(**FIXED.get(name, {}) | options)
 
 
-def applied(name, images):
+def applied(name, *sample, **options):
     torch.manual_seed(0)
-    return make(name)(images)
+    return make(name, **options)(*sample)
 
 
 @every
@@ -72,12 +77,82 @@ def test_randomness_comes_from_the_given_generator_or_else_the_global_one(name):
     assert not torch.equal(make(name)(images), once)
 
 
+def noise(*shape):
+    return torch.rand(shape, generator=torch.Generator().manual_seed(0))
+
+
 @every
-def test_integers_and_odd_shapes_are_refused_with_what_was_found(name):
-    with pytest.raises(TypeError, match="found torch.uint8"):
-        make(name)(torch.zeros(3, 8, 8, dtype=torch.uint8))
-    with pytest.raises(ValueError, match=r"found \(8, 8\)"):
-        make(name)(torch.zeros(8, 8))
+@pytest.mark.parametrize(
+    ("sample", "message"),
+    [
+        (torch.zeros(3, 8, 8, dtype=torch.int16), "found torch.int16"),
+        (torch.zeros(8, 8), r"found \(8, 8\)"),
+        (torch.zeros(8, 9, 3), "channels seem to come last"),
+        (tv_tensors.Image(torch.zeros(2, 8, 9, 1)), "channels seem to come last"),
+        (torch.zeros(1, 8, 9, 9), "dims=3"),
+        (torch.zeros(4, 20, 9, 9), "dims=3"),
+        (torch.zeros(2, 1, 8, 9, 9), "dims=3"),
+        (np.zeros((8, 8, 3)), "no tensor or PIL image in ndarray"),
+        (Image.new("P", (8, 8)), "found P"),
+        ((Image.new("RGB", (8, 8)), Image.new("L", (8, 8))), "tv_tensors.Mask"),
+        ((torch.zeros(3, 8, 8), Image.new("L", (8, 8))), "tv_tensors.Mask"),
+    ],
+)
+def test_what_would_need_a_guess_is_refused(name, sample, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        make(name)(sample)
+
+
+@every
+def test_a_sample_keeps_its_form_and_its_images_change_alike(name):
+    image, label = tv_tensors.Image(noise(1, 13, 8, 9)), torch.tensor([2])
+    found = applied(name, {"label": label, "pair": (image, image.clone()), "id": "a"})
+    assert found["label"] is label and found["id"] == "a" and type(found["pair"]) is tuple
+    for part in found["pair"]:
+        assert type(part) is tv_tensors.Image and torch.equal(part, applied(name, image))
+    assert not torch.equal(part, image)
+
+
+@every
+def test_the_frames_of_a_video_change_alike(name):
+    frames = noise(4, 3, 8, 9)
+    found = applied(name, tv_tensors.Video(frames))
+    assert type(found) is tv_tensors.Video and torch.equal(found[3], applied(name, frames[3]))
+
+
+@every
+def test_p_is_the_share_of_images_that_change_with_their_masks(name):
+    images, masks = noise(400, 3, 8, 9), tv_tensors.Mask(noise(400, 8, 9))
+    found, moved = applied(name, images, masks, p=0.25)
+    changed, has_moved = (found != images).flatten(1).any(1), (moved != masks).flatten(1).any(1)
+    assert 80 < changed.sum() < 120 and torch.equal(has_moved, changed & (name == "Resurface"))
+    assert torch.equal(applied(name, images, p=0), images)
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        make(name, p=2)
+
+
+def test_p_alone_is_the_share_of_modes_that_a_random_mask_drops():
+    images = noise(3, 8, 9)
+    assert torch.equal(skindeep.RandomMask(p=0.4, seed=0)(images), skindeep.RandomMask(0.4, 0)(images))
+
+
+@every
+@pytest.mark.parametrize("channels", [1, 3])
+def test_bytes_and_pil_images_go_through_minus_one_to_one(name, channels):
+    pixels = (256 * noise(channels, 16, 20)).byte()
+    floats = applied(name, pixels / 127.5 - 1).numpy()
+    low, high = (-1, 1) if name in FIXED else (min(floats.min(), -1), max(floats.max(), 1))
+    found, picture = applied(name, pixels), applied(name, to_pil_image(pixels))
+    assert found.dtype == torch.uint8 and torch.equal(pil_to_tensor(picture), found)
+    np.testing.assert_allclose(found, np.interp(floats, (low, high), (0, 255)), atol=0.501)
+
+
+def test_it_fits_timms_prefetching_pipeline():
+    steps = create_transform(16, is_training=True, use_prefetcher=True)
+    steps.transforms.append(skindeep.RandConv())
+    pictures = [to_pil_image(noise(3, 20, 20))] * 2
+    images, _ = fast_collate([(steps(picture), 0) for picture in pictures])
+    assert (images.dtype, images.shape) == (torch.uint8, (2, 3, 16, 16)) and images.float().std() > 10
 
 
 @pytest.mark.parametrize(("start", "persistent"), [("fork", False), ("fork", True), ("spawn", True)])

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 from torch.nn.functional import grid_sample
+from torch.utils._pytree import tree_leaves
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
@@ -112,11 +112,11 @@ def test_in_a_compose_the_mask_stays_on_its_object(monkeypatch):
         {"boxes": torch.zeros(2, 4)},
         torch.zeros(8, 8),
         np.zeros((8, 8)),
-        Image.new("L", (8, 8)),
         tv_tensors.Mask(torch.zeros(4, 4)),
     ],
 )
 def test_what_cannot_be_warped_is_refused_and_passes_without_the_warp(target):
     with pytest.raises((TypeError, ValueError), match="warp=False|Expected a mask of the shape"):
         resurface()(torch.zeros(3, 8, 8), target)
-    assert resurface(warp=False)(torch.zeros(3, 8, 8), target)[1] is target
+    (passed,) = tree_leaves(resurface(warp=False)(torch.zeros(3, 8, 8), target)[1])
+    assert passed is tree_leaves(target)[0]

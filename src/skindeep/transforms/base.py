@@ -1,17 +1,11 @@
-"""What all transforms share: the handling of shape and dtype, and the source of random numbers."""
+"""What all transforms share: the source of random numbers, and ways to spare a CPU work."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from multiprocessing.context import get_spawning_popen
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.utils.data import get_worker_info
-
-from skindeep.transforms.workers import for_spawning, reseed
+from torch import Tensor
 
 # On a CPU, work on about this many values at a time: few enough for the cache, and enough planes to keep cores even.
 CHUNK_VALUES = 4 * 3 * 224**2
@@ -49,7 +43,7 @@ class Draws:
 
     def shared(self) -> "Draws":
         """Draws of a single row, for the whole batch."""
-        return Draws(self.count, self.device, self.generator, per_image=False)
+        return replace(self, rank=0, world=1, per_image=False, rows=None)
 
     def _draw(self, sample: Callable[..., Tensor], shape: tuple[int, ...]) -> Tensor:
         rows = self.count * self.world if self.per_image else 1
@@ -59,63 +53,6 @@ class Draws:
             values = sample((rows, *shape), device=self.generator.device, generator=self.generator).to(self.device)
         own = values[self.rank :: self.world]
         return own if self.rows is None else own[self.rows]
-
-
-class ImageTransform(nn.Module):
-    """Takes one float image or a batch, and keeps its shape, dtype and device."""
-
-    dims = 2
-    generator: torch.Generator | None = None
-    _drawing_process: int | None = None
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._drawing_process = os.getpid()
-
-    def forward(self, images: Tensor, *others: Any) -> Any:
-        """Further arguments, such as the label that torchvision's `v2.Compose` passes along, come back too."""
-        name = type(self).__name__
-        if not isinstance(images, Tensor) or not images.is_floating_point():
-            found = getattr(images, "dtype", type(images).__name__)
-            raise TypeError(f"{name} expects a float tensor, found {found}. Convert with ToTensor() or ToDtype first.")
-        if images.ndim not in (self.dims + 1, self.dims + 2):
-            axes = "C, H, W" if self.dims == 2 else "C, D, H, W"
-            raise ValueError(f"{name} expects the shape ({axes}) or (N, {axes}), found {tuple(images.shape)}.")
-        if images.numel() > 0:
-            is_batch = images.ndim == self.dims + 2
-            batch = images if is_batch else images[None]
-            if self.generator is not None:
-                self._reseed_in_worker(self.generator)
-            # torch.fft refuses half precision, and sums of many small terms need float32 as well.
-            with torch.autocast(images.device.type, enabled=False):
-                batch = batch.to(torch.promote_types(batch.dtype, torch.float32))
-                draws = Draws(len(batch), batch.device, self.generator)
-                batch, others = self.transform_with_targets(batch, others, is_batch, draws)
-            images = (batch if is_batch else batch[0]).to(images.dtype)
-        return (images, *others) if others else images
-
-    def on_batch(self, batch: Tensor, draws: Draws) -> Tensor:
-        raise NotImplementedError
-
-    def transform(self, batch: Tensor, draws: Draws) -> Tensor:
-        return self.on_batch(batch, draws)
-
-    def transform_with_targets(
-        self, batch: Tensor, targets: tuple[object, ...], is_batch: bool, draws: Draws
-    ) -> tuple[Tensor, tuple[object, ...]]:
-        """A transform that moves pixels must move the targets too."""
-        return self.on_batch(batch, draws), targets
-
-    def _reseed_in_worker(self, generator: torch.Generator) -> None:
-        if (worker := get_worker_info()) is not None and self._drawing_process != os.getpid():
-            self._drawing_process = os.getpid()
-            reseed(generator, worker.seed)
-
-    def __getstate__(self) -> dict[str, object]:
-        state: dict[str, object] = super().__getstate__()
-        if self.generator is not None and get_spawning_popen() is not None:
-            state["generator"] = for_spawning(self.generator)
-        return state
 
 
 def require_flags(**flags: object) -> None:

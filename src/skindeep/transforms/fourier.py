@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from skindeep.transforms.base import Draws, ImageTransform, in_chunks
+from skindeep.transforms.base import in_chunks
 
 
 def apply_mask(batch: Tensor, masks: Tensor) -> Tensor:
@@ -61,52 +61,7 @@ def random_masks(shape: tuple[int, ...], p: float, seed: int, protect_mean: bool
         yield (kept[..., :half].float() + mirrored[..., :half]) / 2
 
 
-class _FixedMask(ImageTransform):
-    _cached: tuple[object, Tensor] | None = None
-
-    def mask(self, channels: int, height: int, width: int) -> Tensor:
-        raise NotImplementedError
-
-    def on_batch(self, batch: Tensor, draws: Draws) -> Tensor:
-        key, cached = (batch.shape[1:], batch.device, self.extra_repr()), self._cached
-        if cached is None or cached[0] != key:
-            # A mask first made under inference mode could not serve a later backward pass.
-            with torch.inference_mode(False):
-                cached = self._cached = key, trimmed(self.mask(*batch.shape[1:])).to(batch.device)
-        return apply_mask(batch, cached[1])
-
-
-class RadialFilter(_FixedMask):
-    """Keep the Fourier modes within `radius` bins, or within `frequency` cycles per pixel. Nothing is clipped."""
-
-    def __init__(self, radius: float | None = None, *, frequency: float | None = None) -> None:
-        super().__init__()
-        given = [value for value in (radius, frequency) if value is not None]
-        if len(given) != 1 or not given[0] >= 0:
-            raise ValueError(f"Give either radius or frequency, at least 0; found {radius=}, {frequency=}.")
-        self.radius, self.frequency = radius, frequency
-
-    def mask(self, channels: int, height: int, width: int) -> Tensor:
-        return radial_mask(height, width, self.radius, self.frequency)
-
-    def extra_repr(self) -> str:
-        return f"frequency={self.frequency}" if self.radius is None else f"radius={self.radius}"
-
-
-class RandomMask(_FixedMask):
-    """Drop each Fourier mode of each channel with probability `p`. One mask serves all images of a size.
-
-    Without `seed`, one is drawn from torch's global generator when the transform is made.
-    """
-
-    def __init__(self, p: float = 0.1, seed: int | None = None) -> None:
-        super().__init__()
-        if not 0 <= p <= 1:
-            raise ValueError(f"p must lie between 0 and 1, found {p}.")
-        self.p, self.seed = p, int(torch.randint(1 << 31, ())) if seed is None else seed
-
-    def mask(self, channels: int, height: int, width: int) -> Tensor:
-        return next(random_masks((channels, height, width), self.p, self.seed))
-
-    def extra_repr(self) -> str:
-        return f"p={self.p}, seed={self.seed}"
+def __getattr__(name: str) -> object:
+    if name in ("RadialFilter", "RandomMask"):
+        return getattr(__import__("skindeep.transforms.filters", fromlist=[name]), name)
+    raise AttributeError(name)

@@ -94,7 +94,7 @@ def _nearest(positions: Tensor, side: int) -> Tensor:
 
 def draw_warp(batch: Tensor, draws: Draws) -> Warp:
     """Zoom, turn, shear, narrow and move each image a little. Half of them get parts of another at their sides."""
-    y, x = pixel_centers(batch)
+    y, x = (centers.to(draws.device) for centers in pixel_centers(batch))
     turn, shear, down, right = (draws.uniform(1, 1, low=-most, high=most) for most in (0.2, 0.3, 0.1, 0.12))
     extent = draws.uniform(1, 1, low=-math.log(1.5), high=math.log(1.15)).exp()
     narrowing = draws.uniform(1, 1, low=-0.23, high=0.47).exp()

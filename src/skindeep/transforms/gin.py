@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
-from skindeep.transforms.base import Draws, ImageTransform
+from skindeep.transforms.base import Draws
 from skindeep.transforms.convolution import convolve
+from skindeep.transforms.image_transform import ImageTransform
 
 _LAYERS, _HIDDEN = 4, 2
 
@@ -17,14 +18,19 @@ class GIN(ImageTransform):
 
     Args:
         dims: 2 for images, 3 for volumes.
+        p: the share of images that it changes.
         generator: the source of randomness; torch's global one by default.
+
+    Example:
+        >>> import skindeep, torch
+        >>> skindeep.GIN(dims=3)(torch.rand(1, 16, 32, 32)).shape
+        torch.Size([1, 16, 32, 32])
     """
 
-    def __init__(self, *, dims: int = 2, generator: torch.Generator | None = None) -> None:
-        super().__init__()
-        if dims not in (2, 3):
-            raise ValueError(f"dims must be 2 or 3, found {dims}.")
-        self.dims, self.generator = dims, generator
+    takes_volumes = True
+
+    def __init__(self, *, dims: int = 2, p: float = 1.0, generator: torch.Generator | None = None) -> None:
+        super().__init__(p, generator, dims)
 
     def draw(self, channels: int, draws: Draws) -> tuple[list[tuple[Tensor, Tensor]], Tensor]:
         """The kernels and biases of each layer, and the network's share of the blend."""

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
-from skindeep.transforms.base import Draws, ImageTransform, standardize
+from skindeep.transforms.base import Draws, standardize
 from skindeep.transforms.fourier import frequencies
 from skindeep.transforms.geometry import pixel_centers, resample
+from skindeep.transforms.image_transform import ImageTransform
 
 _EPSILON = 0.01
 _FIELD_EXPONENT = 10
@@ -19,16 +20,24 @@ class ProRandConv(ImageTransform):
     Args:
         repeats: the most times that the block is applied.
         offset: the widest spread of the deformation, in pixels. The paper has 0.2 for digits and 0.5 otherwise.
+        p: the share of images that it changes.
         generator: the source of randomness; torch's global one by default.
+
+    Example:
+        >>> import skindeep, torch
+        >>> bool(skindeep.ProRandConv()(torch.randn(8, 3, 32, 32)).abs().max() <= 1)
+        True
     """
 
-    def __init__(self, *, repeats: int = 10, offset: float = 0.5, generator: torch.Generator | None = None) -> None:
-        super().__init__()
+    def __init__(
+        self, *, repeats: int = 10, offset: float = 0.5, p: float = 1.0, generator: torch.Generator | None = None
+    ) -> None:
+        super().__init__(p, generator)
         if not 1 <= repeats <= 100 or not offset >= 0:
             raise ValueError(
                 f"repeats must lie between 1 and 100, and offset be at least 0; found {repeats}, {offset}."
             )
-        self.repeats, self.offset, self.generator = repeats, offset, generator
+        self.repeats, self.offset = repeats, offset
 
     def draw(self, channels: int, height: int, width: int, draws: Draws) -> tuple[Tensor, ...]:
         """Weights (C, C, 9), each tap's (y, x) in pixels (2, 9, H, W), gain, bias, and the number of repeats."""

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from skindeep.transforms.base import Draws, ImageTransform, require_flags
+from skindeep.transforms.base import Draws, require_flags
 from skindeep.transforms.convolution import convolve_sized
+from skindeep.transforms.image_transform import ImageTransform
 
 MAX_KERNEL = 63
 
@@ -20,8 +21,16 @@ class RandConv(ImageTransform):
         keep: with `mix=False`, the probability of returning the input unchanged.
         per_image: draw a kernel for each image, not one for the batch.
         dims: 2 for images, 3 for volumes.
+        p: the share of images that it changes.
         generator: the source of randomness; torch's global one by default.
+
+    Example:
+        >>> import skindeep, torch
+        >>> skindeep.RandConv(p=0.5)(torch.rand(8, 3, 32, 32)).shape
+        torch.Size([8, 3, 32, 32])
     """
+
+    takes_volumes = True
 
     def __init__(
         self,
@@ -31,19 +40,17 @@ class RandConv(ImageTransform):
         keep: float = 0.0,
         per_image: bool = True,
         dims: int = 2,
+        p: float = 1.0,
         generator: torch.Generator | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(p, generator, dims)
         require_flags(mix=mix, per_image=per_image)
         sizes = (kernel_sizes,) if isinstance(kernel_sizes, int) else tuple(kernel_sizes)
         if not sizes or any(size is True or size not in range(1, MAX_KERNEL + 1, 2) for size in sizes):
             raise ValueError(f"Kernel sizes must be odd numbers from 1 to {MAX_KERNEL}, found {sizes}.")
         if not 0 <= keep <= 1 or (keep and mix):
             raise ValueError(f"keep is a probability, and needs mix=false; found keep={keep}, mix={mix}.")
-        if dims not in (2, 3):
-            raise ValueError(f"dims must be 2 or 3, found {dims}.")
         self.kernel_sizes, self.mix, self.keep, self.per_image = sizes, mix, keep, per_image
-        self.dims, self.generator = dims, generator
 
     def draw(self, channels: int, draws: Draws) -> tuple[Tensor, Tensor]:
         """Kernels, zero-padded to the largest size and with the mix folded in, and the size of each."""
@@ -67,6 +74,3 @@ class RandConv(ImageTransform):
 
     def on_batch(self, batch: Tensor, draws: Draws) -> Tensor:
         return convolve_sized(batch, *self.draw(batch.shape[1], draws))
-
-    def extra_repr(self) -> str:
-        return f"kernel_sizes={self.kernel_sizes}, mix={self.mix}, keep={self.keep}, per_image={self.per_image}"

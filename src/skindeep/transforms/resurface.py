@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from skindeep.transforms.base import Draws, ImageTransform, require_flags, standardize
+from skindeep.transforms.base import Draws, require_flags, standardize
 from skindeep.transforms.geometry import draw_warp
+from skindeep.transforms.image_transform import ImageTransform
 from skindeep.transforms.randconv import RandConv
 from skindeep.transforms.spectrum import blurred, log_uniform, random_field, random_tilt, steepness
-from skindeep.transforms.targets import warp_targets
 
 _IMAGE, _PLANE = (1, 2, 3), (2, 3)
 
@@ -19,25 +19,28 @@ class Resurface(ImageTransform):
         warp: also zoom, turn and shear it a little, and crowd its sides with another image of the batch. A
             `tv_tensors.Mask` that comes with it moves alike. Turn this off for boxes and points, or where the
             evidence may lie near the left or right edge.
+        p: the share of images that it changes.
         generator: the source of randomness; torch's global one by default.
+
+    Example:
+        >>> import skindeep, torch
+        >>> from torchvision import tv_tensors
+        >>> image, mask = skindeep.Resurface()(torch.randn(3, 32, 32), tv_tensors.Mask(torch.eye(32)))
+        >>> type(mask).__name__
+        'Mask'
     """
 
-    def __init__(self, *, warp: bool = True, generator: torch.Generator | None = None) -> None:
-        super().__init__()
+    def __init__(self, *, warp: bool = True, p: float = 1.0, generator: torch.Generator | None = None) -> None:
+        super().__init__(p, generator)
         require_flags(warp=warp)
-        self.warp, self.generator = warp, generator
+        self.warp = warp
         self._convolve = RandConv()
 
     def on_batch(self, batch: Tensor, draws: Draws) -> Tensor:
-        return self.transform_with_targets(batch, (), True, draws)[0]
+        return self._repainted(draw_warp(batch, draws).of_images(batch) if self.warp else batch, draws)
 
-    def transform_with_targets(
-        self, batch: Tensor, targets: tuple[object, ...], is_batch: bool, draws: Draws
-    ) -> tuple[Tensor, tuple[object, ...]]:
-        if self.warp:
-            warp = draw_warp(batch, draws)
-            batch, targets = warp.of_images(batch), warp_targets(targets, warp, is_batch)
-        return self._repainted(batch, draws), targets
+    def on_masks(self, masks: Tensor, draws: Draws) -> Tensor:
+        return draw_warp(masks, draws).of_masks(masks)
 
     def _repainted(self, batch: Tensor, draws: Draws) -> Tensor:
         surface = _contrast_of(self._convolve.on_batch(standardize(batch, _IMAGE), draws))
@@ -48,9 +51,6 @@ class Resurface(ImageTransform):
         surface = torch.where(draws.chance(0.2), surface.mean(1, keepdim=True), surface)
         surface = _exposed(random_tilt(surface, 0.2, 0.7, draws), batch, draws)
         return torch.where(draws.chance(0.1), batch, surface)
-
-    def extra_repr(self) -> str:
-        return f"warp={self.warp}"
 
 
 def _contrast_of(batch: Tensor) -> Tensor:
