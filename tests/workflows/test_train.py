@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import skindeep
-from skindeep.copies import read_signatures, was_seen
+from skindeep.copies import match_hashes, read_signatures
 from skindeep.core.hardware import true_float32
 from skindeep.core.options import ModelOptions
 from skindeep.data.imageset import open_data
@@ -162,12 +162,36 @@ def test_flags_win_over_the_config_whose_paths_count_from_its_folder(tmp_path, t
 
 
 def test_validation_leaves_out_copies_of_training_images():
-    fresh, mirrored = pictures(4, seed=1), [(image.flip(-1), label) for image, label in pictures()[:5]]
-    result = skindeep.train(MODEL, pictures(), val=mirrored + fresh, steps=1)
+    fresh, copies = pictures(4, seed=1), pictures()[:5]
+    result = skindeep.train(MODEL, pictures(), val=copies + fresh, steps=1)
     run, right = result.to_dict(), [result.model(image[None] / 255).argmax().item() == label for image, label in fresh]
     assert run["warnings"][0].startswith("5 of the 9 images") and run["result"]["val_accuracy"] == np.mean(right)
-    result = skindeep.train(MODEL, pictures(), val=mirrored, steps=1)
+    result = skindeep.train(MODEL, pictures(), val=copies, steps=1)
     assert result.to_dict()["result"]["val_seen_in_training"] and "seen in training" in str(result)
+
+
+@pytest.mark.parametrize("are_right", [True, False])
+def test_look_alikes_of_training_images_can_only_lower_the_validation_score(are_right):
+    start, asked = skindeep.train(MODEL, pictures(), steps=1).model, {"steps": 1, "lr": 1e-12, "method": "erm"}
+
+    def answered(images, offsets):
+        answers = start(torch.stack(images) / 255).argmax(1).tolist()
+        return [
+            (image, (answer + offset) % start.outputs)
+            for image, answer, offset in zip(images, answers, offsets, strict=True)
+        ]
+
+    fresh = answered([image for image, _ in pictures(4, seed=1)], [0, 0, 1, 1])
+    mirrored = answered([image.flip(-1) for image, _ in pictures()[:4]], [not are_right] * 4)
+    run = skindeep.train(start, pictures(), val=mirrored + fresh, **asked).to_dict()
+    assert run["result"]["val_accuracy"] == (0.5 if are_right else 0.25) and "look like" in run["warnings"][0]
+
+
+def test_training_sees_the_whole_image_unless_a_crop_is_asked_for():
+    loaded = load_model(MODEL, ModelOptions(size=8, resize=16), CPU, None)
+    assert skindeep.train(loaded, pictures(), steps=1).model.preprocess.resize == ()
+    cropped = skindeep.train(loaded, pictures(), steps=1, resize=16).model
+    assert cropped.preprocess.resize == skindeep.train(cropped, pictures(), steps=1).model.preprocess.resize == (16,)
 
 
 def test_a_run_remembers_its_images_and_those_of_the_run_that_it_continues(tmp_path):
@@ -176,7 +200,7 @@ def test_a_run_remembers_its_images_and_those_of_the_run_that_it_continues(tmp_p
     for name, expected in (("second", [True, True, False]), ("anew", [False, True, False])):
         skindeep.train(tmp_path / "first", sets[1], steps=1, out=tmp_path / name, from_scratch=name == "anew")
         hashes = load_model(tmp_path / name, ModelOptions(), CPU, None).training_hashes
-        seen = [was_seen(read_signatures(open_data(images)).signatures, hashes).mean() for images in sets]
+        seen = [match_hashes(read_signatures(open_data(images)).signatures, hashes).equal.mean() for images in sets]
         assert seen == expected
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from skindeep.copies import short_hashes, was_seen
+from skindeep.copies import match_hashes, short_hashes
 from skindeep.core.errors import InputError, require, some
 from skindeep.core.folders import as_json
 from skindeep.core.hardware import pick_precision
@@ -16,7 +16,7 @@ from skindeep.core.options import Columns, ModelOptions
 from skindeep.core.privacy import without_paths
 from skindeep.core.pseudonyms import TrainingSubjects, pseudonyms
 from skindeep.core.version import __version__
-from skindeep.data.imageset import ImageSet
+from skindeep.data.imageset import ImageSet, shared_levels
 from skindeep.data.matching import match_labels
 from skindeep.data.subjects import keep_private
 from skindeep.learn.adaptation import adapt_head, assign_labels
@@ -73,7 +73,8 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
     recipe, precision = parse_method(asked.method), pick_precision(asked.precision, device, training=True)
     classifier = load_model(plan.model, plan.options, device, plan.data[0].first_shape, asked.seed, to_train=True)
     recipe = recipe.careful() if is_careful(given, recipe, classifier) else recipe
-    require(len({part.white for part in plan.data}) == 1, "All parts of the training data must have the same #max=.")
+    keeps_crop = plan.options.resize is not None or bool(earlier and earlier["preprocessing"]["resize"])
+    classifier = for_training(classifier, plan.data, keeps_crop)
     require(
         not recipe.needs_masks or all(part.has_masks for part in plan.data),
         f"{asked.method} needs masks. Add #mask=COLUMN or #mask=FOLDER to DATA.",
@@ -107,7 +108,7 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
         tested = Store([images], classifier.preprocess, device)
         assign_labels(classifier, tested)
         warnings.extend(tested.warnings)
-        return EvaluationSet(tested, held_out=_held_out(tested, store, classifier, plan, warnings))
+        return EvaluationSet(tested, None, None, *_held_out(tested, classifier, plan, warnings))
 
     val = None
     if plan.val is not None:
@@ -157,6 +158,19 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
     return Prepared(Loop(trainer, val=val, watch=plan.watch), record)
 
 
+def for_training(classifier: Classifier, data: Sequence[ImageSet], keeps_crop: bool) -> Classifier:
+    """On the scale of the data, and seeing each image whole: a hub's central crop would cut off what lies outside.
+
+    A crop stays if the user asks for it, or if a run was trained with it.
+    """
+    own = classifier.preprocess
+    levels = shared_levels(part.on_scale(own.levels) for part in data) or own.levels
+    scales = {part.on_scale(levels).levels for part in data}
+    require(len(scales) == 1, "All parts of the training data must have the same #max=.")
+    own = own if keeps_crop or classifier.training_hashes is not None else own.uncropped()
+    return classifier.replacing(preprocess=replace(own, levels=levels))
+
+
 def _training_subjects(classifier: Classifier, learned: Sequence[Store]) -> TrainingSubjects:
     """With those of its earlier training. They are stored with the pseudonyms, since they are ids."""
     known, readers = pseudonyms(), (reader for store in learned for reader in store.readers)
@@ -174,11 +188,18 @@ def _finder(plan: Plan, asked: Settings, student: Classifier) -> Teacher:
     return finder
 
 
-def _held_out(tested: Store, trained: Store, classifier: Classifier, plan: Plan, warnings: list[str]) -> np.ndarray:
-    """Which images are new to the model, and of a new subject."""
-    seen, name = was_seen(tested.signatures, classifier.training_hashes), tested.readers[0].images.name
-    if subject := plan.columns.subject:
-        seen |= np.isin(tested.subjects(subject), trained.subjects(subject))
+def _held_out(tested: Store, classifier: Classifier, plan: Plan, warnings: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Which images are new to the model, and of a new subject; and which only look like a training image."""
+    matches, name = match_hashes(tested.signatures, classifier.training_hashes), tested.readers[0].images.name
+    seen, alike = matches.equal, matches.alike
+    if (subject := plan.columns.subject) and (trained := classifier.training_subjects):
+        ids = tested.subjects(subject)
+        seen, alike = seen | np.isin(ids, list(trained.certain)), alike | np.isin(ids, list(trained.possible))
+    if count := (alike & ~seen).sum():
+        counted = (
+            "Its accuracy may be too high" if (alike | seen).all() else "The lower score, with them or without, counts"
+        )
+        warnings.append(warn(f"{count:,} of the {len(seen):,} images of {name} look like training images. {counted}."))
     cause = "were seen in training" + ", or their subjects were" * bool(subject)
     if seen.all():
         warnings.append(warn(f"All images of {name} {cause}, so its accuracy is too high."))
@@ -186,7 +207,7 @@ def _held_out(tested: Store, trained: Store, classifier: Classifier, plan: Plan,
         lost = set(map(str, tested.labels)) - set(map(str, np.array(tested.labels)[~seen]))
         rest = f" None is left of: {some(sorted(lost))}." if lost else ""
         warnings.append(warn(f"{seen.sum():,} of the {len(seen):,} images of {name} {cause}, and are left out.{rest}"))
-    return ~seen
+    return ~seen, alike
 
 
 def _suited(settings: Settings, recipe: Recipe, classifier: Classifier, plan: Plan, warnings: list[str]) -> Settings:

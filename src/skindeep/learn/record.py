@@ -16,6 +16,7 @@ class RunRecord(TypedDict):
     """The first release wrote none of the optional keys but `result`."""
 
     finished: bool
+    preprocessing: dict[str, object]
     settings: dict[str, object]
     given: NotRequired[list[str]]  # the settings that were asked for, and are no defaults
     lr_reason: NotRequired[str]

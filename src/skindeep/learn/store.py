@@ -23,7 +23,8 @@ from skindeep.data.sources.base import Item
 from skindeep.measure.sample import random_order
 from skindeep.models.teacher import Teacher
 
-HOLD_BYTES = 2 << 30
+HOLD_BYTES = 2 << 30  # of the host's memory
+_OF_FREE_GPU_MEMORY = 0.4  # the rest is for the network
 _INDICES_AHEAD = 1 << 16
 Fetched = tuple[Tensor, Tensor, Tensor]  # pixels, labels and indices, on the device
 
@@ -46,21 +47,21 @@ class Store:
         self.readers = [Reader(part, preprocess, with_masks, sign=signature) for part in parts]
         total, filled = sum(map(len, parts)), 0
         held: Tensor | None = None
-        fits, masks = True, []
+        fits, masks, room = True, [], room_on(device)
         with seeded(0):  # a Dataset may draw random numbers as it is read
             for batch in (batch for reader in self.readers for batch in reader.batches(64, "Reading", ahead=1)):
                 pixels = batch.pixels.permute(0, 2, 3, 1)
                 masks += [] if batch.masks is None else [np.packbits(batch.masks.numpy(), axis=-1)]
-                fits = fits and total * math.prod(preprocess.shape) * pixels.element_size() <= HOLD_BYTES
+                fits = fits and total * math.prod(preprocess.shape) * pixels.element_size() <= room
                 if not fits:
                     held = None
                     continue
-                held = pixels.new_empty(total, *pixels.shape[1:]) if held is None else held
+                held = pixels.new_empty(total, *pixels.shape[1:], device=device) if held is None else held
                 if held.dtype != pixels.dtype:
                     held, pixels = to_float(held), to_float(pixels)
-                held[filled : filled + len(pixels)] = pixels
+                held[filled : filled + len(pixels)] = to_device(pixels, device)
                 filled += len(pixels)
-        self.held = None if held is None else held[:filled].to(device)
+        self.held = None if held is None else held[:filled]
         self._masks = {"objects": np.concatenate(masks)} if masks else {}
         self.labels = [label for reader in self.readers for label in reader.labels]
         self.digests = [digest for reader in self.readers for digest in reader.digests]
@@ -125,11 +126,16 @@ class Store:
             with seeded(0):
                 return [source.read(row) for source, row in (self._places[i % len(self)] for i in indices.tolist())]
 
-        white, ahead = self.readers[0].images.white, 0 if self.device.type == "cpu" else 2
-        for group in decoded_groups(map(read, block), self.preprocess, white, ahead):
+        levels, ahead = self.readers[0].images.levels, 0 if self.device.type == "cpu" else 2
+        for group in decoded_groups(map(read, block), self.preprocess, levels, ahead):
             pixels = []
             for item, result in group:
                 if isinstance(result, str):
                     raise RunError(f"{item.name} became unreadable during the run ({result}). Restore it, and resume.")
                 pixels.append(result.pixels)
             yield to_device(stack(pixels), self.device)
+
+
+def room_on(device: torch.device) -> float:
+    """The bytes that decoded images may take there."""
+    return _OF_FREE_GPU_MEMORY * torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else HOLD_BYTES

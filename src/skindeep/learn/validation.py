@@ -45,20 +45,22 @@ class EvaluationSet:
     change: Change | None = None
     cells: Cells | None = None
     held_out: np.ndarray | None = None  # true for the images that were not seen in training
-
-    @property
-    def _counted(self) -> np.ndarray | slice:
-        """Where none is held out, all stand in."""
-        return self.held_out if self.held_out is not None and self.held_out.any() else np.s_[:]
+    look_alikes: np.ndarray | None = None  # of training images; a guess, so it can only lower a score
 
     def scores(self, classifier: Classifier, ranks: Ranks) -> ValidationScores:
-        right, cells = self._right(classifier, ranks)[self._counted], self.cells
+        right = self._right(classifier, ranks)
+        new = np.ones(len(right), bool) if self.held_out is None else self.held_out
+        if not new.any():
+            return self._scores(right, ~new) | {"val_seen_in_training": True}
+        parts = [new] if self.look_alikes is None else [new, new & ~self.look_alikes]
+        return min((self._scores(right, part) for part in parts if part.any()), key=merit)
+
+    def _scores(self, answers: np.ndarray, counted: np.ndarray) -> ValidationScores:
+        right, cells = answers[counted], self.cells
         scores = ValidationScores(val_accuracy=float(right.mean()))
-        if self.held_out is not None and not self.held_out.any():
-            scores["val_seen_in_training"] = True
         if cells is None:
             return scores
-        present, places, sizes = np.unique(cells.of_image[self._counted], return_inverse=True, return_counts=True)
+        present, places, sizes = np.unique(cells.of_image[counted], return_inverse=True, return_counts=True)
         accuracies = np.bincount(places, right) / sizes
         if not cells.columns:
             return scores | {"val_balanced_accuracy": float(accuracies.mean())}
