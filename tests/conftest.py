@@ -11,6 +11,7 @@ settings.register_profile("quick", max_examples=25, deadline=None, derandomize=T
 settings.load_profile("quick")
 os.environ["SKINDEEP_TEACHER"] = "none"  # a test that wants one names it
 os.environ["SKINDEEP_CACHE"] = "none"
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or it asks the network when it is imported
 
 
 def pytest_runtest_setup(item):

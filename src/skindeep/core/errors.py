@@ -1,5 +1,6 @@
 """The two ways in which a command fails, and help in wording them."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -38,7 +39,8 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def brief(error: BaseException) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))  # some libraries color theirs for a terminal
+    return f"{type(error).__name__}: {' '.join(text.split())[:400]}"
 
 
 @contextmanager
