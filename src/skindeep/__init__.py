@@ -12,7 +12,7 @@ from skindeep.core.version import __version__
 if TYPE_CHECKING:
     from skindeep.hardening.command import harden
     from skindeep.transforms.consistency import consistency_loss
-    from skindeep.transforms.fourier import RadialFilter, RandomMask
+    from skindeep.transforms.filters import RadialFilter, RandomMask
     from skindeep.transforms.gin import GIN
     from skindeep.transforms.pro_randconv import ProRandConv
     from skindeep.transforms.randconv import RandConv
@@ -47,9 +47,9 @@ __all__ = [
 _HOMES = {
     "GIN": "transforms.gin",
     "ProRandConv": "transforms.pro_randconv",
-    "RadialFilter": "transforms.fourier",
+    "RadialFilter": "transforms.filters",
     "RandConv": "transforms.randconv",
-    "RandomMask": "transforms.fourier",
+    "RandomMask": "transforms.filters",
     "Resurface": "transforms.resurface",
     "consistency_loss": "transforms.consistency",
     "audit": "workflows.audit",
