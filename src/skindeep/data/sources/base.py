@@ -22,7 +22,6 @@ class Item(NamedTuple):
     name: str
     raw: Raw
     label: Label
-    window: None = None
     masks: Sequence[Raw] = ()  # the object is where any of them differs from the background
     mask_background: float = 0
 
@@ -43,7 +42,6 @@ class Source:
     labels: Sequence[Label] | None = None  # None where they are known only once the images are read
     order: Sequence[str] | None = None  # the names, where the source numbers its classes itself
     finding: str | None = None  # what the labels answer, if they are no and yes
-    white = window = None
     warnings: Sequence[str] = ()
     columns: Sequence[str] = ()  # but for those that hold pixels
     picture_columns: Sequence[str] = ()
