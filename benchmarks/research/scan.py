@@ -70,8 +70,7 @@ def draws(sample: ScanSample, size: int, runs: int, shuffle: bool) -> Iterator[l
         labels = random.permutation(sample.classes[kept]) if shuffle else sample.classes[kept]
         present, classes = np.unique(labels, return_inverse=True)
         names, signatures = [sample.class_names[n] for n in present], [sample.signatures[n] for n in kept]
-        groups = {name: values[kept] for name, values in sample.groups.items()}
-        found = Trials(ScanSample(names, classes, sample.views[kept], signatures, groups, None)).result()
+        found = Trials(ScanSample(names, classes, sample.views[kept], signatures, None)).result()
         yield [cue.status.flagged for cue in (found.cues | found.groups).values()]
 
 

@@ -1,6 +1,5 @@
 """What choosing the number of images by the answers costs, on simulated answers. See docs/results/shortcuts.md."""
 
-from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from benchmarks.research.common import percent, print_table
 from skindeep.cues import CUES
 from skindeep.cues.base import Swap
-from skindeep.cues.finding import Status
+from skindeep.cues.finding import Finding, Status
 from skindeep.measure.observations import Answers, Observations
 from skindeep.measure.probes.reliance.trials import CueTest, Schedule
 
@@ -16,11 +15,10 @@ CLASSES, USUAL = 10, 500
 NOISE = 0.02  # the share of answers that turns each way at random
 
 
-@dataclass
 class Answered(CueTest):
     """With the model's answers drawn beforehand."""
 
-    right: dict[str, np.ndarray] | None = None
+    right: dict[str, np.ndarray]
 
     def _record(self, condition: str, swap: Swap, pairs: np.ndarray, end: str) -> None:
         seen, rows = self.bench.seen, pairs[:, 0]
@@ -38,13 +36,15 @@ def simulate(cue: str, images: int, effect: float, label: str | None, runs: int,
         rows, truth, draw = np.arange(images), random.permutation(images) % CLASSES, random.random(images)
         labels, effects = list(map(str, truth)), effect * (np.ones(images) if label is None else truth == int(label))
         seen = Observations(labels, rows, labels, truth)
-        bench = SimpleNamespace(
-            seen=seen, order=rows, sample=SimpleNamespace(pixels=None, truth=truth, masks=None, sight=None)
-        )
-        right = {"same": draw >= NOISE, "other": draw < 1 - NOISE - effects}
-        test = Answered(bench, CUES[cue], cue, rows[:, None], Schedule(first, USUAL), right=right)
-        finding = test.settle(None, test.pairs, test.pairs[:0])[0]
-        _, low, high = (finding.overall if label is None else finding.per_class[label]).estimate
+        sample = SimpleNamespace(pixels=None, truth=truth, masks=None, sight=None, objects=None)
+        bench = SimpleNamespace(seen=seen, order=rows, sample=sample, gallery=SimpleNamespace(save=None))
+        swap, schedule = CUES[cue].swap, Schedule(rows[:, None], first, USUAL)
+        blank = Finding(cue=cue, threshold=swap.threshold, class_threshold=swap.class_threshold)
+        test = Answered(bench, blank, cue, {False: schedule}.get, swap, None)
+        test.right = {"same": draw >= NOISE, "other": draw < 1 - NOISE - effects}
+        test.settle(swap)
+        finding = test.finding(cue)
+        _, low, high = (finding if label is None else finding.per_class[label]).estimate
         used = sum(len(answers.rows) for answers in seen.conditions.values()) / 2
         found.append([used, low <= effect <= high, finding.status is Status.FLAGGED, finding.status is Status.CLEAR])
     return np.mean(found, 0)

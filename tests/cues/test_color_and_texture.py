@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from skindeep.cues.color import Color
-from skindeep.cues.texture import Texture, texture_of
+from skindeep.cues import CUES
+from skindeep.cues.texture import texture_of
 
-swap_color, swap_texture = Color().swap, Texture().swap
+swap_color, swap_texture = CUES["color"].swap, CUES["texture"].swap
 LUMA = np.array([0.299, 0.587, 0.114])
 
 

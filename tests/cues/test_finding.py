@@ -1,17 +1,22 @@
 import pytest
 
 from skindeep.core.estimate import Estimate
-from skindeep.cues.finding import CLASS_MARGIN, Effect, Finding, Status, status_of
-from skindeep.cues.wording import needs
+from skindeep.cues.finding import CLASS_THRESHOLD, Effect, Finding, Status, read_finding, status_of
+from skindeep.cues.wording import with_needs
 
 
-def effect(value, reach=0.02, margin=0.05):
-    estimate = Estimate(value, value - reach, value + reach)
-    return Effect(estimate, 100, status_of(estimate, margin))
+def effect(value, reach=0.02, threshold=0.05):
+    return Effect.of(Estimate(value, value - reach, value + reach), threshold, 100)
+
+
+def finding(cue, value=0, reach=0.02, threshold=0.05, **given):
+    own = effect(value, reach, threshold)
+    measured = {"pull": own.pull, "interval": own.interval, "images": own.images, "overall_status": own.status}
+    return with_needs(Finding(cue=cue, threshold=threshold, **measured, **given))
 
 
 def of_class(value, reach):
-    return {"cat": effect(value, reach, CLASS_MARGIN), "dog": effect(0, 0.1, CLASS_MARGIN)}
+    return {"cat": effect(value, reach, CLASS_THRESHOLD), "dog": effect(0, 0.1, CLASS_THRESHOLD)}
 
 
 @pytest.mark.parametrize(
@@ -38,10 +43,11 @@ def test_the_interval_against_the_margin_gives_the_status(low, high, status, fla
         ({"per_class": {"cat": Effect()}}, Status.UNDECIDED, "too few images show cat"),
         ({"changed": 0.1}, Status.UNTESTED, "no backdrop or frame that differs"),
         ({"changed": 0.1, "per_class": of_class(0.9, 0.1)}, Status.FLAGGED, ""),
-        ({"parts": (Finding("grain", 0.05, effect(0.5)),)}, Status.FLAGGED, ""),
-        ({"parts": (Finding("grain", 0.05, effect(0.1, 0.2)),)}, Status.UNDECIDED, "Give more images"),
+        ({"parts": (finding("grain", 0.5),)}, Status.FLAGGED, ""),
+        ({"parts": (finding("grain", 0.1, 0.2),)}, Status.UNDECIDED, "Give more images"),
     ],
 )
 def test_a_cue_without_an_overall_effect_is_clear_only_if_nothing_else_speaks_against_it(given, status, needed):
-    finding = Finding("border", 0.05, effect(0), **given)
-    assert finding.status is status and needed in needs(finding) and bool(needs(finding)) == bool(needed)
+    found = finding("border", **given)
+    assert found.status is status and needed in (found.needs or "") and bool(found.needs) == bool(needed)
+    assert read_finding("border", found.to_json()) == found

@@ -4,8 +4,7 @@ import torch
 from scipy.fft import dctn
 from scipy.ndimage import binary_dilation
 
-from skindeep.cues.border import Border
-from skindeep.cues.grain import Grain
+from skindeep.cues import CUES
 from skindeep.transforms.regions import Box, backdrop_color, backdrop_of, depth, swap_background, widened
 
 
@@ -15,7 +14,7 @@ def random_images(*shape, seed=0):
 
 def test_grain_has_the_donors_strengths_and_its_own_signs_and_coarse_parts():
     own, donor = random_images(2, 1, 1, 19, 32)
-    swapped = Grain().swap(own, donor)
+    swapped = CUES["grain"].swap(own, donor)
     before, given, after = (
         dctn(image[0, 0, :16].numpy().reshape(2, 8, 4, 8).swapaxes(1, 2), axes=(2, 3), norm="ortho").reshape(8, 64)
         for image in (own, donor, swapped)
@@ -30,7 +29,7 @@ def test_grain_has_the_donors_strengths_and_its_own_signs_and_coarse_parts():
 def test_the_border_swap_moves_the_backdrop_and_not_an_object_that_reaches_the_edge(channels):
     thing = Box(16, 16, 64, 48).mask(64, 64)
     own, donor = (torch.where(thing, a, b).expand(1, channels, -1, -1) for a, b in ((0.9, 0.1), (0.7, 0.3)))
-    swapped = Border().swap(own, donor)
+    swapped = CUES["border"].swap(own, donor)
     backdrop = ~Box(14, 14, 64, 50).mask(64, 64)
     assert torch.equal(swapped[..., thing], own[..., thing])
     assert torch.equal(swapped[..., backdrop], donor[..., backdrop])

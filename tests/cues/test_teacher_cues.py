@@ -6,10 +6,9 @@ import torch
 from torch.utils.data import TensorDataset
 
 import skindeep
-from skindeep.cues.framing import Framing
-from skindeep.cues.mark import Mark
+from skindeep.cues import CUES
 from skindeep.cues.sight import Sight
-from skindeep.cues.tone import Tone
+from skindeep.cues.tone import swap_tones
 from skindeep.learn.methods.cure import GENERAL
 from skindeep.models.teacher import open_teacher
 from tests.cues.scenes import SIDE, Reads, ToyTeacher, audit, scenes
@@ -56,7 +55,7 @@ def test_the_cure_of_marks_hands_them_on_whole():
     images, labels, _ = scenes("mark", 40)
     masks = (images[:, :2].amin(1, keepdim=True) > 0.9) | (labels == 0).view(-1, 1, 1, 1)
     both = torch.cat([images, masks], 1)
-    cured = Mark().augment(both, both.roll(1, 0), None)
+    cured = CUES["mark"].cure.apply(both, both.roll(1, 0), None)
     assert (Reads("mark")(cured).argmax(1) == labels.roll(1)).all()
 
 
@@ -66,8 +65,8 @@ def test_tones_are_matched_as_by_sorting(channels):
     image, donor = (random.integers(256, size=(channels, 64, 64)) ** power / 255**power for power in (1, 3))
     own, given = np.zeros((2, 1, 64, 64), bool)
     own[:, :32], given[:, :, 32:] = True, True
-    pair = (torch.tensor(np.concatenate(parts)[None]).float() for parts in ((image, own), (donor, given)))
-    swapped = Tone(needs_masks=True, with_colors=True).swap(*pair)[0].numpy()
+    pair, masks = (torch.tensor(x[None]).float() for x in (image, donor)), (torch.tensor(x[None]) for x in (own, given))
+    swapped = swap_tones(*pair, *masks, with_colors=True)[0].numpy()
     for channel in range(channels):
         for ours, theirs in ((own[0], given[0]), (~own[0], ~given[0])):
             expected = np.sort(donor[channel][theirs])[image[channel][ours].argsort().argsort()]
@@ -88,11 +87,11 @@ def test_the_cure_of_exposure_undoes_a_gamma():
 
 
 def test_a_flat_area_stays_flat_under_the_tone_swap():
-    swapped = Tone().swap(torch.zeros(1, 1, 32, 32), torch.rand(1, 1, 32, 32))
+    swapped = swap_tones(torch.zeros(1, 1, 32, 32), torch.rand(1, 1, 32, 32))
     assert len(swapped.unique()) <= 2  # the middle, and the rest
 
 
 def test_framing_moves_the_object_to_the_donors_place():
-    own, given = torch.zeros(2, 1, 2, 40, 40)
+    own, given = torch.zeros(2, 1, 1, 40, 40)
     own[..., 4:14, 6:16], given[..., 22:32, 20:30] = 1, 1
-    torch.testing.assert_close(Framing().swap(own, given), given[:, :1], atol=0.1, rtol=0)
+    torch.testing.assert_close(CUES["framing"].swap.apply(own, given, own > 0, given > 0), given, atol=0.1, rtol=0)

@@ -15,7 +15,7 @@ from skindeep.core.hardware import autocast
 from skindeep.cues import CUES
 from skindeep.learn.methods import parse_method
 from skindeep.learn.methods.base import Context
-from skindeep.learn.methods.cure import GENERAL
+from skindeep.learn.methods.cure import CURES, GENERAL
 from skindeep.learn.prescription import fine_tuning
 from skindeep.transforms import scene
 from skindeep.transforms.base import Draws
@@ -107,7 +107,7 @@ def test_gray_images_stay_gray(spec):
 
 def test_the_cure_of_grain_compresses_the_swap_at_pillows_qualities_from_3_to_16():
     images, donors = (0.25 + noise(80, 3, 16, 16) / 2).chunk(2)
-    swapped, cured = CUES["grain"].swap(images, donors).clamp(0, 1), CUES["grain"].augment(images, donors, draws(40))
+    swapped, cured = CUES["grain"].swap(images, donors).clamp(0, 1), CUES["grain"].cure.apply(images, donors, draws(40))
 
     def quality(before, after):
         for tried in range(3, 17):
@@ -138,7 +138,7 @@ class OnlyOnTheDevice(TorchDispatchMode):
         return function(*arguments, **keywords or {})
 
 
-@pytest.mark.parametrize("key", [*(name for name, cue in CUES.items() if cue.is_curable), *GENERAL])
+@pytest.mark.parametrize("key", [*CURES, *GENERAL])
 def test_a_cure_claims_to_suit_a_cuda_graph_only_if_it_never_goes_through_the_host(key):
     recipe = parse_method(f"cure:{key}={'0-0-0.5-0.5' if key == 'patch' else 'true'},spare=true")
     classifier, inputs = make_loop().trainer.classifier.to("meta"), torch.empty(8, 3, 16, 16, device="meta")

@@ -3,16 +3,16 @@ from dataclasses import replace
 import pytest
 from torch import nn
 
-from skindeep.core.estimate import Estimate
 from skindeep.cues import CUES
-from skindeep.cues.finding import CLASS_MARGIN, Effect, Finding, Status
+from skindeep.cues.finding import CLASS_THRESHOLD
 from skindeep.learn.methods import parse_method
 from skindeep.learn.prescription import Situation, fine_tuning, is_uneven, prescribe
 from tests.cues.test_finding import effect
+from tests.cues.test_finding import finding as measured
 from tests.learn.tiny import make_loop
 
 SMALL, PRETRAINED = Situation(), Situation(pretrained=True)
-CURABLE = [name for name, cue in CUES.items() if cue.is_curable]
+CURABLE = [name for name, cue in CUES.items() if cue.cure]
 PATCH = "patch=0-0.75-0.125-1"
 
 
@@ -21,9 +21,10 @@ def audit(**effects):
 
     def finding(name, sizes):
         overall, *own = sizes if isinstance(sizes, tuple) else (sizes,)
-        classes = {str(label): effect(size, 0.2, CLASS_MARGIN) for label, size in enumerate(own)}
-        margin, details = CUES[name].margin, {"box": (0.0, 0.75, 0.125, 1.0)}
-        return Finding(name, margin, effect(overall, margin=margin), classes, details=details)
+        classes = {str(label): effect(size, 0.2, CLASS_THRESHOLD) for label, size in enumerate(own)}
+        details = {"box": (0.0, 0.75, 0.125, 1.0), "pictures": ["", ""], "surroundings": {"pull": 0}, "map": [[0]]}
+        own = details if name == "patch" else {}
+        return measured(name, overall, threshold=CUES[name].swap.threshold, per_class=classes, details=own)
 
     return [finding(name, effects.get(name, 0)) for name in CURABLE]
 
@@ -114,14 +115,14 @@ def test_larger_models_get_lower_rates_and_only_a_gentle_cure_goes_back(width, r
 
 
 def test_a_tone_of_the_whole_picture_gets_another_exposure_unless_tone_is_kept():
-    found = [replace(one, details={"surroundings": True}) for one in audit(tone=0.5)]
+    found = [one.replacing(details={"surroundings": True}) for one in audit(tone=0.5)]
     assert keys(found, PRETRAINED) == {"exposure", "tint", "light", "focus"}
     assert "exposure" not in keys(found, PRETRAINED, keep=["tone"])
 
 
 def test_a_found_background_gets_the_mild_cure_of_the_border_and_yields_to_tone():
     def flagged(cue, size, **details):
-        return Finding(cue, 0.1, Effect(Estimate(size, size - 0.05, size + 0.05), 300, Status.FLAGGED), details=details)
+        return measured(cue, size, 0.05, 0.1, details=details)
 
     background, pretrained = flagged("background", 0.9, masks=["a picture"]), Situation(pretrained=True)
     alone, both = (

@@ -46,9 +46,9 @@ def test_a_new_probe_with_a_new_figure_reaches_rules_comparisons_and_reports(tmp
         skindeep.audit(known.linear(), known.dataset(), probes=["mirror"], require="probes.mirror.suprise<=1")
 
 
-def test_a_new_cue_reaches_the_scan_the_audit_rules_the_cure_keep_and_the_reports(tmp_path, monkeypatch):
+def test_a_new_cue_reaches_the_scan_the_audit_rules_and_the_reports(tmp_path, monkeypatch):
     exec(CUE, names := {"__name__": __name__})
-    monkeypatch.setitem(CUES, "side_light", names["SideLight"]())
+    monkeypatch.setitem(CUES, "side_light", names["CUE"])
     title, labels, ramp = "the direction of the light", torch.arange(160) % 2, torch.linspace(-1, 1, 12)
     noise = torch.rand(160, 1, 12, 12, generator=torch.Generator().manual_seed(0))
     images = (0.25 + 0.5 * noise + 0.1 * ramp * (2 * labels.view(-1, 1, 1, 1) - 1)).expand(-1, 3, -1, -1)
@@ -64,7 +64,3 @@ def test_a_new_cue_reaches_the_scan_the_audit_rules_the_cure_keep_and_the_report
     assert audit.to_dict()["reliance"]["side_light"]["pull"] == 1 and not audit.passed
     for result in (scan, audit):
         assert title in str(result).lower() and title in (result.out / "report.html").read_text().lower()
-
-    for keep in ([], ["side_light"]):
-        hardened = skindeep.harden(model, train, val=val, keep=keep, steps=2).to_dict()
-        assert ("side_light" in hardened["after"]["model"]["history"]["perturbs"]) == (not keep)

@@ -1,7 +1,5 @@
 """The audit's first lines, which join the data's scan and the model's findings."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -9,25 +7,24 @@ from PIL import Image
 from torch import nn
 
 import skindeep
-from skindeep.cues.finding import Finding
 from skindeep.report.findings import first_screen
 from skindeep.report.shortcuts import no_flag
 from skindeep.results.audit import AuditRecord
 from skindeep.transforms.regions import depth
-from tests.cues.test_finding import effect
+from tests.cues.test_finding import finding
 from tests.measure.test_regions import audit, noise, painted
 
 
 @pytest.mark.parametrize(
     ("color", "lead"),
     [
-        ({"overall": effect(0.1, 0.3)}, "The model may lean on color: these images do not settle it."),
+        ({"value": 0.1, "reach": 0.3}, "The model may lean on color: these images do not settle it."),
         ({"changed": 0}, "The audit finds no reliance on texture."),
         ({}, "The audit finds no reliance on color or texture."),
     ],
 )
 def test_the_lead_says_no_more_than_was_measured(color, lead):
-    assert no_flag([replace(Finding("color", 0.05, effect(0)), **color), Finding("texture", 0.05, effect(0))]) == lead
+    assert no_flag([finding("color", **color), finding("texture")]) == lead
 
 
 def test_a_flag_for_one_class_and_an_untested_cue_are_named_as_such(full_audit):

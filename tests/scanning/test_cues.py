@@ -82,7 +82,7 @@ def test_marked_classes_are_found_among_many_though_the_overall_figure_stays_low
 def test_a_rare_class_is_sampled_and_flagged(monkeypatch):
     monkeypatch.setattr(sample, "SIZE", 60)
     found = cues_of(scenes({"usual": 400, "rare": 6}, only(["rare"], lambda image: image.resize((30, 30)))))
-    assert found.sampled == 60
+    assert found.sample.images == 60
     assert "rare" in flags(found)["file"]
 
 
@@ -167,19 +167,19 @@ def test_subjects_stay_in_one_fold(tmp_path):
     data = write_manifest(tmp_path, pairs, patient=np.arange(120) // 6)
     assert cues_of(data).cues["border"].status.flagged
     by_subject = cues_of(data, subject="patient")
-    assert (flags(by_subject), by_subject.independent) == ({}, 20)
+    assert (flags(by_subject), by_subject.sample.independent) == ({}, 20)
 
 
 def test_near_copies_stay_in_one_fold():
     pairs = scenes({"a": 12, "b": 12}, side=64)
     found = cues_of([(stored(image.resize((n, n))), label) for image, label in pairs for n in (40, 48, 56, 64)])
-    assert (flags(found), found.independent) == ({}, 24)
+    assert (flags(found), found.sample.independent) == ({}, 24)
 
 
 def test_a_class_made_of_one_picture_is_not_cleared():
     found = cues_of(scenes(THREE, only(["Covid"], lambda _: scene(np.random.default_rng(5), 40))))
     assert flags(found)["file"] == ["Covid"]
-    assert "20 images are near-copies" in found.notes[0]
+    assert "20 images are near-copies" in found.sample.notes[0]
 
 
 def test_too_few_subjects_are_undecided_and_the_cause_is_still_told(tmp_path):
@@ -196,7 +196,7 @@ def test_too_little_data_is_not_tested(labels):
     random = np.random.default_rng(0)
     found = cues_of([(random.integers(256, size=(4, 4, 3), dtype=np.uint8), label) for label in labels])
     assert {name: entry.status for name, entry in found.cues.items()} == dict.fromkeys(scanned_cues(), "not tested")
-    assert sorted(found.untested_classes) == sorted(set(labels))
+    assert sorted(found.sample.untested_classes) == sorted(set(labels))
     json.dumps(found.to_json(), allow_nan=False)
 
 
@@ -223,5 +223,5 @@ def test_the_order_of_rows_changes_nothing(monkeypatch):
 
     for scan in (cues_of, after_a_pass):
         first, second = scan(pairs), scan(pairs[::-1])
-        assert first.sampled == 40
+        assert first.sample.images == 40
         assert first.to_json() == second.to_json()

@@ -8,8 +8,8 @@ from PIL import Image, ImageDraw, ImageOps
 
 import skindeep
 from skindeep.cues import CUES
-from skindeep.cues.base import Cue
-from skindeep.cues.traits import Quantity
+from skindeep.cues.base import Cue, Scan, Seen
+from skindeep.cues.features import Quantity
 from skindeep.scanning import sample
 from tests.report.conftest import browser, open_report  # noqa: F401
 from tests.scanning.scenes import scenes, stored, write_manifest
@@ -48,8 +48,8 @@ def test_the_file_holds_the_figures(result):
     assert found["cues"]["border"]["balanced_accuracy"]["value"] == 1
     assert (found["cues"]["file"]["flagged"], found["groups"]["site"]["flagged"]) == (False, True)
     assert [(shared["images"], shared["subjects"]) for shared in found["overlap"].values()] == [(4, 3), (0, None)]
-    assert [(pair["path"], pair["original_path"]) for pair in found["sets"]["val"]["copies"]] == [
-        (f"{n}.png", f"{n}.png") for n in range(4)
+    assert [(pair["row"], pair["original_row"]) for pair in found["sets"]["val"]["copies"]] == [
+        (n, n) for n in range(4)
     ]
     assert [other["cues"]["border"]["works"] for other in found["sets"].values()] == [True, False]
     assert any("has no column 'patient'" in warning for warning in found["warnings"])
@@ -197,18 +197,15 @@ def test_an_undecided_cue_gets_more_images(monkeypatch):
 
 
 def test_a_cue_that_is_added_to_the_registry_is_scanned(monkeypatch):
-    class Dot(Cue):
-        name, title = "dot", "the dot"
-
-        def features(self, views, known):
-            return [Quantity(views.thumbnails[:, 32, 32].max(1), "has a {side} dot ({bound})", ("darker", "lighter"))]
+    def see(views, known):
+        return Seen([Quantity(views.thumbnails[:, 32, 32].max(1), "has a {side} dot ({bound})", ("darker", "lighter"))])
 
     def dotted(image, label, _):
         if label == "b":
             ImageDraw.Draw(image).rectangle((14, 14, 18, 18), "black")
         return image
 
-    monkeypatch.setitem(CUES, "dot", Dot())
+    monkeypatch.setitem(CUES, "dot", Cue("dot", "the dot", Scan(see)))
     result = skindeep.scan(scenes({"a": 30, "b": 30}, dotted), require=["cues.dot.flagged>=1"])
     assert result.passed
     assert "The dot alone gives 100.0%" in str(result)

@@ -2,19 +2,19 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.linear_model import RidgeClassifier
+from sklearn.base import clone
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.metrics.pairwise import rbf_kernel
 
-from skindeep.cues.traits import Category, Quantity
-from skindeep.scanning.learner import Accuracy, KernelMap, ridge
+from skindeep.cues.features import Category, Quantity
+from skindeep.scanning.learner import RIDGE, Accuracy, KernelMap
 from skindeep.scanning.marks import class_effects, measure_mark
 from skindeep.scanning.sample import ScanSample
 
 
 def sample_of(classes, subjects=None):
     """Without pictures, so none is a copy."""
-    sample = ScanSample(list(map(str, range(classes.max() + 1))), classes, None, [], {}, subjects)
+    sample = ScanSample(list(map(str, range(classes.max() + 1))), classes, None, [], subjects)
     vars(sample)["_clusters"] = np.arange(len(classes))
     return sample
 
@@ -22,8 +22,10 @@ def sample_of(classes, subjects=None):
 def test_the_learner_gives_each_class_the_same_weight():
     random, classes = np.random.default_rng(0), np.repeat([2, 5, 7], [600, 300, 100])
     known, asked = random.normal(size=(1000, 4)) + classes[:, None] / 3, random.normal(1.5, 1, (500, 4))
-    reference = RidgeClassifier(0.1, class_weight="balanced").fit(known, classes).predict(asked)
-    assert (ridge(known, classes, asked) == reference).all()
+    weights, inputs = (1000 / 3 / np.bincount(classes)[classes])[:, None], np.c_[known, np.ones(1000)]
+    gram = inputs.T @ (weights * inputs) + np.diag([0.1] * 4 + [0])
+    scores = np.c_[asked, np.ones(500)] @ np.linalg.solve(gram, inputs.T @ (weights * (classes[:, None] == [2, 5, 7])))
+    assert (clone(RIDGE).fit(known, classes).predict(asked) == np.array([2, 5, 7])[scores.argmax(1)]).all()
 
 
 def test_the_map_reproduces_a_gaussian_kernel():
@@ -52,7 +54,7 @@ def test_chance_flags_none_of_many_small_classes():
     random, classes = np.random.default_rng(0), np.arange(2400) % 300
     sizes = Category(random.geometric(0.15, len(classes)).astype(str), "is {}")
     effects = list(class_effects([sizes], sample_of(classes), 1))
-    assert (len(effects), [effect.owner for effect in effects if effect.status.flagged]) == (300, [])
+    assert (len(effects), [effect.owner for effect in effects if effect.bearing.flagged]) == (300, [])
 
 
 @settings(max_examples=40)

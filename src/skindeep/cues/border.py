@@ -1,7 +1,6 @@
 """The corners and the rim of the picture: backdrops, frames, padding and tags."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,13 +8,14 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from skindeep.cues.base import Cue, Tester
-from skindeep.cues.traits import OPPONENTS, Quantity, Trait, color_traits
+from skindeep.cues.base import Augment, Cue, Scan, Seen, Swap, Tester, swap_of
+from skindeep.cues.features import OPPONENTS, Quantity, color_features
+from skindeep.cues.finding import Finding
 from skindeep.cues.views import SIDE, ImageViews, in_chunks
 from skindeep.transforms.base import Draws
 from skindeep.transforms.geometry import pixel_centers, resample
 from skindeep.transforms.gray import is_gray
-from skindeep.transforms.regions import Box, backdrop_color, backdrop_of, depth, swap_background, swap_region, widened
+from skindeep.transforms.regions import Box, backdrop_color, backdrop_of, depth, swap_background, widened
 
 _CORNER, _RIM = 8, 2  # pixels of a thumbnail
 _CORNERS, _EDGES = ("top left", "top right", "bottom left", "bottom right"), ("top", "bottom", "left", "right")
@@ -23,85 +23,76 @@ _SAME, _OTHER = 12, 36  # levels of 255, in the channel that differs most
 _PLAIN_SETS = 0.7  # from this share of plain backdrops on, whatever else reaches the edge is the object
 _RING, _NEXT_RING = 1 / 8, 0.32  # depths that enclose equal areas
 _RING_LEAD = 0.25  # the share of answers that the outer ring must turn beyond the next
+_LEFT_OUT = (
+    "The images have plain backdrops, so whatever reaches from the middle to the edge was taken for the object and "
+    "left out. A mark that touches the object was left out with it."
+)
+ADVICE = (
+    "A model can learn the setting in place of the object. Photograph every class in the same settings, or crop "
+    "away frames and tags. Test on images from another place, and run skindeep audit to see whether your model "
+    "takes the cue."
+)
+SURROUNDINGS = frozenset({"border", "background", "patch"})  # a cure of the first two may cover all three
 
 
-@dataclass(frozen=True)
-class Border(Cue):
-    ring: float = 0.0  # swapped whole, beside the backdrop
+def _see(views: ImageViews, known: ImageViews) -> Seen:
+    colors, plain = _backdrops(views)
+    is_plain = (plain if known is views else _backdrops(known)[1]).mean() >= _PLAIN_SETS
+    parts = zip(in_chunks(views.thumbnails), in_chunks(colors), strict=True)
+    measured = [_statistics(_without_objects(*part) if is_plain else part[0]) for part in parts]
+    places, grain, frame = (np.concatenate(each).round() for each in zip(*measured, strict=True))
+    features = color_features(colors @ OPPONENTS, "has a {side} backdrop", "backdrop")
+    features += [
+        Quantity(grain, "has a {side} backdrop (noise {bound})", ("smoother", "rougher")),
+        Quantity(frame, "has a {side} line along two opposite edges (a step of {bound})", ("fainter", "sharper")),
+    ]
+    names = [*(f"{name} corner" for name in _CORNERS), *(f"{name} edge" for name in _EDGES)]
+    for values, name in zip(places.swapaxes(0, 1), names, strict=True):
+        features += color_features(values[:, :3], f"has a {{side}} {name}")[: 3 if name.endswith("corner") else 1]
+        features.append(Quantity(values[:, 3], f"has a {{side}} {name} (contrast {{bound}})", ("plainer", "busier")))
+    return Seen(features, [_LEFT_OUT] if is_plain else [])
 
-    name, title = "border", "the border"
-    scan_advice = (
-        "A model can learn the setting in place of the object. Photograph every class in the same settings, or crop "
-        "away frames and tags. Test on images from another place, and run skindeep audit to see whether your model "
-        "takes the cue."
-    )
-    scan_caption = "examples, each inside its enlarged border"
-    if_unchanged = "these images have no backdrop or frame that differs"
-    before_crop = True
-    also_perturbs = frozenset({"background", "patch"})
-    described_by = ("places", "backdrops")
 
-    def features(self, views: ImageViews, known: ImageViews) -> list[Trait]:
-        colors, plain = _backdrops(views)
-        is_plain = (plain if known is views else _backdrops(known)[1]).mean() >= _PLAIN_SETS
-        parts = zip(in_chunks(views.thumbnails), in_chunks(colors), strict=True)
-        measured = [_statistics(_without_objects(*part) if is_plain else part[0]) for part in parts]
-        places, grain, frame = (np.concatenate(each).round() for each in zip(*measured, strict=True))
-        traits = color_traits(colors @ OPPONENTS, "has a {side} backdrop", "backdrop")
-        traits += [
-            Quantity(grain, "has a {side} backdrop (noise {bound})", ("smoother", "rougher")),
-            Quantity(frame, "has a {side} line along two opposite edges (a step of {bound})", ("fainter", "sharper")),
-        ]
-        names = [*(f"{name} corner" for name in _CORNERS), *(f"{name} edge" for name in _EDGES)]
-        for values, name in zip(places.swapaxes(0, 1), names, strict=True):
-            traits += color_traits(values[:, :3], f"has a {{side}} {name}")[: 3 if name.endswith("corner") else 1]
-            traits.append(Quantity(values[:, 3], f"has a {{side}} {name} (contrast {{bound}})", ("plainer", "busier")))
-        return traits
+def _isolate(views: ImageViews) -> np.ndarray:
+    quarter = SIDE // 4
+    lines = np.interp(np.arange(SIDE), [0, quarter, SIDE - quarter, SIDE], [0, _CORNER, SIDE - _CORNER, SIDE])
+    pictures = views.thumbnails[:, lines.astype(int)[:, None], lines.astype(int)]
+    pictures[:, quarter:-quarter, quarter:-quarter] = views.thumbnails[:, ::2, ::2]
+    return pictures
 
-    def notes(self, views: ImageViews) -> Iterator[str]:
-        if _backdrops(views)[1].mean() >= _PLAIN_SETS:
-            yield (
-                "The images have plain backdrops, so whatever reaches from the middle to the edge was taken for the "
-                "object and left out. A mark that touches the object was left out with it."
-            )
 
-    def isolate(self, views: ImageViews) -> np.ndarray:
-        quarter = SIDE // 4
-        lines = np.interp(np.arange(SIDE), [0, quarter, SIDE - quarter, SIDE], [0, _CORNER, SIDE - _CORNER, SIDE])
-        pictures = views.thumbnails[:, lines.astype(int)[:, None], lines.astype(int)]
-        pictures[:, quarter:-quarter, quarter:-quarter] = views.thumbnails[:, ::2, ::2]
-        return pictures
+def _swap(images: Tensor, donors: Tensor, own: Tensor, given: Tensor, ring: float = 0.0) -> Tensor:
+    """The backdrops, and all of a ring of that depth."""
+    outer = depth(*images.shape[2:], device=images.device) < ring
+    return torch.where(own & given | outer, donors, swap_background(images, donors, ~own, ~given))
 
-    def swap(self, images: Tensor, donors: Tensor) -> Tensor:
-        own, given = backdrop_of(images), backdrop_of(donors)
-        outer = depth(*images.shape[2:], device=images.device) < self.ring
-        return torch.where(own & given | outer, donors, swap_background(images, donors, ~own, ~given))
 
-    def search(self, tester: Tester, spared: Box | None) -> Cue:
-        """A frame in the picture's own colors is no backdrop. It shows if it turns more answers than the next ring."""
-        height, width = tester.pixels.shape[2:]
-        depths, free = depth(height, width), ~(spared or Box(0, 0, 0, 0)).mask(height, width)
+def _examine(tester: Tester, swap: Swap) -> Finding:
+    """A frame in the picture's own colors is no backdrop. It shows if it turns more answers than the next ring."""
+    height, width = tester.pixels.shape[2:]
+    depths, free = depth(height, width), ~(tester.spared or Box(0, 0, 0, 0)).mask(height, width)
 
-        def turned(ring: Tensor) -> int:
-            return int((~tester.ask(partial(swap_region, region=ring & free), np.arange(tester.searched)).right).sum())
+    def turned(ring: Tensor) -> int:
+        return int((~tester.ask(swap_of(ring & free), np.arange(tester.searched)).right).sum())
 
-        lead = turned(depths < _RING) - max(3, _RING_LEAD * tester.searched)
-        is_read = lead > 0 and lead > turned((depths >= _RING) & (depths < _NEXT_RING))
-        return replace(self, ring=_RING * is_read)
+    lead = turned(depths < _RING) - max(3, _RING_LEAD * tester.searched)
+    is_read = lead > 0 and lead > turned((depths >= _RING) & (depths < _NEXT_RING))
+    return tester.measure(replace(swap, apply=partial(_swap, ring=_RING * is_read)))
 
-    def augment(self, images: Tensor, donors: Tensor, draws: Draws) -> Tensor:
-        """The donor or its clutter fills a ring of random width, the backdrop, and in the corners the donor's.
 
-        Without color, a backdrop is too easily confused with a part of the object, such as a lung. So there it
-        counts only in the corners.
-        """
-        y, x = pixel_centers(images)
-        ring = torch.maximum(y.abs(), x.abs()) > 1 - draws.uniform(1, 1, 1, low=0.1, high=0.25)
-        corners, has_color = torch.hypot(y, x) > 0.85, ~is_gray(images) & (images.shape[1] == 3)
-        margin = max(1, min(images.shape[2:]) // 56)  # a thin line of the backdrop would still give the class away
-        own = widened(backdrop_of(images), margin)
-        fill = torch.where(draws.chance(0.4), donors, _clutter(donors, draws))
-        return torch.where(ring | own & (corners | has_color) | backdrop_of(donors) & corners, fill, images)
+def _augment(images: Tensor, donors: Tensor, draws: Draws) -> Tensor:
+    """The donor or its clutter fills a ring of random width, the backdrop, and in the corners the donor's.
+
+    Without color, a backdrop is too easily confused with a part of the object, such as a lung. So there it
+    counts only in the corners.
+    """
+    y, x = pixel_centers(images)
+    ring = torch.maximum(y.abs(), x.abs()) > 1 - draws.uniform(1, 1, 1, low=0.1, high=0.25)
+    corners, has_color = torch.hypot(y, x) > 0.85, ~is_gray(images) & (images.shape[1] == 3)
+    margin = max(1, min(images.shape[2:]) // 56)  # a thin line of the backdrop would still give the class away
+    own = widened(backdrop_of(images), margin)
+    fill = torch.where(draws.chance(0.4), donors, _clutter(donors, draws))
+    return torch.where(ring | own & (corners | has_color) | backdrop_of(donors) & corners, fill, images)
 
 
 def _clutter(batch: Tensor, draws: Draws) -> Tensor:
@@ -159,3 +150,13 @@ def _statistics(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndar
         gray = np.stack([side[:, : _CORNER + 2, ::4], side[:, : -_CORNER - 3 : -1, ::4]]) @ OPPONENTS[:, 0]
         steps.append(np.median(np.abs(gray[:, :, 2:] - gray[:, :, :-2]), 3).min(0).max(1))
     return places, noise, np.maximum(*steps)
+
+
+CUE = Cue(
+    "border",
+    "the border",
+    Scan(_see, advice=ADVICE, isolate=_isolate, caption="examples, each inside its enlarged border"),
+    Swap(_swap, find=backdrop_of, if_unchanged="these images have no backdrop or frame that differs", examine=_examine),
+    Augment(_augment, SURROUNDINGS, before_crop=True),
+    described_by=("places", "backdrops"),
+)

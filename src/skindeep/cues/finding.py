@@ -1,19 +1,22 @@
-"""What a test of one cue found, and the one rule that gives its status."""
+"""What a test of one cue found, and the one rule that gives its status, in a scan and in an audit."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, computed_field, model_serializer
 
 from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json
+from skindeep.core.records import Record
 
-# How far past its margin the interval of a clear cue may reach. With none, no number of images could settle an effect
-# that lies on the margin.
+# How far past its threshold the interval of a clear cue may reach. With none, no number of images could settle an
+# effect that lies on the threshold.
 TOLERANCE = 0.05
-CLASS_MARGIN = 0.2  # high, since one of many classes passes a low margin by chance
+THRESHOLD, CLASS_THRESHOLD = 0.05, 0.2  # the second is high, since one of many classes passes a low one by chance
 _MOST_OF_A_CLASS = 0.5
 _LEAST_CHANGED = 0.25  # a cue of two values that is unrelated to the class changes half of the images
+_EARLIER = "An earlier release made this audit. Run it again."
 
 
 class Status(StrEnum):
@@ -30,67 +33,90 @@ class Status(StrEnum):
         return {Status.FLAGGED: True, Status.CLEAR: False}.get(self)
 
 
-def status_of(estimate: Estimate, margin: float) -> Status:
+def status_of(estimate: Estimate, threshold: float) -> Status:
     if estimate.low is None or estimate.high is None:
         return Status.UNTESTED
-    if estimate.low > margin:
+    if estimate.low > threshold:
         return Status.FLAGGED
-    return Status.CLEAR if estimate.high <= margin + TOLERANCE else Status.UNDECIDED
+    return Status.CLEAR if estimate.high <= threshold + TOLERANCE else Status.UNDECIDED
 
 
-class Effect(NamedTuple):
-    """The accuracy with the cue of the same class, minus that with the cue of another."""
+def gravest(statuses: Iterable[Status]) -> Status:
+    return min(statuses, key=list(Status).index)
 
-    estimate: Estimate = Estimate()
+
+class _Measured(Record):
+    pull: float | None = None  # the accuracy with the cue of the same class, minus that with the cue of another
+    interval: list[float] | None = None
     images: int = 0
-    status: Status = Status.UNTESTED
+    needs: str | None = None  # what keeps it from being flagged or clear, and what would settle it
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(self.pull, *(self.interval or ()))
 
     @property
     def size(self) -> float:
-        return self.estimate.value or 0
+        return self.pull or 0
 
-    def is_open(self, margin: float, class_margin: float) -> bool:
-        """Whether a class keeps its cue from being clear: it was not tried, or its few images point to an effect."""
-        is_large = self.size > _MOST_OF_A_CLASS or (self.size > class_margin and (self.estimate.low or 0) > margin)
-        return self.status is Status.UNTESTED or (self.status is Status.UNDECIDED and is_large)
+
+class Effect(_Measured):
+    """Of a cue on one class, or on all."""
+
+    status: Status = Status.UNTESTED
+    description: str | None = None
 
     @classmethod
-    def from_json(cls, stored: Json, margin: float) -> "Effect":
-        estimate = Estimate(stored["pull"], *(stored["interval"] or ()))
-        status = stored.get("overall_status") or stored.get("status") or status_of(estimate, margin)
-        if status == Status.FLAGGED and not stored["flagged"]:  # formats 1 and 2, for a patch on the object
-            status = Status.CLEAR
-        return cls(estimate, stored.get("images", 0), Status(status))
+    def of(cls, estimate: Estimate, threshold: float, images: int = 0) -> "Effect":
+        return cls(
+            pull=estimate.value, interval=estimate.interval, images=images, status=status_of(estimate, threshold)
+        )
+
+    @computed_field
+    def flagged(self) -> bool | None:
+        return self.status.flagged
+
+    def bearing(self, threshold: float, class_threshold: float) -> Status:
+        """What this class makes of its cue's status.
+
+        Among many small classes some interval always spans the threshold. So a class leaves the cue undecided only if
+        it was not tried, or if its few images point to a large effect.
+        """
+        is_large = self.size > _MOST_OF_A_CLASS or (
+            self.size > class_threshold and (self.estimate.low or 0) > threshold
+        )
+        if self.status is Status.UNDECIDED and not is_large:
+            return Status.CLEAR
+        return Status.UNDECIDED if self.status is Status.UNTESTED else self.status
 
 
-@dataclass(frozen=True)
-class Finding:
-    """How far a model takes the class from one cue."""
+class Finding(_Measured):
+    """How far a model takes the class from one cue: `reliance.CUE` in audit.json."""
 
-    cue: str
-    margin: float
-    overall: Effect = field(default_factory=Effect)
-    per_class: Mapping[str, Effect] = field(default_factory=dict)
-    accuracies: tuple[float | None, float | None] = (None, None)  # with the cue of the same class, and of another
+    cue: str = Field(exclude=True)
+    threshold: float = THRESHOLD
+    class_threshold: float = CLASS_THRESHOLD
+    overall_status: Status = Status.UNTESTED  # without its classes and parts
+    per_class: dict[str, Effect] = {}
+    same_class_accuracy: float | None = None
+    other_class_accuracy: float | None = None
     changed: float | None = None  # the share of images that the swap visibly changes
     trained_on: bool | None = False
-    details: Mapping[str, Any] = field(default_factory=dict)  # the cue's own, as they are stored
-    parts: tuple["Finding", ...] = ()  # of the cues that count toward this one
-    class_margin: float = CLASS_MARGIN
+    details: dict[str, Any] = Field(default={}, exclude=True)  # the cue's own keys
+    parts: tuple["Finding", ...] = Field(default=(), exclude=True)  # of the cues that count toward this one
+
+    @model_serializer(mode="wrap")
+    def _with_own_keys(self, dump: SerializerFunctionWrapHandler) -> Json:
+        return dump(self) | self.details | {part.cue: part.to_json() for part in self.parts}
 
     @property
     def with_parts(self) -> tuple["Finding", ...]:
         return self, *self.parts
 
-    @property
-    def flagged_classes(self) -> list[str]:
-        """The strongest first."""
-        flagged = [label for label, effect in self.per_class.items() if effect.status is Status.FLAGGED]
-        return sorted(flagged, key=lambda label: -self.per_class[label].size)
-
-    @property
-    def open_classes(self) -> list[str]:
-        return [label for label, effect in self.per_class.items() if effect.is_open(self.margin, self.class_margin)]
+    def classes_that_are(self, status: Status) -> list[str]:
+        """By their bearing on the cue, the strongest first."""
+        found = (k for k, one in self.per_class.items() if one.bearing(self.threshold, self.class_threshold) is status)
+        return sorted(found, key=lambda label: -self.per_class[label].size)
 
     @property
     def changes_too_little(self) -> bool:
@@ -100,30 +126,44 @@ class Finding:
     @property
     def own_status(self) -> Status:
         """Without its parts."""
-        if self.overall.status is Status.FLAGGED or self.flagged_classes:
-            return Status.FLAGGED
-        if self.changes_too_little or self.overall.status is Status.UNTESTED:
-            return Status.UNTESTED
-        return Status.UNDECIDED if self.open_classes else self.overall.status
+        classes = (one.bearing(self.threshold, self.class_threshold) for one in self.per_class.values())
+        status = gravest([self.overall_status, *classes])
+        is_untested = self.changes_too_little or self.overall_status is Status.UNTESTED
+        return Status.UNTESTED if is_untested and status is not Status.FLAGGED else status
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def status(self) -> Status:
-        return min([self.own_status, *(part.status for part in self.parts)], key=list(Status).index)
+        return gravest(each.own_status for each in self.with_parts)
 
-    @classmethod
-    def from_json(cls, cue: str, stored: Json) -> "Finding":
-        """From `reliance.CUE` in an audit of any format."""
-        parts = {key: entry for key, entry in stored.items() if isinstance(entry, dict) and "threshold" in entry}
-        class_margin = stored.get("class_threshold") or stored["threshold"]
-        return cls(
-            cue,
-            stored["threshold"],
-            Effect.from_json(stored, stored["threshold"]),
-            {label: Effect.from_json(entry, class_margin) for label, entry in stored["per_class"].items()},
-            (stored["same_class_accuracy"], stored["other_class_accuracy"]),
-            stored.get("changed"),
-            stored["trained_on"],
-            stored,
-            tuple(cls.from_json(key, entry) for key, entry in parts.items()),
-            class_margin,
-        )
+    @computed_field
+    def flagged(self) -> bool | None:
+        return self.status.flagged
+
+
+def _status_in(stored: Json, threshold: float) -> Status:
+    """Formats 1 and 2 lack some statuses, and call a patch on the object flagged beside a `flagged` of false."""
+    status = stored.get("status") or status_of(Estimate.at(stored, "pull"), threshold)
+    return Status.CLEAR if status == Status.FLAGGED and not stored["flagged"] else Status(status)
+
+
+def read_finding(cue: str, stored: Json) -> Finding:
+    """From an audit of any format."""
+    if is_earlier := "overall_status" not in stored:
+        threshold = stored["threshold"]
+        classes = {label: own | {"status": _status_in(own, threshold)} for label, own in stored["per_class"].items()}
+        stored = stored | {"overall_status": _status_in(stored, threshold), "per_class": classes}
+    own = {key: value for key, value in stored.items() if key not in (*Finding.model_fields, "status", "flagged")}
+    parts = [
+        read_finding(key, own.pop(key)) for key in list(own) if isinstance(own[key], dict) and "threshold" in own[key]
+    ]
+    given = {"class_threshold": stored["threshold"], **stored, "cue": cue, "details": own, "parts": parts}
+    finding = Finding.model_validate(given)
+    return finding.replacing(needs=_EARLIER) if is_earlier and finding.status.flagged is None else finding
+
+
+def _read_all(stored: Json) -> dict[str, Finding]:
+    return {cue: one if isinstance(one, Finding) else read_finding(cue, one) for cue, one in stored.items()}
+
+
+Findings = Annotated[dict[str, Finding], BeforeValidator(_read_all)]

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skindeep.cues.base import Cue
-from skindeep.cues.traits import Quantity, Trait
+from skindeep.cues.base import Augment, Cue, Scan, Seen, Swap
+from skindeep.cues.features import Feature, Quantity
 from skindeep.cues.views import ImageViews
 from skindeep.transforms.base import Draws
 from skindeep.transforms.geometry import pixel_centers, resample
@@ -26,41 +26,47 @@ def _frames(objects: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return mean(y), mean(x), mean((y - mean(y)).square() + (x - mean(x)).square()).sqrt()
 
 
-class Framing(Cue):
-    name, title = "framing", "the framing"
-    meaning = "That is the object's size and place."
-    needs_masks = uses_teacher = True
-    scan_advice = "Photograph and crop every class in the same way, or train the framing out with skindeep harden."
-    scan_caption = "examples, with all but the object faded"
-    if_unchanged = "these objects hardly differ in size and place"
-    cured_with = "a random zoom"
-    described_by = ("framing",)
+def _see(views: ImageViews, known: ImageViews) -> Seen:
+    assert views.objects is not None
+    y, x, _ = ((50 + 50 * part).flatten().round().numpy() for part in _frames(torch.tensor(views.objects)[:, None]))
+    area = (100 * views.objects.mean((1, 2))).round()
+    features: list[Feature] = [
+        Quantity(area, "has a {side} object ({bound}% of the picture)", ("smaller", "larger")),
+        Quantity(y, "has its object {side} ({bound}% from the top)", ("higher", "lower")),
+        Quantity(x, "has its object further {side} ({bound}% from the left)", ("left", "right")),
+    ]
+    return Seen(features)
 
-    def features(self, views: ImageViews, known: ImageViews) -> list[Trait]:
-        assert views.objects is not None
-        y, x, _ = ((50 + 50 * part).flatten().round().numpy() for part in _frames(torch.tensor(views.objects)[:, None]))
-        area = (100 * views.objects.mean((1, 2))).round()
-        return [
-            Quantity(area, "has a {side} object ({bound}% of the picture)", ("smaller", "larger")),
-            Quantity(y, "has its object {side} ({bound}% from the top)", ("higher", "lower")),
-            Quantity(x, "has its object further {side} ({bound}% from the left)", ("left", "right")),
-        ]
 
-    def isolate(self, views: ImageViews) -> np.ndarray:
-        assert views.objects is not None
-        return np.where(views.objects[..., None], views.thumbnails, 204 + views.thumbnails // 5)
+def _isolate(views: ImageViews) -> np.ndarray:
+    assert views.objects is not None
+    return np.where(views.objects[..., None], views.thumbnails, 204 + views.thumbnails // 5)
 
-    def swap(self, images: Tensor, donors: Tensor) -> Tensor:
-        """Zoom and move the picture until its object lies as the donor's does.
 
-        The edge cuts off a near object, so that its mask grows by less than it does. The zoom is squared for that.
-        """
-        (own_y, own_x, own), (given_y, given_x, given) = _frames(images[:, -1:]), _frames(donors[:, -1:])
-        extent, (y, x) = (own / given).square().nan_to_num(1).clamp(1 / _MOST_ZOOM, _MOST_ZOOM), pixel_centers(images)
-        return resample(images[:, :-1], (y - given_y) * extent + own_y, (x - given_x) * extent + own_x, "border")
+def _swap(images: Tensor, donors: Tensor, objects: Tensor, donors_objects: Tensor) -> Tensor:
+    """Zoom and move the picture until its object lies as the donor's does.
 
-    def augment(self, images: Tensor, donors: Tensor, draws: Draws) -> Tensor:
-        """A random zoom, in or out, and a random move."""
-        extent = draws.uniform(1, 1, low=-math.log(1.6), high=math.log(1.6)).exp()
-        y, x = ((centers + draws.uniform(1, 1, low=-0.35, high=0.35)) * extent for centers in pixel_centers(images))
-        return resample(images, y, x, "border")
+    The edge cuts off a near object, so that its mask grows by less than it does. The zoom is squared for that.
+    """
+    (own_y, own_x, own), (given_y, given_x, given) = _frames(objects), _frames(donors_objects)
+    extent, (y, x) = (own / given).square().nan_to_num(1).clamp(1 / _MOST_ZOOM, _MOST_ZOOM), pixel_centers(images)
+    return resample(images, (y - given_y) * extent + own_y, (x - given_x) * extent + own_x, "border")
+
+
+def _augment(images: Tensor, donors: Tensor, draws: Draws) -> Tensor:
+    """A random zoom, in or out, and a random move."""
+    extent = draws.uniform(1, 1, low=-math.log(1.6), high=math.log(1.6)).exp()
+    y, x = ((centers + draws.uniform(1, 1, low=-0.35, high=0.35)) * extent for centers in pixel_centers(images))
+    return resample(images, y, x, "border")
+
+
+_ADVICE = "Photograph and crop every class in the same way, or train the framing out with skindeep harden."
+CUE = Cue(
+    "framing",
+    "the framing",
+    Scan(_see, 1 / 3, _ADVICE, _isolate, "examples, with all but the object faded", needs_teacher=True),
+    Swap(_swap, needs="objects", if_unchanged="these objects hardly differ in size and place"),
+    Augment(_augment, frozenset({"framing"})),
+    meaning="That is the object's size and place.",
+    described_by=("framing",),
+)

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from skindeep.cues.base import Cue
-from skindeep.cues.texture import Texture
+from skindeep.cues import texture
+from skindeep.cues.base import Augment, Cue, Swap
 from skindeep.data.compression import compressed
 from skindeep.transforms.base import Draws, in_chunks
 from skindeep.transforms.color import luminance
@@ -16,26 +16,18 @@ from skindeep.transforms.spectrum import log_uniform
 _BLOCK = 8  # as in JPEG
 
 
-class Grain(Cue):
-    name, title = "grain", "noise and compression"
-    part_of = Texture.name
-    least_side = 64  # below it, blocks hold the object's shape, and are too few to rank
-    if_unchanged = ""
-    before_crop = needs_host = True
-    cured_with = "other images' sharpness and noise, and a random JPEG quality"
-    also_perturbs = Texture.also_perturbs | {Texture.name, "jpeg"}
+def _swap(images: Tensor, donors: Tensor) -> Tensor:
+    """Each cosine of each block of luminance keeps its sign and rank, and takes the donor's strength there."""
+    return in_chunks(_swapped, images, donors)
 
-    def swap(self, images: Tensor, donors: Tensor) -> Tensor:
-        """Each cosine of each block of luminance keeps its sign and rank, and takes the donor's strength there."""
-        return in_chunks(_swapped, images, donors)
 
-    def augment(self, images: Tensor, donors: Tensor, draws: Draws) -> Tensor:
-        """The swap, and a harsh JPEG after it. The audit marks its figure as trained on.
+def _augment(images: Tensor, donors: Tensor, draws: Draws) -> Tensor:
+    """The swap, and a harsh JPEG after it. The audit marks its figure as trained on.
 
-        Nothing restores a compressed image, and a model finds what a swap leaves of that. So the others get it too.
-        """
-        swapped, qualities = self.swap(images, donors).clamp(0, 1), log_uniform(3, 16, draws).flatten().int()
-        return compressed(swapped, qualities.tolist())
+    Nothing restores a compressed image, and a model finds what a swap leaves of that. So the others get it too.
+    """
+    swapped, qualities = _swap(images, donors).clamp(0, 1), log_uniform(3, 16, draws).flatten().int()
+    return compressed(swapped, qualities.tolist())
 
 
 def _swapped(images: Tensor, donors: Tensor) -> Tensor:
@@ -49,3 +41,12 @@ def _swapped(images: Tensor, donors: Tensor) -> Tensor:
     own = own.round(decimals=4)
     strengths = torch.empty_like(own).scatter_(2, own.abs().argsort(dim=2, stable=True), given.abs().sort(2).values)
     return images + F.fold(cosines.T @ (own.sign() * strengths - own), images.shape[2:], _BLOCK, stride=_BLOCK)
+
+
+CUE = Cue(
+    "grain",
+    "noise and compression",
+    swap=Swap(_swap, least_side=64, if_unchanged=""),  # below it, blocks hold the object's shape, and are too few
+    cure=Augment(_augment, texture.FINE_DETAIL | {"grain", "jpeg"}, before_crop=True, needs_host=True),
+    part_of=texture.CUE.name,
+)

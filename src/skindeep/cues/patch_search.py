@@ -1,14 +1,13 @@
 """The search for the one fixed patch that pulls most. The model gives a coarse map, and the data a sharp outline."""
 
-from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from skindeep.cues.base import Tester
+from skindeep.cues.base import Tester, swap_of
 from skindeep.cues.class_differences import ClassDifferences, Spot
-from skindeep.transforms.regions import Box, swap_region
+from skindeep.transforms.regions import Box
 
 CELLS = 6  # along each side of the map. A window is two by two, so no small mark is cut by all of them.
 _LARGEST_MARK, _LARGEST_BOX = 1 / 7, 1 / 6  # of the image
@@ -31,7 +30,7 @@ def find_patch(tester: Tester) -> Candidate:
 
     def pulls_in(box: Box, images: np.ndarray = searched) -> np.ndarray:
         """On the label's probability, which tells more from few images."""
-        swap = partial(swap_region, region=box.mask(height, width))
+        swap = swap_of(box.mask(height, width))
         scores, pulls = tester.ask(swap, images).label_score, np.zeros(len(images))
         # Where the model stays sure with another class's part, its own class's has nothing to add.
         unsure = np.flatnonzero(scores < _SURE)
@@ -67,7 +66,7 @@ def _decisive_box(tester: Tester, images: np.ndarray, window: Box) -> Box | None
     size = np.array(tester.pixels.shape[2:])
 
     def decides(box: Box) -> bool:
-        swap = partial(swap_region, region=box.mask(*size))
+        swap = swap_of(box.mask(*size))
         same, other = (tester.ask(swap, images, same_class).right.mean() for same_class in (True, False))
         return bool(same - other > 0.9)
 

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.fft import dctn
 from scipy.ndimage import uniform_filter
 
-from skindeep.cues.base import Cue
-from skindeep.cues.traits import OPPONENTS, Quantity, Trait
+from skindeep.cues.base import Cue, Scan, Seen
+from skindeep.cues.features import OPPONENTS, Feature, Quantity
 from skindeep.cues.views import SIDE, ImageViews, in_chunks
 
 _EDGES = np.array([1, 4, 8, 16, 24, 32, 44, 56, 2 * SIDE])  # in half waves across the picture
@@ -21,27 +21,27 @@ def _decibels(gray: np.ndarray) -> np.ndarray:
     return (10 * np.log10(power / power.sum(1, keepdims=True))).round()
 
 
-class Spectrum(Cue):
-    name = "spectrum"
-    title = "the spectrum"
-    carries_object = True
-    scan_margin = 0.5  # high, since objects differ in texture: on MNIST it goes a quarter of the way
-    scan_advice = (
-        "Texture may be part of the object, so ask whether it defines these classes. If it comes from the camera, "
-        "resizing or compression, take every class through the same steps, or train it out with skindeep harden."
-    )
-    scan_caption = "the fine detail in the middle of examples, at full size"
+def _see(views: ImageViews, known: ImageViews) -> Seen:
+    whole = np.concatenate([_decibels(chunk @ OPPONENTS[:, 0]) for chunk in in_chunks(views.thumbnails)])
+    middle = np.concatenate([_decibels(chunk) for chunk in in_chunks(views.details)])
+    features: list[Feature] = [
+        Quantity(values, f"has {{side}} {name} detail {where} ({{bound}} dB)", ("less", "more"))
+        for rings, where in ((middle, "at full size"), (whole, "in a thumbnail"))
+        for values, name in zip(rings.T, _NAMES, strict=True)
+    ]
+    return Seen(features)
 
-    def features(self, views: ImageViews, known: ImageViews) -> list[Trait]:
-        whole = np.concatenate([_decibels(chunk @ OPPONENTS[:, 0]) for chunk in in_chunks(views.thumbnails)])
-        middle = np.concatenate([_decibels(chunk) for chunk in in_chunks(views.details)])
-        return [
-            Quantity(values, f"has {{side}} {name} detail {where} ({{bound}} dB)", ("less", "more"))
-            for rings, where in ((middle, "at full size"), (whole, "in a thumbnail"))
-            for values, name in zip(rings.T, _NAMES, strict=True)
-        ]
 
-    def isolate(self, views: ImageViews) -> np.ndarray:
-        gray = views.details.astype(np.float32)
-        detail = 128 + 6 * (gray - uniform_filter(gray, (1, 3, 3)))
-        return detail.clip(0, 255).astype(np.uint8)[..., None].repeat(3, 3)
+def _isolate(views: ImageViews) -> np.ndarray:
+    gray = views.details.astype(np.float32)
+    detail = 128 + 6 * (gray - uniform_filter(gray, (1, 3, 3)))
+    return detail.clip(0, 255).astype(np.uint8)[..., None].repeat(3, 3)
+
+
+_ADVICE = (
+    "Texture may be part of the object, so ask whether it defines these classes. If it comes from the camera, "
+    "resizing or compression, take every class through the same steps, or train it out with skindeep harden."
+)
+# The threshold is high, since objects differ in texture: on MNIST it goes a quarter of the way.
+_SCAN = Scan(_see, 0.5, _ADVICE, _isolate, "the fine detail in the middle of examples, at full size")
+CUE = Cue("spectrum", "the spectrum", _SCAN, carries_object=True)

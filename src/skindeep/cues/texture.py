@@ -1,15 +1,12 @@
 """Fine patterns that are spread evenly over the picture, as fur, cloth and stripes are."""
 
 import math
-from collections.abc import Mapping
 from itertools import product
 
 import torch
 from torch import Tensor
 
-from skindeep.core.memory import ImageMemory
-from skindeep.cues.base import Cue, Setting, Tester
-from skindeep.cues.finding import Finding
+from skindeep.cues.base import Augment, Cue, Swap
 from skindeep.transforms.base import Draws, in_chunks
 from skindeep.transforms.fourier import apply_mask
 from skindeep.transforms.spectrum import log_uniform, radii, random_tilt
@@ -19,49 +16,20 @@ _RINGS = (0.125, 0.25, 0.5)
 _ORIENTATIONS = 4
 # A band's response counts as texture up to about this multiple of its median over the image.
 _EVENNESS = 2.5
-_SLOW_FROM_VALUES, _REMEMBERED_VALUES = 3 * 64**2, 100 * 3 * 224**2
 
 
-class Texture(Cue):
-    name = title = "texture"
-    carries_object = is_default = True
-    margin, class_margin = 0.15, 0.3  # unbiased models of natural images reach 0.12, and more in single classes
-    scanned_as = ("spectrum", "file")
-    if_unchanged = "these images have hardly any texture"
-    blur = 1
-    described_by = ("surfaces", "quality")
-    also_perturbs = frozenset({"spectrum", "low-pass", "waves"})
-
-    def fitted(self, tester: Tester) -> Cue:
-        return _RememberingTexture() if tester.pixels[0].numel() >= _SLOW_FROM_VALUES else self
-
-    def swap(self, images: Tensor, donors: Tensor) -> Tensor:
-        return images - self._texture_of(images) + self._texture_of(donors)
-
-    def _texture_of(self, images: Tensor) -> Tensor:
-        return texture_of(images)
-
-    def augment(self, images: Tensor, donors: Tensor, draws: Draws) -> Tensor:
-        """All fine detail, outlines included, is the donor's, at a random strength."""
-        return images + _fine_part(donors * draws.uniform(1, 1, 1, high=1.5) - images, _RINGS[0])
-
-    def augment_gently(self, images: Tensor, donors: Tensor, draws: Draws) -> Tensor:
-        borrowed = _fine_part(donors - images, log_uniform(0.25, 0.5, draws)) * draws.chance(0.5)
-        return random_tilt(images + borrowed, 0.22, 1, draws)
-
-    def treatment(self, finding: Finding, is_mild: bool, has_masks: bool) -> Mapping[str, Setting]:
-        return {"resurface" if is_mild else self.name: True}
+def _swap(images: Tensor, donors: Tensor, own: Tensor, given: Tensor) -> Tensor:
+    return images - own + given
 
 
-class _RememberingTexture(Texture):
-    """An image comes up with both of its donors, and as a donor itself. Its texture costs as much as a model's pass."""
+def _augment(images: Tensor, donors: Tensor, draws: Draws) -> Tensor:
+    """All fine detail, outlines included, is the donor's, at a random strength."""
+    return images + _fine_part(donors * draws.uniform(1, 1, 1, high=1.5) - images, _RINGS[0])
 
-    def __init__(self) -> None:
-        self._memory = ImageMemory[Tensor]()
 
-    def _texture_of(self, images: Tensor) -> Tensor:
-        most = 1 + _REMEMBERED_VALUES // images[0].numel()
-        return torch.stack(self._memory.results(images, lambda new: map(torch.clone, texture_of(new)), most))
+def _augment_gently(images: Tensor, donors: Tensor, draws: Draws) -> Tensor:
+    borrowed = _fine_part(donors - images, log_uniform(0.25, 0.5, draws)) * draws.chance(0.5)
+    return random_tilt(images + borrowed, 0.22, 1, draws)
 
 
 def _fine_part(images: Tensor, corner: Tensor | float) -> Tensor:
@@ -104,3 +72,16 @@ def texture_of(batch: Tensor) -> Tensor:
         return texture[..., 0]
 
     return in_chunks(evenly_spread, batch)
+
+
+FINE_DETAIL = frozenset({"texture", "spectrum", "low-pass", "waves"})
+CUE = Cue(
+    "texture",
+    "texture",
+    # Unbiased models of natural images reach 0.12, and more in single classes.
+    swap=Swap(_swap, 0.15, 0.3, find=texture_of, if_unchanged="these images have hardly any texture", blur=1),
+    cure=Augment(_augment, FINE_DETAIL, gently=_augment_gently, is_default=True),
+    carries_object=True,
+    scanned_as=("spectrum", "file"),
+    described_by=("surfaces", "quality"),
+)

@@ -1,7 +1,7 @@
 """What a scan keeps of an image: the facts of its file, a thumbnail, and a few pixels at full size."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from io import BytesIO
 from pathlib import Path
@@ -46,6 +46,7 @@ class ImageViews:
     thumbnails: np.ndarray  # (images, SIDE, SIDE, 3), uint8
     details: np.ndarray  # (images, SIDE, SIDE), uint8: the middle in gray, not shrunk
     facts: list[FileFacts]
+    columns: dict[str, np.ndarray] = field(default_factory=dict)  # those of --group
     # Only where the teacher has seen them:
     objects: np.ndarray | None = None  # (images, SIDE, SIDE), true on the object
     marks: tuple[np.ndarray, np.ndarray] | None = None  # as from `Sight.locate`; a likeness of 0 if the set has none
@@ -56,7 +57,8 @@ class ImageViews:
     def __getitem__(self, rows: np.ndarray) -> "ImageViews":
         objects = None if self.objects is None else self.objects[rows]
         marks = self.marks and (self.marks[0][rows], self.marks[1][rows])
-        return ImageViews(self.thumbnails[rows], self.details[rows], [self.facts[row] for row in rows], objects, marks)
+        facts, columns = [self.facts[row] for row in rows], {name: one[rows] for name, one in self.columns.items()}
+        return ImageViews(self.thumbnails[rows], self.details[rows], facts, columns, objects, marks)
 
 
 def in_chunks(images: np.ndarray) -> Iterator[np.ndarray]:

@@ -84,7 +84,7 @@ def choose(case: Case, before: NamedAudit) -> tuple[Plan, Prescription]:
         audit["data"]["gray"] and any(one.changes_too_little and CUES[one.cue].carries_object for one in findings)
     )
     uneven = careful and is_uneven(images.labels or (item.label for item in images))
-    scanned = CueScan.from_json(audit["scan"]).cues
+    scanned = CueScan.model_validate(audit["scan"]).cues
     in_data = [name for name, found in scanned.items() if found.status.flagged or found.flagged_classes]
     slices = (
         _inferred_rows(before, start, images, case.teacher) if isinstance(case.teacher, Teacher) and not known else {}

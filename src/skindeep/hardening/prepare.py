@@ -162,7 +162,7 @@ def prepare(request: Request, tuning: TrainingOptions, options: ModelOptions, ou
 
 
 def _cues(keep: Iterable[str]) -> list[str]:
-    curable = [name for name, cue in CUES.items() if cue.is_curable]
+    curable = [name for name, cue in CUES.items() if cue.cure]
     cues = sorted({cue.strip() for item in ([keep] if isinstance(keep, str) else keep) for cue in item.split(",")})
     for cue in cues:
         if cue not in curable:

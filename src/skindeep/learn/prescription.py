@@ -7,16 +7,22 @@ from statistics import fmean
 from typing import NamedTuple
 
 from skindeep.cues import CUES
-from skindeep.cues.base import Setting
-from skindeep.cues.finding import Finding, Status
+from skindeep.cues.finding import Effect, Finding, Status
+from skindeep.cues.wording import phrase
 from skindeep.display.wording import listing
-from skindeep.learn.methods.cure import GENERAL
+from skindeep.learn.methods.cure import CURES, GENERAL
 from skindeep.learn.settings import count_weights
 from skindeep.models.classifier import Classifier
 
 _DECIDES_A_CLASS = 0.75  # the low end of the interval of that class's effect
 _HIGHEST_RATE = 3e-3
 _UNEVEN = 3  # the largest class over the smallest
+_WORDS = {
+    "framing": "a random zoom",
+    "tone": "inverted tones half of the time",
+    "grain": "other images' sharpness and noise, and a random JPEG quality",
+}
+Setting = bool | tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -67,12 +73,12 @@ def prescribe(
     reasons = [*map(_reason, treated)]
     keys: dict[str, Setting] = {}
     for finding in treated:
-        keys |= CUES[finding.cue].treatment(finding, situation.pretrained and not _is_strong(finding), situation.masks)
+        keys |= _keys(finding, situation.pretrained and not _is_strong(finding), situation.masks)
     is_mild = not any(map(_is_strong, treated))
     for cue in (CUES[name] for name in in_data if is_mild):  # a strong shortcut shows in the scan's other cues too
-        is_sure = not (cue.carries_object or cue.uses_teacher)
-        if cue.is_curable and is_sure and cue.name not in keys and _may_change(cue.name, keep):
-            keys |= cue.treatment(Finding(cue.name, cue.margin), situation.pretrained, situation.masks)
+        is_sure = not (cue.carries_object or (cue.scan and cue.scan.needs_teacher))
+        if cue.cure and is_sure and cue.name not in keys and _may_change(cue.name, keep):
+            keys |= _keys(Finding(cue=cue.name), situation.pretrained, situation.masks)
             reasons.append(f"In the training data, {cue.title} alone tells the class.")
     keys |= dict.fromkeys(_general(keys, is_mild, keep, situation), True)
     if situation.gray:
@@ -93,69 +99,80 @@ def prescribe(
 
 
 def _may_change(key: str, keep: Collection[str]) -> bool:
-    perturbs = GENERAL[key].perturbs if key in GENERAL else CUES[key].perturbs
+    perturbs = GENERAL[key].perturbs if key in GENERAL else CURES[key].perturbs
     return perturbs.isdisjoint(CUES[name].part_of or name for name in keep)
 
 
 def _treated(findings: Sequence[Finding], keep: Collection[str]) -> list[Finding]:
     """A cue that is often real evidence must lead, since a colored frame shows as color too, and in most classes."""
     every = (each for finding in findings for each in finding.with_parts)
-    flagged = [
-        f for f in every if f.own_status is Status.FLAGGED and CUES[f.cue].is_curable and _may_change(f.cue, keep)
-    ]
+    flagged = [f for f in every if f.own_status is Status.FLAGGED and f.cue in CURES and _may_change(f.cue, keep)]
     rival = max((_strength(finding) for finding in flagged if not CUES[finding.cue].carries_object), default=-1)
 
     def is_treated(finding: Finding) -> bool:
-        is_general = finding.overall.status is Status.FLAGGED or _is_strong(finding)
+        is_general = finding.overall_status is Status.FLAGGED or _is_strong(finding)
         return not CUES[finding.cue].carries_object or (is_general and _strength(finding) > rival)
 
     treated = [*filter(is_treated, flagged)]
     has_strong = any(map(_is_strong, treated))
-    return [finding for finding in treated if not (has_strong and CUES[finding.cue].is_rough(finding))]
+    return [finding for finding in treated if not (has_strong and finding.details.get("masks"))]
 
 
 def _strength(finding: Finding) -> float:
     """A rare class counts as much as a common one. The highest of many classes' effects is mostly a noisy outlier."""
-    classes = [effect for effect in finding.per_class.values() if effect.images] or [finding.overall]
+    classes: Sequence[Effect | Finding] = [effect for effect in finding.per_class.values() if effect.images] or [
+        finding
+    ]
     lows = (low for effect in classes if (low := effect.estimate.low or 0) >= _DECIDES_A_CLASS)
-    return max(finding.overall.size, fmean(effect.size for effect in classes), *lows)
+    return max(finding.size, fmean(effect.size for effect in classes), *lows)
 
 
 def _is_strong(finding: Finding) -> bool:
-    cue = CUES[finding.cue]
-    return cue.is_harmless or (_strength(finding) >= finding.margin + cue.strong_from and not cue.is_rough(finding))
+    least = finding.threshold + (0.05 if finding.cue == "tone" else 0.3)
+    return CURES[finding.cue].is_harmless or (_strength(finding) >= least and not finding.details.get("masks"))
+
+
+def _keys(finding: Finding, is_mild: bool, has_masks: bool) -> Mapping[str, Setting]:
+    if box := finding.details.get("box"):
+        return {finding.cue: tuple(round(edge, 3) for edge in box)}
+    if finding.cue == "background" and not has_masks:
+        return {"border": True, "gray": is_mild and finding.overall_status is Status.FLAGGED}
+    mild = {"color": "cast", "texture": "resurface"} if is_mild else {}
+    return {"exposure" if finding.details.get("surroundings") else mild.get(finding.cue, finding.cue): True}
 
 
 def _general(keys: Collection[str], is_mild: bool, keep: Collection[str], situation: Situation) -> list[str]:
     """A pretrained model gains from general changes. A small one pays dearly for each, and gets the mildest or none."""
     if not situation.pretrained:
-        allowed = [cue for cue in CUES.values() if cue.is_default and _may_change(cue.name, keep)]
-        return [] if keys else [min(allowed, key=lambda cue: cue.margin).name if allowed else "light"]
+        return [] if keys else [next((key for key in ("texture", "color") if _may_change(key, keep)), "light")]
     reads_surfaces = any(CUES[key].carries_object for key in keys if key in CUES)
     return ["tint", "light", "focus", *["resurface"] * (is_mild or reads_surfaces)]
 
 
 def _reason(finding: Finding) -> str:
-    effect, where = finding.overall, ""
-    if effect.status is not Status.FLAGGED:
-        effect, where = finding.per_class[label := finding.flagged_classes[0]], f" in the class {label}"
-    return f"Swapping {CUES[finding.cue].phrase(finding)} costs the model {100 * effect.size:.0f} points{where}."
+    size, where = finding.size, ""
+    if finding.overall_status is not Status.FLAGGED:
+        size, where = (
+            finding.per_class[label := finding.classes_that_are(Status.FLAGGED)[0]].size,
+            f" in the class {label}",
+        )
+    return f"Swapping {phrase(finding)} costs the model {100 * size:.0f} points{where}."
 
 
 def _spec(keys: Mapping[str, Setting]) -> str:
     def text(value: Setting) -> str:
         return "-".join(f"{edge:g}" for edge in value) if isinstance(value, tuple) else str(value).lower()
 
-    values = {name: False for name, cue in CUES.items() if cue.is_default} | {k: v for k, v in keys.items() if v}
+    values = {name: False for name, cure in CURES.items() if cure.is_default} | {k: v for k, v in keys.items() if v}
     return "cure:" + ",".join(f"{key}={text(value)}" for key, value in values.items())
 
 
 def _treatment(keys: Collection[str], is_mild: bool, situation: Situation) -> str:
     cues = [CUES[key] for key in keys if key in CUES]
-    swapped = [cue.title for cue in cues if not cue.cured_with]
+    swapped = [cue.title for cue in cues if cue.name not in _WORDS]
     changes = [f"{listing(swapped)} from other images"] * bool(swapped)
     changes += [
-        *filter(None, (cue.cured_with for cue in cues)),
+        *filter(None, (_WORDS.get(cue.name) for cue in cues)),
         *(GENERAL[key].words for key in keys if key in GENERAL),
     ]
     if is_mild and not situation.pretrained:

@@ -1,13 +1,13 @@
 """What an audit shows of each set beyond its figures: the worst class's errors, the slices, and words for them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
 
 from skindeep.core.folders import Json
-from skindeep.cues import cue_named
 from skindeep.cues.finding import Finding, Status
+from skindeep.cues.wording import cue_of
 from skindeep.data.reader import to_float
 from skindeep.measure import scores
 from skindeep.measure.describing import SHOWN, Describer
@@ -66,18 +66,22 @@ def _entry(one: Slice, part: Survey, describer: Describer | None, gallery: Galle
     }
 
 
-def cue_descriptions(findings: Mapping[str, Finding], part: Survey, describer: Describer) -> Iterator[tuple[str, ...]]:
-    """A flagged cue, a class, and what that cue looks like in the class as against the others."""
+def described(findings: Mapping[str, Finding], part: Survey, describer: Describer) -> dict[str, Finding]:
+    """With what each flagged cue looks like in a class, as against the others."""
     seen = part.seen
 
     @cache
     def embedded(label: str) -> np.ndarray:
         return describer.embed(part.pixels(part.shuffled(seen.classes[label])[:SHOWN]))
 
-    for name, finding in findings.items():
-        if finding.status is Status.FLAGGED and (families := cue_named(name).described_by):
-            labels = sorted(seen.classes, key=lambda label: -finding.per_class[label].size)[:_DESCRIBED_CLASSES]
+    def in_words(finding: Finding) -> Finding:
+        classes = dict(finding.per_class)
+        if finding.status is Status.FLAGGED and (families := cue_of(finding).described_by):
+            labels = sorted(seen.classes, key=lambda label: -classes[label].size)[:_DESCRIBED_CLASSES]
             for label in labels:
                 others = np.concatenate([embedded(other) for other in labels if other != label])
-                if description := describer.describe(embedded(label), others, families):
-                    yield name, label, description
+                words = describer.describe(embedded(label), others, families)
+                classes[label] = classes[label].replacing(description=words)
+        return finding.replacing(per_class=classes)
+
+    return {name: in_words(finding) for name, finding in findings.items()}

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from skindeep.core.arrays import reorder_in_place
-from skindeep.core.hardware import derive_seed, to_device
-from skindeep.cues.base import Cue
+from skindeep.core.hardware import to_device
+from skindeep.cues.base import Swap
 from skindeep.cues.sight import Sight
 from skindeep.data.reader import Batch, to_float
+from skindeep.data.sampling import sample_order, seeded_keys
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ class Sample:
             return self.masks[positions]
         return None if self.sight is None else self.sight.objects(self.pixels[positions])
 
-    def can_test(self, cue: Cue) -> bool:
-        return cue.can_be_tested(self.masks is not None, self.sight is not None)
+    def allows(self, swap: Swap) -> bool:
+        return swap.is_possible(self.masks is not None, self.sight is not None)
 
     def first(self, count: int) -> "Sample":
         masks = None if self.masks is None else self.masks[:count]
@@ -63,8 +64,7 @@ class Trial(NamedTuple):
 
 def random_order(digests: np.ndarray, seed: int) -> np.ndarray:
     """All rows of a set, in an order that their content decides."""
-    keys = np.array([derive_seed(seed, digest) for digest in digests.tolist()], np.uint64)
-    return np.argsort(keys, kind="stable")[::-1]
+    return sample_order(seeded_keys(digests.tolist(), seed))[::-1]
 
 
 class Reservoir:
@@ -83,8 +83,8 @@ class Reservoir:
             self._masks = None if batch.masks is None else batch.masks.new_empty(self.size, *batch.masks.shape[1:])
         if self._pixels.dtype != pixels.dtype:
             self._pixels, pixels = to_float(self._pixels), to_float(pixels)
-        for index, digest in enumerate(batch.digests.tolist()):
-            key = derive_seed(self.seed, digest), batch.start + index
+        for index, drawn in enumerate(seeded_keys(batch.digests.tolist(), self.seed).tolist()):
+            key = drawn, batch.start + index
             if len(self._heap) < self.size:
                 heapq.heappush(self._heap, (*key, slot := len(self._heap)))
             elif key > self._heap[0][:2]:

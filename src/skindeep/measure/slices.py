@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, normalize
 
 from skindeep.core.estimate import Estimate
-from skindeep.cues.traits import OPPONENTS
+from skindeep.cues.features import OPPONENTS
 from skindeep.data.reader import to_float
 from skindeep.measure.observations import Observations
 from skindeep.measure.statistics import Share

@@ -5,24 +5,22 @@ from pathlib import Path
 from skindeep.display.wording import one_line, points, text_table
 from skindeep.measure.conditions import SCORES
 from skindeep.report import score_sections
+from skindeep.report.cue_sections import cue_sections
 from skindeep.report.findings import first_screen
 from skindeep.report.page import joined, write_page
 from skindeep.report.readings import Readings, history_notes, reading_notes
-from skindeep.report.shortcuts import scan_sections
 from skindeep.results.audit import AuditRecord
 
 
 def write_audit_report(audit: AuditRecord, folder: Path) -> None:
     """`folder` holds its pictures."""
     readings = Readings.of(audit)
-    # What the model leans on comes before what merely harms it.
-    probes = sorted(audit.used_probes.items(), key=lambda item: not item[1].tests_cues)
     sections = [
         score_sections.accuracy_section(readings, _notes(audit, readings)),
         *score_sections.group_sections(audit),
         *score_sections.slice_sections(audit),
-        *scan_sections(audit.tree),
-        *(section for spec, probe in probes for section in probe.sections(spec, audit.tree)),
+        *cue_sections(audit),
+        *(section for spec, probe in audit.used_probes.items() for section in probe.sections(spec, audit.tree)),
         score_sections.class_section(audit),
         *score_sections.confusion_sections(audit),
         *score_sections.calibration_sections(audit),

@@ -10,7 +10,7 @@ from skindeep.core.privacy import short_path, without_paths
 from skindeep.cues.finding import Status
 from skindeep.display.wording import MISSING, counted, listing, one_line, percent, span, text_table
 from skindeep.report.page import write_page
-from skindeep.scanning.results import CueFinding, OtherSet, ScanFindings, ScannedSet, Transfer
+from skindeep.scanning.results import CueFinding, OtherSet, ScannedSet, ScanRecord, Transfer
 
 VAL = "val"
 _BEYOND = "A scan does not show whether a model uses a cue. skindeep audit does."
@@ -37,24 +37,24 @@ def _acting(rows: list[_CueRow], verb: str) -> str:
     return f"{listing([row.cue.title for row in rows])} {verb.format('s' if len(rows) == 1 else '')}"
 
 
-def _rows(scan: ScanFindings, *statuses: Status) -> list[_CueRow]:
+def _rows(scan: ScanRecord, *statuses: Status) -> list[_CueRow]:
     """Those that cannot be the object come first."""
-    kinds = {"cues": scan.found.cues, "groups": scan.found.groups}
+    kinds = {"cues": scan.cues, "groups": scan.groups}
     rows = [_CueRow(kind, name, cue) for kind, cues in kinds.items() for name, cue in cues.items()]
     return sorted(
         (row for row in rows if row.cue.status in (statuses or Status)), key=lambda row: row.cue.carries_object
     )
 
 
-def _sets(scan: ScanFindings) -> dict[str, ScannedSet]:
-    return {"": scan.data} | {name: other.data for name, other in scan.sets.items()}
+def _sets(scan: ScanRecord) -> dict[str, ScannedSet]:
+    return {"": scan.data} | dict(scan.sets)
 
 
 def _set_title(name: str) -> str:
     return {"": "the data", VAL: "the validation set"}.get(name, f"the shift {name}")
 
 
-def _lead(scan: ScanFindings) -> str:
+def _lead(scan: ScanRecord) -> str:
     if flagged := _rows(scan, Status.FLAGGED):
         if all(row.cue.carries_object for row in flagged):
             return f"{_capitalized(_acting(flagged, 'tell{}'))} classes apart. That may be the object, or a shortcut."
@@ -66,14 +66,14 @@ def _lead(scan: ScanFindings) -> str:
     return "No cue is flagged."
 
 
-def overlap_sentences(scan: ScanFindings) -> Iterator[str]:
+def overlap_sentences(scan: ScanRecord) -> Iterator[str]:
     for name, other in scan.sets.items():
         counts = {"image": len(other.copies), "subject": len(other.shared_subjects or ())}
         if shared := listing([counted(count, noun) for noun, count in counts.items() if count]):
             yield f"{_capitalized(_set_title(name))} shares {shared} with the data, so accuracy there will be too high."
 
 
-def _copy_sentences(scan: ScanFindings) -> Iterator[str]:
+def _copy_sentences(scan: ScanRecord) -> Iterator[str]:
     yield from overlap_sentences(scan)
     for name, other in scan.sets.items():
         if other.conflicts:
@@ -82,12 +82,12 @@ def _copy_sentences(scan: ScanFindings) -> Iterator[str]:
         if (found := part.duplicates) and found.images:
             distinct = counted(found.searched - found.images, "distinct picture")
             yield f"{_capitalized(_set_title(name))} holds copies: its {found.searched:,} images are {distinct}."
-            if found.conflicts:
-                pictures = counted(len(found.conflicts), "picture")
+            if found.disagreeing:
+                pictures = counted(len(found.disagreeing), "picture")
                 yield f"In {_set_title(name)}, copies of {pictures} have labels that disagree."
 
 
-def _split_advice(scan: ScanFindings) -> str:
+def _split_advice(scan: ScanRecord) -> str:
     """It is followed by the command."""
     if not scan.split_command or not any(_copy_sentences(scan)):
         return ""
@@ -95,7 +95,7 @@ def _split_advice(scan: ScanFindings) -> str:
     return f"{start} it so that copies and subjects stay together, and copies with different labels are set aside:"
 
 
-def _transfer_sentences(scan: ScanFindings) -> Iterator[str]:
+def _transfer_sentences(scan: ScanRecord) -> Iterator[str]:
     for name, other in scan.sets.items():
         if other.chance is None:
             yield f"In {_set_title(name)}, no cue was tested: it shares fewer than two tested classes with the data."
@@ -107,12 +107,12 @@ def _transfer_sentences(scan: ScanFindings) -> Iterator[str]:
                 yield f"In {_set_title(name)}, {_acting(rows, verb)}, so {meaning}."
 
 
-def _sentences(scan: ScanFindings) -> Iterator[str]:
+def _sentences(scan: ScanRecord) -> Iterator[str]:
     """The first is the lead."""
     copies, rows = list(_copy_sentences(scan)), _rows(scan)
     yield " ".join([_lead(scan), *copies[:1]])
     for row in _rows(scan, Status.FLAGGED):
-        accuracy, chance = row.cue.balanced_accuracy.value, percent(scan.found.chance)
+        accuracy, chance = row.cue.balanced_accuracy.value, percent(scan.chance)
         told = f"alone gives {percent(accuracy)} balanced accuracy, where chance is {chance}"
         yield f"{row.heading} {'sets a class apart' if accuracy is None else told}. {row.cue.cause}"
     yield from (*copies[1:], *_transfer_sentences(scan))
@@ -120,10 +120,10 @@ def _sentences(scan: ScanFindings) -> Iterator[str]:
         if row.cue.cause and not row.cue.status.flagged:
             yield f"{row.heading} is not flagged, but deserves a look. {row.cue.cause}"
     for status, needs in dict.fromkeys((row.cue.status, row.cue.needs) for row in rows):
-        if needs and needs not in " ".join(scan.found.notes):
+        if needs and needs not in " ".join(scan.sample.notes):
             titles = [row.cue.title for row in rows if (row.cue.status, row.cue.needs) == (status, needs)]
             yield f"{_capitalized(listing(titles))} {'are' if titles[1:] else 'is'} {status}. {needs}"
-    yield from (*scan.found.notes, *(note for row in rows for note in row.cue.notes), _BEYOND)
+    yield from (*scan.sample.notes, *(note for row in rows for note in row.cue.notes), _BEYOND)
 
 
 def _span(estimate: Estimate) -> str:
@@ -136,14 +136,14 @@ def _overlap_cells(other: OtherSet) -> list[str]:
     return [f"{len(other.copies):,}", subjects]
 
 
-def scan_text(scan: ScanFindings) -> str:
+def scan_text(scan: ScanRecord) -> str:
     sets = scan.sets.values()
     table = [["", "balanced accuracy", "95% interval", *(f"in {name}" for name in scan.sets), ""]]
     for row in _rows(scan):
         own = row.cue.balanced_accuracy
         there = [percent(entry.balanced_accuracy.value) if entry else MISSING for entry in map(row.elsewhere, sets)]
         table.append([row.cue.title, percent(own.value), _span(own), *there, row.cue.status])
-    table.append(["chance", percent(scan.found.chance), "", *(percent(other.chance) for other in sets), ""])
+    table.append(["chance", percent(scan.chance), "", *(percent(other.chance) for other in sets), ""])
     overlap = [[name, *_overlap_cells(other)] for name, other in scan.sets.items()]
     parts = [
         "\n".join(map(one_line, _sentences(scan))),
@@ -159,18 +159,18 @@ def scan_text(scan: ScanFindings) -> str:
 
 
 def write_scan_report(folder: Path) -> None:
-    stored = without_paths(read_result(folder, "scan"))  # format 1 kept them
-    scan = ScanFindings.from_json(stored)
+    scan = ScanRecord.model_validate(without_paths(read_result(folder, "scan")))  # format 1 kept them
     (lead, *details), rows = _sentences(scan), _rows(scan)
     tables = [row.cue.per_class for row in rows]
     write_page(
         folder,
         "scan.html",
-        **{key: stored[key] for key in ("rules", "samples", "seed", "version")},
+        rules=scan.rules,
+        samples=scan.samples,
         scan=scan,
         title=Path(short_path(scan.data.source)).name or scan.data.source,
         finding={"lead": lead, "details": details},
-        warnings=[warning for warning in stored["warnings"] if warning not in " ".join([lead, *details])],
+        warnings=[warning for warning in scan.warnings if warning not in " ".join([lead, *details])],
         rows=rows,
         classes=sorted(tables[0], key=lambda name: -sum(bool(table[name].flagged) for table in tables)),
         sets=_sets(scan),

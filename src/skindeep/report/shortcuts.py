@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from skindeep.core.folders import Json
-from skindeep.cues import CUES, cue_named
+from skindeep.cues import CUES
 from skindeep.cues.finding import Finding, Status
-from skindeep.cues.wording import evidence, needs, why_untested
-from skindeep.display.blocks import Card, Cell, Paragraph, Picture, Section, Table, figure_cell
-from skindeep.display.wording import counted, listing, percent
+from skindeep.cues.wording import cue_of, evidence, phrase, told, why_untested
+from skindeep.display.blocks import Card, Picture
+from skindeep.display.wording import listing, percent
 from skindeep.report.first_screen import Highlight
 from skindeep.results.audit import AuditRecord
 from skindeep.scanning.results import CueFinding, CueScan
@@ -16,30 +16,26 @@ _JUDGE = "Reliance is not always a fault: ripe fruit is told by color. Whether i
 _SWAPS = 3
 
 
-def _scanned(scan: CueScan | None) -> dict[str, CueFinding]:
+def scanned(scan: CueScan | None) -> dict[str, CueFinding]:
     """Those first that cannot be the object."""
     entries = {} if scan is None else scan.cues | {f"column {name}": entry for name, entry in scan.groups.items()}
     return dict(sorted(entries.items(), key=lambda item: item[1].carries_object))
 
 
-def _scan_of(audit: Json) -> CueScan | None:
-    return CueScan.from_json(audit["scan"]) if audit.get("scan") else None
-
-
 def _scan_names(finding: Finding) -> tuple[str, ...]:
-    return finding.cue, *cue_named(finding.cue).scanned_as
+    return finding.cue, *cue_of(finding).scanned_as
 
 
 def _titles(findings: Sequence[Finding], status: Status) -> list[str]:
-    return [cue_named(finding.cue).title for finding in findings if finding.status is status]
+    return [cue_of(finding).title for finding in findings if finding.status is status]
 
 
 def _offered(audit: AuditRecord) -> dict[str, CueFinding]:
-    return {name: entry for name, entry in _scanned(_scan_of(audit.tree)).items() if entry.status is Status.FLAGGED}
+    return {name: entry for name, entry in scanned(audit.scan).items() if entry.status is Status.FLAGGED}
 
 
 def _offer(entry: CueFinding, audit: AuditRecord) -> str:
-    accuracy, chance = entry.balanced_accuracy.value, percent(audit.tree["scan"]["chance"])
+    accuracy, chance = entry.balanced_accuracy.value, percent(audit.scan.chance if audit.scan else None)
     told = f"gives {percent(accuracy)} balanced accuracy, where chance is {chance}"
     text = f"In the data, {entry.title} alone {'sets a class apart' if accuracy is None else told}."
     return " ".join(filter(None, [text, entry.cause, "That may be the object itself." * entry.carries_object]))
@@ -49,44 +45,48 @@ def _taken(audit: AuditRecord) -> list[Finding]:
     """The worst first. A cue that may be the object counts less, since a colored frame shows as color too."""
 
     def gravity(finding: Finding) -> tuple[bool, float]:
-        size = max(each.overall.size - each.margin for each in finding.with_parts)
-        return _is_general(finding), size * (0.75 if cue_named(finding.cue).carries_object else 1)
+        size = max(each.size - each.threshold for each in finding.with_parts)
+        return _is_general(finding), size * (0.75 if cue_of(finding).carries_object else 1)
 
     return sorted((finding for finding in audit.findings if finding.status is Status.FLAGGED), key=gravity)[::-1]
 
 
 def _is_general(finding: Finding) -> bool:
-    return any(each.overall.status is Status.FLAGGED for each in finding.with_parts)
+    return any(each.overall_status is Status.FLAGGED for each in finding.with_parts)
 
 
 def cue_highlights(audit: AuditRecord) -> list[Highlight]:
-    said = set[tuple[str, str]]()
+    said = set[tuple[str, str | None]]()
 
     def highlight(finding: Finding) -> Highlight:
-        phrase = (cue := cue_named(finding.cue)).phrase(finding)
-        described = {label: own.get("description") for label, own in finding.details["per_class"].items()}
+        described = {label: own.description for label, own in finding.per_class.items()}
         words = [f"“{text}” for {label}" for label, text in described.items() if text and (label, text) not in said]
         said.update(described.items())
-        told = [
-            cue.meaning,
+        sentences = [
+            cue_of(finding).meaning,
             *evidence(finding),
             *[f"By the model's description, that is {listing(words, 8)}."] * bool(words),
         ]
-        headline = f"The model leans on {phrase}{' for some classes' * (not _is_general(finding))}."
-        return Highlight(headline, " ".join(told).strip(), _swaps(finding, audit), f"reliance on {phrase}")
+        headline = f"The model leans on {phrase(finding)}{' for some classes' * (not _is_general(finding))}."
+        return Highlight(
+            headline, " ".join(sentences).strip(), _swaps(finding, audit), f"reliance on {phrase(finding)}"
+        )
 
     return [*map(highlight, _taken(audit))]
 
 
+def swaps_of(finding: Finding, audit: AuditRecord) -> Json:
+    """Its entry among the audit's pictures, if any."""
+    return next((entry for key, entry in audit.samples.items() if key.endswith(f"/{finding.cue}/other")), {})
+
+
 def _swaps(finding: Finding, audit: AuditRecord) -> list[Card]:
     shown = next(each for each in finding.with_parts if each.own_status is Status.FLAGGED)
-    entries = (entry for key, entry in audit.samples.items() if key.endswith(f"/{shown.cue}/other"))
     parts = {"original": "an image", "donor": "one of another class", "altered": "the swap"}
     caption = f" + another's {shown.cue}"
     return [
         Card([Picture(one[key], text) for key, text in parts.items()], one["label"] + caption, one["prediction"])
-        for entry in entries
-        for one in entry["flipped"][:_SWAPS]
+        for one in swaps_of(shown, audit).get("flipped", ())[:_SWAPS]
     ]
 
 
@@ -119,33 +119,31 @@ def no_flag(findings: Sequence[Finding]) -> str:
 
 
 def remarks(audit: AuditRecord) -> Iterator[str]:
-    told = _offered_alone(audit)
-    yield from (_offer(entry, audit) for name, entry in _offered(audit).items() if name not in told)
+    alone = _offered_alone(audit)
+    yield from (_offer(entry, audit) for name, entry in _offered(audit).items() if name not in alone)
     for finding in audit.findings:
-        yield from [needs(finding)] * (finding.status is Status.UNDECIDED)
-        yield from cue_named(finding.cue).remarks(finding)
-    if open_ := [entry.title for entry in _scanned(_scan_of(audit.tree)).values() if entry.status.flagged is None]:
+        yield from [finding.needs or ""] * (finding.status is Status.UNDECIDED)
+        yield from filter(None, [told(finding).remark])
+    if open_ := [entry.title for entry in scanned(audit.scan).values() if entry.status.flagged is None]:
         yield f"The scan does not settle whether {listing(open_, len(CUES), 'or')} gives the label away in the data."
-    if any(cue_named(finding.cue).carries_object for finding in _taken(audit)):
+    if any(cue_of(finding).carries_object for finding in _taken(audit)):
         yield _JUDGE
 
 
 def untested(audit: AuditRecord) -> str:
     """One line on all that keeps this audit from being an all-clear."""
-    findings, by_reason = audit.findings, dict[str, list[str]]()
+    findings, by_reason, no_teacher = audit.findings, dict[str, list[str]](), audit.teacher.lacking or ""
     known = {finding.cue for finding in findings}
-    absent = [cue.title for cue in CUES.values() if cue.is_audited and not cue.part_of and cue.name not in known]
+    absent = [cue.title for cue in CUES.values() if cue.swap and not cue.part_of and cue.name not in known]
     by_reason["this audit lacks those tests" if findings else "the probe reliance was left out"] = (
         absent if findings else ["shortcuts"]
     )
     for finding in (finding for finding in findings if finding.status is Status.UNTESTED):
-        cue = cue_named(finding.cue)
-        is_possible = cue.can_be_tested(audit.data.masks, audit.teacher.finds_objects)
-        by_reason.setdefault(why_untested(finding) if is_possible else audit.teacher.lacking or "", []).append(
-            cue.title
-        )
+        cue = cue_of(finding)
+        is_possible = not cue.swap or cue.swap.is_possible(audit.data.masks, audit.teacher.finds_objects)
+        by_reason.setdefault(why_untested(finding) if is_possible else no_teacher, []).append(cue.title)
     if findings and audit.slices is None:
-        by_reason.setdefault(audit.teacher.lacking or "", []).append("slices")
+        by_reason.setdefault(no_teacher, []).append("slices")
     elif classes := list(dict.fromkeys(entry["label"] for entry in audit.unsearched_classes or ())):
         by_reason["they have too few images, or other classes more errors"] = [f"slices of {listing(classes, 3)}"]
     gaps = [f"{listing(titles, len(CUES))}, since {reason}" for reason, titles in by_reason.items() if titles]
@@ -156,25 +154,3 @@ def untested(audit: AuditRecord) -> str:
     if trained := _titles([finding for finding in findings if finding.trained_on], Status.CLEAR):
         sentences.append(f"Training changed {listing(trained, len(CUES))}, so a low effect is no independent evidence.")
     return " ".join(sentences)
-
-
-def scan_sections(audit: Json) -> Iterator[Section]:
-    if not (scan := _scan_of(audit)):
-        return
-    entries = _scanned(scan).values()
-    rows = [
-        [
-            Cell(entry.title, entry.cause or ""),
-            figure_cell(entry.balanced_accuracy, is_strong=entry.status is Status.FLAGGED),
-            Cell(entry.status, tone="bad" if entry.status is Status.FLAGGED else ""),
-        ]
-        for entry in entries
-    ]
-    method = (
-        "How well a small learner tells the label from each of these alone, on a sample of "
-        f"{counted(scan.sampled, 'image')}. Chance is {percent(scan.chance)}."
-    )
-    notes = [*scan.notes, *(note for entry in entries for note in entry.notes)]
-    note = " ".join([*notes, "For pictures and advice, run skindeep scan on the training data."])
-    table = Table("scan", ["Cue", "Balanced accuracy", "Status"], rows)
-    yield Section("What the data offers", [Paragraph(method), table, Paragraph(note, is_note=True)])

@@ -13,7 +13,7 @@ from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json, read_result
 from skindeep.core.records import IfAny, Record
 from skindeep.core.rules import COUNT, SHARE, Range
-from skindeep.cues.finding import Finding, Status
+from skindeep.cues.finding import Finding, Findings
 from skindeep.measure.catalog import contents_of
 from skindeep.measure.metrics import Contents, Scope
 from skindeep.measure.observations import MAIN, Observations
@@ -21,6 +21,7 @@ from skindeep.measure.probes import stored_probes
 from skindeep.measure.probes.base import Probe
 from skindeep.models.classifier import History
 from skindeep.results.scores import Breakdown, Example, Grouping, Scores
+from skindeep.scanning.results import CueScan
 
 _UNEVEN = 1.5  # the largest class over the smallest
 Count = Annotated[int, Range(1)]
@@ -103,6 +104,10 @@ class TeacherUse(Record):
     lacking: str | None = "this audit had no teacher"  # why there was none, or why it found no objects
 
 
+class DataScan(CueScan):
+    seen_in_training: bool = False  # the scan runs no model, so any image is evidence there
+
+
 class AuditRequest(Record):
     """What advice on the next command goes by."""
 
@@ -121,11 +126,11 @@ class AuditRecord(Breakdown):
     clean: Scores
     shifts: dict[str, SetScores]
     probes: dict[str, Json]  # by SPEC. Each probe lays out its own figures, and some add one at the top, such as `gap`
-    reliance: Json | None
+    reliance: Findings | None
     slices: list[SliceScores] | None = None
     unsearched_classes: IfAny[list[dict[str, str]]] = None
     teacher: TeacherUse = TeacherUse()
-    scan: Json | None = None
+    scan: DataScan | None = None
     samples: Json = {}
     threshold: float | None = None
     finding: str | None = None
@@ -165,9 +170,9 @@ class AuditRecord(Breakdown):
     def sets(self) -> dict[str, SetScores]:
         return {MAIN: self.main} | self.shifts
 
-    @cached_property
+    @property
     def findings(self) -> list[Finding]:
-        return [finding for spec, probe in self.used_probes.items() for finding in probe.findings(spec, self.tree)]
+        return [*(self.reliance or {}).values()]
 
     @cached_property
     def used_probes(self) -> dict[str, Probe]:
@@ -189,9 +194,4 @@ def _from_format_2(stored: Json) -> Json:
     for entry in (tree, *tree["shifts"].values()):
         for grouping in entry.get("groups", {}).values():
             grouping["worst"] = Grouping.model_validate(grouping | {"worst": {}}).worst_of_all()
-    scanned = [entry for key in ("cues", "groups") for entry in (tree.get("scan") or {}).get(key, {}).values()]
-    unsettled = [entry for entry in scanned if entry["status"] in (Status.UNDECIDED, Status.UNTESTED)]
-    unsettled += [e for cue, e in (tree["reliance"] or {}).items() if Finding.from_json(cue, e).status != Status.CLEAR]
-    for entry in unsettled:
-        entry |= {"flagged": entry["flagged"] or None, "needs": "An earlier release made this audit. Run it again."}
     return tree

@@ -46,8 +46,8 @@ class ScanPictures:
         others = sorted(classes, key=lambda name: (bool(classes[name].flagged), -(classes[name].accuracy or 0)))
         for name in list(dict.fromkeys([*trial.finding.flagged_classes[: _CLASSES - 2], *others]))[:_CLASSES]:
             self._add_mean(name, trial.sample)
-            strips[name] = self._add(trial.cue.isolate(trial.sample.views[_images_of(name, trial.sample)[:_EXAMPLES]]))
-        return {"caption": trial.cue.scan_caption, "classes": strips}
+            strips[name] = self._add(trial.scan.isolate(trial.sample.views[_images_of(name, trial.sample)[:_EXAMPLES]]))
+        return {"caption": trial.scan.caption, "classes": strips}
 
     def add_copies(self, name: str, copies: list[SharedImage], data: ImageSet, other: ImageSet) -> None:
         pairs = ([_thumbnail(other, one.row), _thumbnail(data, one.original_row)] for one in copies[:_COPIES])
@@ -69,4 +69,4 @@ def _images_of(name: str, sample: ScanSample) -> np.ndarray:
 
 
 def _thumbnail(images: ImageSet, row: int) -> np.ndarray:
-    return thumbnail_of(shown(next(iter(replace(images, rows=np.array([row])))), images.white).image)
+    return thumbnail_of(shown(next(iter(replace(images, rows=np.array([row])))), images.levels).image)

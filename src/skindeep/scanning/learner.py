@@ -1,60 +1,47 @@
 """Small learners that give every class the same weight, and their balanced accuracy beside chance."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import RidgeClassifier
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from skindeep.core.estimate import Estimate
-from skindeep.cues.traits import Trait
+from skindeep.cues.features import Feature
 from skindeep.measure.statistics import Average, Share
 
 _LANDMARKS = 256
-# From known inputs, their classes and asked inputs, to a class for each asked one.
-Learner = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-
-
-def ridge(known: np.ndarray, classes: np.ndarray, asked: np.ndarray) -> np.ndarray:
-    """As `RidgeClassifier`, whose checks of the labels take most of a small scan's time."""
-    present, codes, sizes = np.unique(classes, return_inverse=True, return_counts=True)
-    fitted = Ridge(alpha=0.1).fit(known, np.eye(len(present))[codes], sizes.mean() / sizes[codes])
-    return present[fitted.predict(asked).reshape(len(asked), -1).argmax(1)]
-
-
-def look_up(known: np.ndarray, classes: np.ndarray, asked: np.ndarray) -> np.ndarray:
-    """For one column of text: the class that has the largest share of its images at each value."""
-    table = make_pipeline(OneHotEncoder(handle_unknown="ignore"), MultinomialNB(alpha=1e-6, fit_prior=False))
-    return table.fit(known, classes).predict(asked)
+RIDGE = RidgeClassifier(alpha=0.1, class_weight="balanced")
+# For one column of text: the class that has the largest share of its images at each value.
+LOOK_UP = make_pipeline(OneHotEncoder(handle_unknown="ignore"), MultinomialNB(alpha=1e-6, fit_prior=False))
 
 
 class KernelMap:
-    """From traits to a space in which a linear learner does as well as one with a Gaussian kernel. It sees no label."""
+    """To a space in which a linear learner does as well as one with a Gaussian kernel. It sees no label."""
 
-    def __init__(self, known: list[Trait]) -> None:
+    def __init__(self, known: list[Feature]) -> None:
         self._known = known
         features = self._encoded(known)
         distinct, width = np.unique(features, axis=0), 2 * features.var(0).sum() or 1
         self._map = Nystroem(gamma=1 / width, n_components=min(_LANDMARKS, len(distinct)), random_state=0).fit(distinct)
 
-    def __call__(self, traits: list[Trait]) -> np.ndarray:
-        return self._map.transform(self._encoded(traits))
+    def __call__(self, features: list[Feature]) -> np.ndarray:
+        return self._map.transform(self._encoded(features))
 
-    def _encoded(self, traits: list[Trait]) -> np.ndarray:
-        pairs = zip(traits, self._known, strict=True)
-        return np.stack([column for trait, known in pairs for column in trait.encoded(known)], 1, dtype=float)
+    def _encoded(self, features: list[Feature]) -> np.ndarray:
+        pairs = zip(features, self._known, strict=True)
+        return np.stack([column for feature, known in pairs for column in feature.encoded(known)], 1, dtype=float)
 
 
-def cross_validate(learner: Learner, inputs: np.ndarray, classes: np.ndarray, folds: np.ndarray) -> np.ndarray:
+def cross_validate(learner: BaseEstimator, inputs: np.ndarray, classes: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """Each image's class, as predicted from the other folds; -1 where its fold is -1."""
-    predicted = np.full(len(classes), -1)
-    for fold in np.unique(folds[folds >= 0]):
-        asked, known = folds == fold, (folds != fold) & (folds >= 0)
-        predicted[asked] = learner(inputs[known], classes[known], inputs[asked])
+    predicted, used = np.full(len(classes), -1), folds >= 0
+    predicted[used] = cross_val_predict(learner, inputs[used], classes[used], cv=PredefinedSplit(folds[used]))
     return predicted
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skindeep.core.estimate import Estimate
-from skindeep.cues.finding import CLASS_MARGIN, Status, status_of
-from skindeep.cues.traits import Trait
+from skindeep.cues.features import Feature
+from skindeep.cues.finding import CLASS_THRESHOLD, Effect, Status
 from skindeep.display.wording import listing
 from skindeep.measure.statistics import wilson
 from skindeep.scanning.sample import ScanSample
@@ -23,7 +23,7 @@ _VERBS = {"is": (("is", "are"), ("is", "are")), "has": (("has", "have"), ("does"
 
 class Mark(NamedTuple):
     owner: int  # the class that it sets apart
-    trait: Trait
+    feature: Feature
     cut: object
     within: bool  # the side of the cut on which that class lies
     effect: float  # on the images that chose it, so too high
@@ -33,28 +33,19 @@ class ClassEffect(NamedTuple):
     """Of a class's mark, on images that did not choose it."""
 
     owner: int
-    estimate: Estimate
-    margin: float  # infinite for a mark that is too weak to count
-
-    @property
-    def size(self) -> float:
-        return self.estimate.value or 0
-
-    @property
-    def status(self) -> Status:
-        """Among many small classes some interval always spans the margin, so only a large effect stays undecided."""
-        status = status_of(self.estimate, self.margin)
-        return Status.CLEAR if status is Status.UNDECIDED and self.size < 0.5 else status
+    effect: Effect
+    bearing: Status
 
 
-def least_effect(is_fact: bool, margin: float) -> float:
+def least_effect(is_fact: bool, least: float) -> float:
     """An object's own color or shape can set half of one class apart, so a mark in the pixels must be strong."""
-    return CLASS_MARGIN if is_fact else (1 + margin) / 2
+    return CLASS_THRESHOLD if is_fact else (1 + least) / 2
 
 
-def judged(owner: int, measured: Estimate, strength: float, margin: float, is_fact: bool = False) -> ClassEffect:
-    counts = strength >= least_effect(is_fact, margin)
-    return ClassEffect(owner, measured, (CLASS_MARGIN if is_fact else margin) if counts else math.inf)
+def judged(owner: int, measured: Estimate, strength: float, least: float, is_fact: bool = False) -> ClassEffect:
+    """A mark that is too weak to count leaves its class clear."""
+    threshold = (CLASS_THRESHOLD if is_fact else least) if strength >= least_effect(is_fact, least) else math.inf
+    return ClassEffect(owner, effect := Effect.of(measured, threshold), effect.bearing(threshold, threshold))
 
 
 def _few_with_it(shares: np.ndarray) -> np.ndarray:
@@ -70,39 +61,41 @@ def _elsewhere(shares: np.ndarray) -> np.ndarray:
     return np.where(few, shares.mean(-1, keepdims=True, where=~few), others)
 
 
-def choose_marks(traits: Iterable[Trait], sample: ScanSample, rows: np.ndarray) -> dict[int, Mark]:
+def choose_marks(features: Iterable[Feature], sample: ScanSample, rows: np.ndarray) -> dict[int, Mark]:
     """The best mark of each class among these rows."""
     owners, classes, sizes = np.unique(sample.classes[rows], return_inverse=True, return_counts=True)
     marks, merits = dict[int, Mark](), np.full(len(owners), -np.inf)
-    for trait in traits if len(owners) > 1 else ():
-        cuts, counts = trait.cuts(rows, classes, len(owners))
+    for feature in features if len(owners) > 1 else ():
+        cuts, counts = feature.cuts(rows, classes, len(owners))
         for within in (True, False) if len(cuts) else ():
             shares = ((counts if within else sizes - counts) / sizes).astype(np.float32)
             effects = shares - _FALSE_HIT * _elsewhere(shares)
             best = effects.argmax(0)
             for code in np.flatnonzero(effects.max(0) > merits).tolist():
                 merits[code] = effect = float(effects[best[code], code])
-                marks[int(owners[code])] = Mark(int(owners[code]), trait, cuts[best[code]], within, effect)
+                marks[int(owners[code])] = Mark(int(owners[code]), feature, cuts[best[code]], within, effect)
     return marks
 
 
-def class_effects(traits: list[Trait], sample: ScanSample, margin: float) -> Iterator[ClassEffect]:
-    """Each fold gets the marks that the other folds chose. `margin` is the cue's."""
+def class_effects(features: list[Feature], sample: ScanSample, least: float) -> Iterator[ClassEffect]:
+    """Each fold gets the marks that the other folds chose. `least` is the cue's threshold."""
     folds = range(sample.folds.max() + 1)
     for is_fact in (True, False):
-        if kind := [trait for trait in traits if trait.is_fact == is_fact and len(np.unique(trait.values)) > 1]:
+        if kind := [
+            feature for feature in features if feature.is_fact == is_fact and len(np.unique(feature.values)) > 1
+        ]:
             has, chosen = (
                 np.zeros((len(sample.class_names), len(sample.classes)), bool),
                 np.zeros(len(sample.class_names)),
             )
             for asked in (sample.folds == fold for fold in folds):
                 for mark in choose_marks(kind, sample, (sample.folds >= 0) & ~asked).values():
-                    has[mark.owner] |= asked & (mark.trait.within(mark.cut) == mark.within)
+                    has[mark.owner] |= asked & (mark.feature.within(mark.cut) == mark.within)
                     chosen[mark.owner] += mark.effect / len(folds)
             for owner in sample.tested.tolist():
                 measured = measure_mark(owner, has[owner], sample)
                 # A mark looks too strong where it was chosen, and one that few images chose too weak elsewhere.
-                yield judged(owner, measured, (chosen[owner] + measured.value) / 2, margin, is_fact)
+                yield judged(owner, measured, (chosen[owner] + measured.value) / 2, least, is_fact)
 
 
 def measure_mark(owner: int, has: np.ndarray, sample: ScanSample) -> Estimate:
@@ -130,7 +123,7 @@ def class_list(classes: Iterable[int], sample: ScanSample) -> str:
 
 def sentence(mark: Mark, sample: ScanSample) -> tuple[str, list[int]]:
     """As in "Every Normal image is 1024×1024, and no Covid image is.", and the classes that it tells apart."""
-    predicate, has = mark.trait.statement(mark.cut, mark.within)
+    predicate, has = mark.feature.statement(mark.cut, mark.within)
     shares = _shares(has, sample)
     mostly = shares > (shares[mark.owner] + np.median(np.delete(shares, mark.owner))) / 2
     fewer, more = sorted([np.flatnonzero(mostly), np.flatnonzero(~mostly)], key=len)

@@ -14,8 +14,12 @@ from skindeep.scanning.results import Duplicate, Duplicates, SharedImage
 def find_duplicates(read: Reader) -> Duplicates:
     near, found = clusters(read.signatures).near, defaultdict[int, list[Duplicate]](list)
     for image in np.flatnonzero(np.bincount(near)[near] > 1).tolist():
-        found[near[image]].append(Duplicate(read.rows[image], read.names[image], str(read.labels[image])))
-    return Duplicates(len(near), sorted(found.values(), key=lambda one: len({image.label for image in one}) == 1))
+        found[near[image]].append(
+            Duplicate(row=read.rows[image], path=read.names[image], label=str(read.labels[image]))
+        )
+    return Duplicates(
+        searched=len(near), clusters=sorted(found.values(), key=lambda one: len({image.label for image in one}) == 1)
+    )
 
 
 def classes_in_data(names: Iterable[str], data: Reader) -> dict[str, str]:
@@ -37,7 +41,14 @@ def shared_images(data: Reader, other: Reader) -> list[SharedImage]:
         for copy in np.flatnonzero(nearest >= 0).tolist():
             original = int(nearest[copy])
             label, known = str(other.labels[copy]), str(data.labels[original])
-            places = other.rows[copy], other.names[copy], data.rows[original], data.names[original]
-            yield SharedImage(*places, label, known, conflict=names.get(label, known) != known)
+            yield SharedImage(
+                row=other.rows[copy],
+                path=other.names[copy],
+                original_row=data.rows[original],
+                original_path=data.names[original],
+                label=label,
+                original_label=known,
+                conflict=names.get(label, known) != known,
+            )
 
     return sorted(each(), key=lambda copy: not copy.conflict)

@@ -11,14 +11,13 @@ from sklearn.model_selection import StratifiedGroupKFold
 from skindeep.copies import clusters, signature
 from skindeep.copies.matching import joined
 from skindeep.core.arrays import reorder_in_place
-from skindeep.core.hardware import derive_seed
 from skindeep.core.options import Columns
 from skindeep.cues.views import SIDE, FileFacts, ImageViews, View, view_of
 from skindeep.data.decode import Shown
 from skindeep.data.imageset import ImageSet
 from skindeep.data.reader import Reader
-from skindeep.data.sampling import content_keys
-from skindeep.data.sources.base import Item, Label
+from skindeep.data.sampling import content_keys, sample_order, seeded_keys
+from skindeep.data.sources.base import Item
 from skindeep.data.subjects import shown_values
 
 SIZE, PER_CLASS, MAX_SIZE = 2000, 20, 8000
@@ -36,7 +35,6 @@ class ScanSample:
     classes: np.ndarray
     views: ImageViews
     signatures: list[bytes]
-    groups: dict[str, np.ndarray]
     subjects: np.ndarray | None
     absent_classes: Sequence[str] = ()  # the set has them, and the sample does not
     is_whole: bool = True  # it holds every readable image of the set
@@ -112,26 +110,17 @@ def rank(images: ImageSet, seed: int, limit: int | None = None, read: Reader | N
     rows, labels = images.rows, images.labels
     classes = {str(label) for label in {*(labels or ()), *(read.missing_classes if read else ())}}
     if read:
-        rows, labels = np.array(read.rows), read.labels
-        keys = np.array([derive_seed(seed, content) for content in read.digests or read.signatures])
+        rows, labels, keys = np.array(read.rows), read.labels, seeded_keys(read.digests or read.signatures, seed)
     elif fits(images, limit):
         return Ranking(images, rows, classes, seed, {})
     else:
         if labels and len(rows) > POOL:
-            rows = np.sort(rows[_in_turns(labels, np.random.default_rng(seed).permutation(len(rows)), seed)[:POOL]])
+            rows = np.sort(rows[sample_order(np.random.default_rng(seed).permutation(len(rows)), labels)[:POOL]])
         keys, labels = content_keys(replace(images, rows=rows), len(rows), seed)
+    names, order = np.unique(texts := np.array(labels, str)), sample_order(keys, labels)
+    order = order[np.isin(texts[order], names[sample_order(seeded_keys(names.tolist(), seed))[:MAX_CLASSES]])]
     signatures = dict(zip(read.rows, read.signatures, strict=False)) if read else {}
-    return Ranking(images, rows[_in_turns(labels, keys, seed)[:limit]], {*classes, *map(str, labels)}, seed, signatures)
-
-
-def _in_turns(labels: Sequence[Label], keys: np.ndarray, seed: int) -> np.ndarray:
-    """Positions, such that each class in turn gives the image with its lowest key."""
-    names, classes = np.unique(np.array(labels, str), return_inverse=True)
-    sizes, turns = np.bincount(classes), np.empty(len(keys), int)
-    turns[np.lexsort((keys, classes))] = np.arange(len(keys)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    kept = np.argsort([derive_seed(seed, name) for name in names.tolist()])[:MAX_CLASSES]
-    order = np.lexsort((keys, turns))
-    return order[np.isin(classes[order], kept)]
+    return Ranking(images, rows[order[:limit]], {*classes, *names.tolist()}, seed, signatures)
 
 
 def read_sample(ranking: Ranking, size: int, columns: Columns, title: str = "Scanning") -> tuple[ScanSample, Reader]:
@@ -151,17 +140,19 @@ def read_sample(ranking: Ranking, size: int, columns: Columns, title: str = "Sca
     groups = {name: reader.column(name) for name in columns.groups}
     subjects = None if columns.subject is None else reader.subjects(columns.subject)
     cells = zip(signatures, labels, facts, *groups.values(), *([] if subjects is None else [subjects]), strict=True)
-    order = np.argsort([derive_seed(ranking.seed, ascii(row)) for row in cells])
+    order = sample_order(seeded_keys(map(ascii, cells), ranking.seed))
     present = set(labels)
     names = [name for name in dict.fromkeys(chosen.source.order or ()) if name in present]
     names += sorted(present - set(names), key=lambda name: (len(name) if name.isdecimal() else np.inf, name))
     numbers = {name: number for number, name in enumerate(names)}
+    shown = {name: shown_values(name, values[order]) for name, values in groups.items()}
     sample = ScanSample(
         names,
         np.array([numbers[label] for label in labels])[order],
-        ImageViews(reorder_in_place(thumbnails, order), reorder_in_place(details, order), [facts[n] for n in order]),
+        ImageViews(
+            reorder_in_place(thumbnails, order), reorder_in_place(details, order), [facts[n] for n in order], shown
+        ),
         [signatures[n] for n in order],
-        {name: shown_values(name, values[order]) for name, values in groups.items()},
         None if subjects is None else subjects[order],
         sorted({*ranking.classes, *reader.missing_classes} - present),
         len(chosen) == len(ranking.images),

@@ -4,37 +4,41 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from skindeep import cues
 from skindeep.core.folders import Json
 from skindeep.core.messages import each_warning_once
 from skindeep.core.options import Columns
 from skindeep.core.rules import SHARE
+from skindeep.cues import CUES
 from skindeep.cues.base import Cue
 from skindeep.cues.finding import Status
 from skindeep.data.imageset import ImageSet
 from skindeep.data.reader import Reader
 from skindeep.display.wording import counted
 from skindeep.models.teacher import TURNED_OFF, NoTeacher
-from skindeep.scanning.results import CueScan
+from skindeep.scanning.results import CueScan, Sampled
 from skindeep.scanning.sample import POOL, Ranking, ScanSample, rank, read_sample
 from skindeep.scanning.taught import Taught
-from skindeep.scanning.trial import ColumnTrial, CueTrial, TaughtTrial, coverage_notes
+from skindeep.scanning.trial import ColumnTrial, CueTrial, coverage_notes
 
 _GROWTH = 4  # which halves an interval
 
 
 def scanned_cues() -> dict[str, Cue]:
-    return {name: cue for name, cue in cues.CUES.items() if cue.is_scanned}
+    return {name: cue for name, cue in CUES.items() if cue.scan}
 
 
 class Trials:
     def __init__(self, sample: ScanSample, taught: ScanSample | NoTeacher = TURNED_OFF) -> None:
         self.sample, self._taught = sample, taught
-        self.cues = {
-            name: CueTrial(cue, sample) if cue.can_be_tested(False, False) else TaughtTrial(cue, sample, taught)
-            for name, cue in scanned_cues().items()
-        }
-        self.groups: dict[str, CueTrial] = {name: ColumnTrial(name, sample) for name in sample.groups}
+        self.cues = {name: self._trial(cue) for name, cue in scanned_cues().items()}
+        self.groups: dict[str, CueTrial] = {name: ColumnTrial(name, sample) for name in sample.views.columns}
+
+    def _trial(self, cue: Cue) -> CueTrial:
+        if not (cue.scan and cue.scan.needs_teacher):
+            return CueTrial(cue, self.sample)
+        if isinstance(self._taught, NoTeacher):
+            return CueTrial(cue, self.sample, f"That takes a teacher, and {self._taught.reason}.")
+        return CueTrial(cue, self._taught)
 
     def settled(self, ranking: Ranking, columns: Columns) -> "Trials":
         """The same on more images, for as long as a cue is undecided and the set has more."""
@@ -49,7 +53,7 @@ class Trials:
         # A class that has run out of images limits every interval, however many the others give.
         sizes = np.bincount(self.sample.classes)
         is_even = not self.sample.absent_classes and _GROWTH * sizes.min() >= sizes.max()
-        trials = [one for one in (*self.cues.values(), *self.groups.values()) if not isinstance(one, TaughtTrial)]
+        trials = [one for one in (*self.cues.values(), *self.groups.values()) if not one.scan.needs_teacher]
         return is_even and any(trial.finding.status is Status.UNDECIDED for trial in trials)
 
     def result(self) -> CueScan:
@@ -59,14 +63,15 @@ class Trials:
                 f"{counted(look_alikes, 'image')} are near-copies that make up over a third of a class. They count as "
                 "separate images, so the intervals are too narrow."
             )
+        sampled = Sampled(
+            images=len(sample.classes),
+            independent=len(set(sample.units.tolist())),
+            untested_classes=[*sample.small_classes, *sample.absent_classes],
+            notes=notes,
+        )
+        cues, groups = ({name: trial.finding for name, trial in kind.items()} for kind in (self.cues, self.groups))
         return CueScan(
-            1 / (len(sample.tested) or len(sample.class_names)),
-            {name: trial.finding for name, trial in self.cues.items()},
-            {name: trial.finding for name, trial in self.groups.items()},
-            len(sample.classes),
-            len(set(sample.units.tolist())),
-            [*sample.small_classes, *sample.absent_classes],
-            notes,
+            chance=1 / (len(sample.tested) or len(sample.class_names)), cues=cues, groups=groups, sample=sampled
         )
 
 

@@ -39,12 +39,14 @@ class Taught(NamedTuple):
         if marks := self.sight.evident_marks():
             centers, likeness = self.sight.locate(pixels, marks)
         facts = [FileFacts(SIDE, SIDE, "", "")] * len(pixels)
-        views = ImageViews(thumbnails, thumbnails[..., 1], facts, objects.numpy(), (centers.numpy(), likeness.numpy()))
+        views = ImageViews(
+            thumbnails, thumbnails[..., 1], facts, {}, objects.numpy(), (centers.numpy(), likeness.numpy())
+        )
         known = [*whole.class_names, *whole.absent_classes]
         names = [name for name in dict.fromkeys([*known, *labels]) if name in labels]
         subjects = None if self.subjects is None else self.subjects[:FITTED_ON]
         classes, absent = np.array([*map(names.index, labels)]), [name for name in known if name not in names]
-        return ScanSample(names, classes, views, [*map(signature, pictures)], {}, subjects, absent, is_whole=False)
+        return ScanSample(names, classes, views, [*map(signature, pictures)], subjects, absent, is_whole=False)
 
 
 def read_taught(

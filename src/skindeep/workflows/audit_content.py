@@ -10,7 +10,7 @@ from skindeep.core.version import __version__
 from skindeep.measure.catalog import contents_of
 from skindeep.measure.describing import Describer
 from skindeep.measure.errors import chance_warning
-from skindeep.measure.examples import cue_descriptions, slices_of, worst_class
+from skindeep.measure.examples import described, slices_of, worst_class
 from skindeep.measure.held_out import HeldOut
 from skindeep.measure.inference import Predictor
 from skindeep.measure.metrics import Scope
@@ -21,7 +21,16 @@ from skindeep.measure.survey import Survey
 from skindeep.models.classifier import Classifier
 from skindeep.models.runtime import exact_precision
 from skindeep.models.teacher import NO_PATCHES, NoTeacher, Teacher
-from skindeep.results.audit import AuditedImages, AuditedModel, AuditRecord, AuditRequest, Images, Skipped, TeacherUse
+from skindeep.results.audit import (
+    AuditedImages,
+    AuditedModel,
+    AuditRecord,
+    AuditRequest,
+    DataScan,
+    Images,
+    Skipped,
+    TeacherUse,
+)
 from skindeep.results.scores import LookAlikes
 from skindeep.scanning.results import CueScan
 from skindeep.scanning.survey import cue_outline, scan_cues
@@ -29,7 +38,6 @@ from skindeep.scanning.taught import Taught
 from skindeep.workflows.audit_plan import AuditPlan
 
 _LEAST_SIDE = 8
-_OF_THE_DATA = {"seen_in_training": False}  # the scan runs no model, so any image is evidence there
 
 
 def audit_outline(scope: Scope, plan: AuditPlan) -> Json:
@@ -106,8 +114,8 @@ def audit_record(
     for name, entry in figures["shifts"].items():
         entry["worst_class"] = worst_class(surveys[name], main.gallery)
     for spec in (spec for spec, probe in plan.probes.items() if probe.tests_cues):
-        for cue, label, words in cue_descriptions(main.seen.notes[spec], main, describer) if describer else ():
-            figures["reliance"][cue]["per_class"][label]["description"] = words
+        findings = main.seen.notes[spec]
+        figures["reliance"] = described(findings, main, describer) if describer else findings
     if isinstance(teacher, Teacher):
         figures |= slices_of(surveys, teacher, describer, main.gallery)
         lacks = None if teacher.sees_patches else NO_PATCHES.reason
@@ -126,7 +134,7 @@ def audit_record(
         model=AuditedModel(**model, preprocessing=loaded.preprocess.describe()),  # a wrapper's has no mean or std
         data=AuditedImages(**_images(parts[MAIN]).field_values(), **looks),
         teacher=use,
-        scan=_scan(main, plan, use.lacking or "").to_json() | _OF_THE_DATA if plan.scans else None,
+        scan=DataScan(**_scan(main, plan, use.lacking or "").field_values()) if plan.scans else None,
         samples=main.gallery.entries,
         device=classifier.device.type,
         precision=exact_precision(plan.precision),

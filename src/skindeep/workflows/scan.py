@@ -5,7 +5,7 @@ import os
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from skindeep.copies import read_signatures
 from skindeep.core import errors
-from skindeep.core.folders import FORMATS, Json, PathLike, as_json, claim, write_json
+from skindeep.core.folders import FORMATS, Json, PathLike, claim, write_json
 from skindeep.core.hardware import check_seed, pick_device
 from skindeep.core.messages import each_warning_once, warn
 from skindeep.core.options import Columns
@@ -32,11 +32,11 @@ from skindeep.models.teacher import NoTeacher, Teacher, open_teacher, seeing_pat
 from skindeep.report.scan import VAL, overlap_sentences, scan_text, write_scan_report
 from skindeep.scanning.gallery import ScanPictures
 from skindeep.scanning.overlap import classes_in_data, find_duplicates, shared_images
-from skindeep.scanning.results import OtherSet, ScanFindings, ScannedSet, Transfer
+from skindeep.scanning.results import OtherSet, ScannedSet, ScanRecord, Transfer
 from skindeep.scanning.sample import Ranking, ScanSample, fits, rank, read_sample
 from skindeep.scanning.survey import Trials, cue_outline, scanned_cues
 from skindeep.scanning.taught import read_taught
-from skindeep.scanning.trial import CueTrial, TaughtTrial
+from skindeep.scanning.trial import CueTrial
 from skindeep.workflows.audit import open_shifts
 
 
@@ -107,11 +107,9 @@ def scan(
         warnings, fingerprints = [*main.whole.warnings], [main.fingerprint()]
         for name, other in others.items():
             part = _read(other, columns_in(other, columns), limit, seed, name)
-            seen = part.sample
+            seen, known = part.sample, columns_in(other, columns).subject
             if not isinstance(taught, NoTeacher):
-                seen = read_taught(part.whole, taught.sight, columns_in(other, columns).subject, seed, limit).sample(
-                    seen
-                )
+                seen = read_taught(part.whole, taught.sight, known, seed, limit).sample(seen)
             ids = shared[name]
             sets[name] = _compare(trials, main, part, seen, None if ids is None else pseudonyms().numbers(ids))
             if subject and ids is None:
@@ -122,17 +120,26 @@ def scan(
             fingerprints.append(part.fingerprint())
 
         source = images.name.removeprefix(f"{Path.cwd()}{os.sep}") if isinstance(data, str | os.PathLike) else None
-        command = _split_command(source and short_path(source), columns)
-        findings = ScanFindings(main.summary, trials.result(), sets, subject, command)
-        warnings += map(warn, [*findings.found.notes, *overlap_sentences(findings)])
-        content = {"format": FORMATS["scan"], "version": __version__, **findings.to_json()}
-        content |= {"warnings": warnings, "seed": seed, "rules": [rule.check(content) for rule in rules]}
-        content = as_json(without_paths(content | {"samples": pictures.index}))
+        found = ScanRecord(
+            **trials.result().field_values(),
+            format=FORMATS["scan"],
+            version=__version__,
+            seed=seed,
+            data=main.summary,
+            sets=sets,
+            subject=subject,
+            split_command=_split_command(source and short_path(source), columns),
+            samples=pictures.index,
+        )
+        warnings += map(warn, [*found.sample.notes, *overlap_sentences(found)])
+        content = found.to_json()
+        content = without_paths(content | {"warnings": warnings, "rules": [rule.check(content) for rule in rules]})
         write = partial(_write, content, pictures)
         if output:
             output.expect(images=fingerprints)
             write(output.path)
-        text = partial(_text, _split_command(source, columns))
+        # The terminal gets a command that runs as it stands. The stored one lacks the user's folders.
+        text = partial(_text, found.replacing(split_command=_split_command(source, columns)))
         return Result(content, output.path if output else None, _text=text, _report=write)
 
 
@@ -141,9 +148,8 @@ def _teacher(given: Model | None, sample: ScanSample) -> Teacher | NoTeacher:
     return seeing_patches(open_teacher(given, size, pick_device(None)))
 
 
-def _text(command: str, content: Json) -> str:
-    """The terminal gets a command that runs as it stands. The stored one lacks the user's folders."""
-    return scan_text(replace(ScanFindings.from_json(content), split_command=command))
+def _text(found: ScanRecord, _: Json) -> str:
+    return scan_text(found)
 
 
 def _write(content: Json, pictures: ScanPictures, folder: Path) -> None:
@@ -159,7 +165,13 @@ def _read(images: ImageSet, columns: Columns, limit: int | None, seed: int, titl
         sample, reader = read_sample(ranking, ranking.size, columns, title)
     whole, classes = earlier or reader, len(sample.class_names) + len(sample.absent_classes)
     count = min(len(whole.rows), limit or len(images))
-    summary = ScannedSet(short_path(images.name), count, whole.skipped, classes, find_duplicates(whole))
+    summary = ScannedSet(
+        source=short_path(images.name),
+        images=count,
+        skipped=whole.skipped,
+        classes=classes,
+        duplicates=find_duplicates(whole),
+    )
     return _ReadSet(whole, ranking, sample, summary)
 
 
@@ -172,17 +184,17 @@ def _compare(
         return np.array([tested.get(names.get(name, ""), -1) for name in sample.class_names])[sample.classes]
 
     def transfer(trial: CueTrial) -> Transfer:
-        sample = taught if isinstance(trial, TaughtTrial) else other.sample
+        sample = taught if trial.scan.needs_teacher else other.sample
         return trial.transfer(sample, classes(trial.sample, sample))
 
     count = len(set(classes(trials.sample, other.sample).tolist()) - {-1})
     return OtherSet(
-        other.summary,
-        1 / count if count > 1 else None,
-        {name: transfer(trial) for name, trial in trials.cues.items()},
-        {name: transfer(trial) for name, trial in trials.groups.items() if name in other.sample.groups},
-        shared_images(main.whole, other.whole),
-        subjects,
+        **other.summary.field_values(),
+        chance=1 / count if count > 1 else None,
+        cues={name: transfer(trial) for name, trial in trials.cues.items()},
+        groups={name: transfer(trial) for name, trial in trials.groups.items() if name in other.sample.views.columns},
+        copies=shared_images(main.whole, other.whole),
+        shared_subjects=subjects,
     )
 
 

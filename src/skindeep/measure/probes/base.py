@@ -7,7 +7,6 @@ from typing import ClassVar
 from skindeep.core.errors import require
 from skindeep.core.folders import Json
 from skindeep.core.specs import options_of
-from skindeep.cues.finding import Finding
 from skindeep.display.blocks import Section
 from skindeep.measure.bench import Bench
 from skindeep.measure.metrics import Figure, Scope, Shape
@@ -47,9 +46,6 @@ class Probe:
 
     def warnings(self, spec: str, audit: Json) -> Iterable[str]:
         """Warnings."""
-        return ()
-
-    def findings(self, spec: str, audit: Json) -> Iterable[Finding]:
         return ()
 
     def sentences(self, spec: str, audit: Json) -> Iterable[str]:

@@ -4,24 +4,24 @@ Each image gets one cue from a donor. Its effect, stored as `pull`, is the accur
 that with a donor of another class. The damage that swapping does is in both terms, and cancels.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
 from skindeep.core.errors import unknown
 from skindeep.core.folders import Json
-from skindeep.cues import CUES, audited_cues
-from skindeep.cues.base import Cue
-from skindeep.cues.finding import Finding
+from skindeep.cues import CUES
+from skindeep.cues.base import Cue, Swap
+from skindeep.cues.finding import Effect, Finding
 from skindeep.cues.sight import FITTED_ON
-from skindeep.display.blocks import Section
+from skindeep.cues.wording import with_needs
 from skindeep.measure.bench import Bench
 from skindeep.measure.metrics import Figure, Scope, Shape, constant
 from skindeep.measure.probes.base import Probe, SampleProbe
-from skindeep.measure.probes.reliance.figures import ROOT, cue_figures
-from skindeep.measure.probes.reliance.page import all_sections
-from skindeep.measure.probes.reliance.trials import CueTest, Schedule, choose_donors, swap_trial
+from skindeep.measure.probes.reliance.figures import ROOT, blank_finding, figures_of
+from skindeep.measure.probes.reliance.trials import CueTest, Schedule, choose_donors, found_in, swap_trial
 from skindeep.measure.sample import Sample, Trial
 
 _FIRST, _MOST_USUAL = 50, 1000  # images
@@ -31,7 +31,7 @@ _FIRST, _MOST_USUAL = 50, 1000  # images
 class Reliance(SampleProbe):
     stop: bool = True
     whole: tuple[str, ...] = ()  # cues that do not stop early
-    resembles = frozenset(name for name, cue in CUES.items() if cue.is_audited and cue.carries_object)
+    resembles = frozenset(name for name, cue in CUES.items() if cue.swap and cue.carries_object)
     tests_cues = True
 
     def __post_init__(self) -> None:
@@ -46,17 +46,24 @@ class Reliance(SampleProbe):
     def sample_size(self, shape: Shape) -> int:
         return self.images or min(_MOST_USUAL, super().sample_size(shape))
 
+    def _audited(self, size: Sequence[int]) -> list[tuple[Cue, Swap]]:
+        """The cues that images of this height and width can show."""
+        return [(cue, cue.swap) for cue in CUES.values() if cue.swap and cue.swap.least_side <= min(size)]
+
     def trials(self, sample: Sample, spec: str) -> list[Trial]:
         own, _, other = choose_donors(sample.truth, sample.seed).T
-        cues = filter(sample.can_test, audited_cues(sample.pixels.shape[2:]))
-        return [swap_trial(sample, f"{spec}/{cue.name}/other", cue.swap, own, other, cue) for cue in cues]
+        return [
+            swap_trial(sample, f"{spec}/{cue.name}/other", swap, own, other, partial(found_in, sample, swap))
+            for cue, swap in self._audited(sample.pixels.shape[2:])
+            if sample.allows(swap)
+        ]
 
-    def _plan(self, bench: Bench, cue: Cue) -> tuple[np.ndarray, Schedule]:
+    def _plan(self, bench: Bench, cue: Cue, uses_teacher: bool) -> Schedule:
         """Each image's donors come from the smallest part of the set that holds it, so that few images are touched."""
         usual = self.sample_size(bench.predictor.classifier.preprocess.shape)
         truth, parts, most = bench.seen.truth[bench.order], [usual], None
         if not self.images:  # the rest of the set serves a cue that the sample does not settle
-            if cue.uses_teacher and bench.sample.sight is not None:
+            if uses_teacher and bench.sample.sight is not None:
                 usual = min(usual, FITTED_ON)
                 parts = [usual, most := 2 * usual]
             parts.append(len(truth))
@@ -64,33 +71,31 @@ class Reliance(SampleProbe):
         for further in (choose_donors(truth[:size], bench.sample.seed) for size in parts):
             pairs = np.vstack([pairs, further[~np.isin(further[:, 0], pairs[:, 0])]])
         may_stop = self.stop and not self.images and cue.name not in self.whole
-        return pairs, Schedule(_FIRST if may_stop else usual, usual, most)
+        return Schedule(pairs, _FIRST if may_stop else usual, usual, most)
 
     def examine(self, bench: Bench, spec: str) -> Json:
-        sample, findings, spared = bench.sample, dict[str, Finding](), None
+        seen, findings, spared = bench.seen, dict[str, Finding](), None
         bench = bench.quickened(may_round=True)  # the rounding is in both terms of an effect
-        for cue in filter(sample.can_test, audited_cues(sample.pixels.shape[2:])):
-            pairs, schedule = self._plan(bench, cue)
-            if not len(pairs):
-                break
-            test = CueTest(bench, cue, f"{spec}/{cue.name}", pairs, schedule)
-            findings[cue.name] = finding = test.run(spared)
-            spared = spared or test.cue.claims(finding)
+        classes = dict.fromkeys([*seen.classes, *(stratum.label for stratum in seen.absent_in())], Effect())
+        for cue, swap in self._audited(bench.sample.pixels.shape[2:]):
+            finding, lacking = blank_finding(cue, swap, bench.predictor.classifier.history), ""
+            if not bench.sample.allows(swap):
+                lacking = "it needs a teacher" + " or masks (#mask=)" * (swap.needs == "objects")
+            else:
+                plan, finding = cache(partial(self._plan, bench, cue)), finding.replacing(per_class=classes)
+                test = CueTest(bench, finding, f"{spec}/{cue.name}", plan, swap, None if cue.carries_object else spared)
+                finding = swap.examine(test, swap) if len(test.schedule.pairs) else finding
+                spared = spared or test.spared
+            finding = with_needs(finding, lacking)
             if whole := findings.get(cue.part_of):
-                findings[whole.cue] = replace(whole, parts=(*whole.parts, finding))
+                finding = with_needs(whole.replacing(parts=(*whole.parts, finding)))
+            findings[finding.cue] = finding
         return findings
 
     def figures(self, spec: str, scope: Scope) -> Iterator[Figure]:
-        for cue in audited_cues(scope.shape[1:]):
-            yield from cue_figures(cue, spec, scope)
+        return figures_of(self._audited(scope.shape[1:]), spec, scope)
 
     @staticmethod
     def across(probes: Mapping[str, Probe], scope: Scope) -> Iterator[Figure]:
         if not any(isinstance(probe, Reliance) for probe in probes.values()):
             yield constant((ROOT,), None)
-
-    def findings(self, spec: str, audit: Json) -> list[Finding]:
-        return [Finding.from_json(name, entry) for name, entry in audit[ROOT].items()]
-
-    def sections(self, spec: str, audit: Json) -> Iterator[Section]:
-        return all_sections(spec, self.findings(spec, audit), audit["samples"])

@@ -1,7 +1,8 @@
 """Swapping one cue between images, on as many of them as it takes to settle its status."""
 
 import math
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from skindeep.core.estimate import Estimate
-from skindeep.cues.base import Cue, Replies, Swap
-from skindeep.cues.finding import Effect, Finding, Status, status_of
+from skindeep.cues.base import Replies, Swap
+from skindeep.cues.finding import Effect, Finding, Status
 from skindeep.measure import scores
 from skindeep.measure.bench import Bench
 from skindeep.measure.observations import Observations, rows_by_value
@@ -23,7 +24,7 @@ _BY_CLASS = "/by-class"  # a class's further images have conditions of their own
 _GROWTH = 1.5  # of the images, from one look to the next
 _Z_AFTER_LOOKING = 3.1  # where the answers chose the number of images, it takes a 99.8% interval to cover 95%
 _FEWEST_OF_A_CLASS, _ENOUGH_OF_A_CLASS = 3, 20
-_TOGETHER = 24  # images get both donors in turn, so that a cue may remember what it made of them
+_TOGETHER, _REMEMBERED_VALUES = 24, 100 * 3 * 224**2  # images get both donors in turn, while their parts are at hand
 _SEARCHED, _INSPECTED, _GLANCED_AT = 32, 32, 100
 
 
@@ -42,12 +43,27 @@ def choose_donors(truth: np.ndarray, seed: int) -> np.ndarray:
     return pairs[np.argsort(pairs[:, 0])]
 
 
-def swap_trial(sample: Sample, condition: str, swap: Swap, own: np.ndarray, donors: np.ndarray, cue: Cue) -> Trial:
-    def images(positions: np.ndarray) -> Tensor:
-        pixels, masks = sample.images(positions), sample.objects(positions) if cue.needs_masks else None
-        return pixels if masks is None else torch.cat([pixels, masks.to(pixels)], 1)
+def found_in(sample: Sample, swap: Swap, positions: np.ndarray) -> Tensor | None:
+    """What the swap gets beside these images."""
+    if swap.find:
+        return swap.find(sample.images(positions))
+    return objects.to(sample.device) if swap.needs and (objects := sample.objects(positions)) is not None else None
 
-    return Trial(condition, own, lambda part: swap(images(own[part]), images(donors[part])).clamp(0, 1), donors)
+
+def swap_trial(
+    sample: Sample,
+    condition: str,
+    swap: Swap,
+    own: np.ndarray,
+    donors: np.ndarray,
+    found: Callable[[np.ndarray], Tensor | None],
+) -> Trial:
+    def render(part: slice | np.ndarray) -> Tensor:
+        sides = own[part], donors[part]
+        extras = (extra for extra in map(found, sides) if extra is not None)
+        return swap.apply(*map(sample.images, sides), *extras).clamp(0, 1)
+
+    return Trial(condition, own, render, donors)
 
 
 def pull_of(seen: Observations, condition: str, label: str | None = None) -> Paired:
@@ -65,54 +81,60 @@ def _key(seen: Observations, condition: str, label: str | None) -> tuple[str, in
 
 
 class Schedule(NamedTuple):
-    """Counts of images. A cue ends before `usual` only if it is clear, and goes past it only while undecided."""
+    """A cue ends before `usual` images only if it is clear, and goes past them only while undecided."""
 
+    pairs: np.ndarray  # as from `choose_donors`, in the bench's random order
     first: int
     usual: int
     most: int | None = None  # for the overall effect
 
 
-@dataclass
 class CueTest:
-    """One cue under test. It serves the cue as its `Tester`."""
+    """One cue under test. It serves the cue as its `Tester`. `plan` is told whether a swap needs objects or marks."""
 
-    bench: Bench
-    cue: Cue
-    condition: str
-    pairs: np.ndarray  # as from `choose_donors`, in the bench's random order
-    schedule: Schedule
-    searched: int = 0
-    _recorded: dict[str, list[np.ndarray]] = field(default_factory=lambda: {"": [], _BY_CLASS: []})
+    def __init__(
+        self,
+        bench: Bench,
+        blank: Finding,
+        condition: str,
+        plan: Callable[[bool], Schedule],
+        swap: Swap,
+        spared: Box | None,
+    ) -> None:
+        self.bench, self.condition, self.spared, self._blank, self._plan = bench, condition, spared, blank, plan
+        self.pixels, self.truth = bench.sample.pixels, bench.sample.truth
+        self.has_masks, self.sight = bench.sample.masks is not None, bench.sample.sight
+        self.objects, self.save = bench.sample.objects, bench.gallery.save
+        self.schedule, self._has_asked = plan(bool(swap.needs)), False
+        self.searched = min(_SEARCHED, max(1, len(self.schedule.pairs) // 4))
+        self._recorded: dict[str, list[np.ndarray]] = {"": [], _BY_CLASS: []}
+        self._found: dict[tuple[object, int], Tensor] = {}
 
-    def __post_init__(self) -> None:
-        self.pixels, self.truth = self.bench.sample.pixels, self.bench.sample.truth
-        self.has_masks, self.sight = self.bench.sample.masks is not None, self.bench.sample.sight
-        self.searched = min(_SEARCHED, max(1, len(self.pairs) // 4))
+    def untested(self) -> Finding:
+        return self._blank
 
-    def run(self, spared: Box | None) -> Finding:
-        if (cue := self.cue.fitted(self).search(self, spared)) is None:
-            return Finding(self.cue.name, self.cue.margin, class_margin=self.cue.class_margin)
-        self.cue = cue
-        swap = cue.swap if spared is None or cue.carries_object else _sparing(spared, cue.swap)
-        searched, fresh = np.split(self.pairs, [self.searched * cue.is_searched])
-        finding, used = self.settle(swap, fresh, searched)
+    def measure(self, swap: Swap, briefly: bool = False) -> Finding:
+        self._blank = self._blank.replacing(threshold=swap.threshold, class_threshold=swap.class_threshold)
+        self.schedule = self._plan(bool(swap.needs))
+        swap = swap if self.spared is None else _sparing(self.spared, swap)
+        used = self.settle(swap, briefly)
         own, _, other = used[used.max(1) < len(self.truth)].T
-        self.bench.show(trial := swap_trial(self.bench.sample, f"{self.condition}/other", swap, own, other, cue))
-        changed = _share_changed(self.bench.sample, trial, cue.blur) if cue.if_unchanged else None
-        return cue.review(replace(finding, changed=changed), self)
+        self.bench.show(trial := self._trial(self.bench, f"{self.condition}/other", swap, own, other))
+        changed = _share_changed(self.bench.sample, trial, swap.blur) if swap.if_unchanged else None
+        return self.finding(self.condition).replacing(changed=changed)
 
-    def settle(self, swap: Swap, fresh: np.ndarray, searched: np.ndarray) -> tuple[Finding, np.ndarray]:
-        """Also returns the pairs of the overall effect. The searched ones serve only a class that has no others."""
-        if self.cue.is_suspect:
-            done = self._settle_overall(swap, fresh[: self.schedule.most])
-            self._settle_classes(swap, np.vstack([fresh[done:], searched]), min(self.schedule.usual, len(fresh)) - done)
-        else:
-            done = self._settle_overall(swap, fresh[: min(_GLANCED_AT, self.schedule.first)])
-        return self._finding(self.condition), fresh[:done]
+    def settle(self, swap: Swap, briefly: bool = False) -> np.ndarray:
+        """Returns the pairs of the overall effect. The searched ones serve only a class that has no others."""
+        pairs, first, usual, most = self.schedule
+        searched, fresh = np.split(pairs, [self.searched * self._has_asked])
+        done = self._settle_overall(swap, fresh[: min(_GLANCED_AT, first) if briefly else most])
+        if not briefly:
+            self._settle_classes(swap, np.vstack([fresh[done:], searched]), min(usual, len(fresh)) - done)
+        return fresh[:done]
 
     def _settle_overall(self, swap: Swap, pairs: np.ndarray) -> int:
         """Returns how many of the pairs it used."""
-        (first, usual, _), done = self.schedule, 0
+        (_, first, usual, _), done = self.schedule, 0
         while done < len(pairs):
             goal = max(first, math.ceil(_GROWTH * done))
             more = pairs[done : min(goal, usual) if done < usual else goal]
@@ -126,15 +148,16 @@ class CueTest:
     def _settle_classes(self, swap: Swap, pairs: np.ndarray, usual: int) -> None:
         """A class gets its images among the first `usual` unless it is clear, and more while it leaves the cue open."""
         seen, truth = self.bench.seen, self.bench.seen.truth[self.bench.order[pairs[:, 0]]]
-        cue, is_flagged = self.cue, self._effect(self.condition, None).status is Status.FLAGGED
+        is_flagged = self._effect(self.condition, None).status is Status.FLAGGED
+        thresholds = self._blank.threshold, self._blank.class_threshold
         left = {label: np.flatnonzero(truth == seen.truth[rows[0]]) for label, rows in seen.classes.items()}
         while left := {label: rest for label, rest in left.items() if len(rest)}:
             more: list[int] = []
             for label, rest in left.items():
                 effect = self._look(label, is_planned=(is_past := rest[0] >= usual))
-                is_suspect = effect.size > cue.class_margin and effect.images < _ENOUGH_OF_A_CLASS
+                is_suspect = effect.size > self._blank.class_threshold and effect.images < _ENOUGH_OF_A_CLASS
                 is_open = (
-                    effect.images < _FEWEST_OF_A_CLASS or is_suspect or effect.is_open(cue.margin, cue.class_margin)
+                    effect.images < _FEWEST_OF_A_CLASS or is_suspect or effect.bearing(*thresholds) is Status.UNDECIDED
                 )
                 if (is_open and not is_flagged) if is_past else effect.status is not Status.CLEAR:
                     step = max(_FEWEST_OF_A_CLASS - effect.images, math.ceil((_GROWTH - 1) * effect.images))
@@ -151,15 +174,34 @@ class CueTest:
 
     def _effect(self, condition: str, label: str | None) -> Effect:
         pull = pull_of(self.bench.seen, condition, label)
-        estimate = pull.estimate(self.bench.seen.subjects)
-        margin = self.cue.margin if label is None else self.cue.class_margin
-        return Effect(estimate, len(pull.rows), status_of(estimate, margin))
+        threshold = self._blank.threshold if label is None else self._blank.class_threshold
+        return Effect.of(pull.estimate(self.bench.seen.subjects), threshold, len(pull.rows))
 
-    def _finding(self, condition: str) -> Finding:
-        classes = {label: self._effect(condition, label) for label in self.bench.seen.classes}
-        absent = {stratum.label: Effect() for stratum in self.bench.seen.absent_in()}
-        cue, overall = self.cue, self._effect(condition, None)
-        return Finding(cue.name, cue.margin, overall, classes | absent, class_margin=cue.class_margin)
+    def finding(self, condition: str) -> Finding:
+        seen, overall = self.bench.seen, self._effect(condition, None)
+        return self._blank.replacing(
+            pull=overall.pull,
+            interval=overall.interval,
+            images=overall.images,
+            overall_status=overall.status,
+            per_class=self._blank.per_class | {label: self._effect(condition, label) for label in seen.classes},
+            same_class_accuracy=scores.accuracy(seen, condition=f"{condition}/same").value,
+            other_class_accuracy=scores.accuracy(seen, condition=f"{condition}/other").value,
+        )
+
+    def _trial(self, bench: Bench, condition: str, swap: Swap, own: np.ndarray, donors: np.ndarray) -> Trial:
+        def found(positions: np.ndarray) -> Tensor | None:
+            """An image comes up with both donors, and as a donor. Its texture costs as much as a model's pass."""
+            keys = [(swap.find or swap.needs, row) for row in bench.order[positions].tolist()]
+            if new := {key: at for key, at in zip(keys, positions, strict=True) if key not in self._found}:
+                if (parts := found_in(bench.sample, swap, np.array([*new.values()]))) is None:
+                    return None
+                self._found.update(zip(new, parts, strict=True))
+            wanted = torch.stack([self._found[key] for key in keys])
+            self._found = dict([*self._found.items()][-1 - _REMEMBERED_VALUES // wanted[0].numel() :])
+            return wanted
+
+        return swap_trial(bench.sample, condition, swap, own, donors, found)
 
     def _record(self, condition: str, swap: Swap, pairs: np.ndarray, end: str) -> None:
         if condition == self.condition:
@@ -168,13 +210,12 @@ class CueTest:
         for bench, (own, *donors) in self.bench.holding(pairs):
             for part in (slice(start, start + step) for start in range(0, len(own), step)):
                 for kind, given in zip(("same", "other"), donors, strict=True):
-                    name = f"{condition}/{kind}{end}"
-                    bench.extend(swap_trial(bench.sample, name, swap, own[part], given[part], self.cue))
+                    bench.extend(self._trial(bench, f"{condition}/{kind}{end}", swap, own[part], given[part]))
 
     def ask(self, swap: Swap, images: np.ndarray, same_class: bool = False) -> Replies:
-        right, label_scores = [np.empty(0, bool)], [np.empty(0)]
-        for bench, (own, same, other) in self.bench.holding(self.pairs[images]):
-            answers = bench.ask(swap_trial(bench.sample, "", swap, own, same if same_class else other, self.cue))
+        right, label_scores, self._has_asked = [np.empty(0, bool)], [np.empty(0)], True
+        for bench, (own, same, other) in self.bench.holding(self.schedule.pairs[images]):
+            answers = bench.ask(self._trial(bench, "", swap, own, same if same_class else other))
             assert answers.label_score is not None
             right.append(answers.outputs == bench.sample.truth[own])
             label_scores.append(answers.label_score)
@@ -184,27 +225,20 @@ class CueTest:
         for end, parts in self._recorded.items():
             for pairs in parts:
                 self._record(f"{self.condition}/{name}", swap, pairs, end)
-        return self._finding(f"{self.condition}/{name}")
+        return self.finding(f"{self.condition}/{name}")
 
     def drop_under(self, name: str, swap: Swap) -> Estimate:
         condition, seen = f"{self.condition}/{name}", self.bench.seen
-        for bench, (own, _, other) in self.bench.holding(self.pairs[self.searched : self.schedule.usual]):
-            bench.extend(swap_trial(bench.sample, condition, swap, own, other, self.cue))
+        for bench, (own, _, other) in self.bench.holding(self.schedule.pairs[self.searched : self.schedule.usual]):
+            bench.extend(self._trial(bench, condition, swap, own, other))
         return scores.drop(seen, condition=condition).estimate(seen.subjects)
-
-    def objects(self, images: np.ndarray) -> Tensor | None:
-        return self.bench.sample.objects(images)
-
-    def save(self, picture: Tensor) -> str:
-        return self.bench.gallery.save(picture)
 
 
 def _sparing(box: Box, swap: Swap) -> Swap:
-    def spared(images: Tensor, donors: Tensor) -> Tensor:
-        swapped = swap(images, donors)
-        return swap_region(swapped, images[:, : swapped.shape[1]], box.mask(*images.shape[2:]))
+    def spared(images: Tensor, *others: Tensor) -> Tensor:
+        return swap_region(swap.apply(images, *others), images, box.mask(*images.shape[2:]))
 
-    return spared
+    return replace(swap, apply=spared)
 
 
 def _share_changed(sample: Sample, trial: Trial, blur: int) -> float | None:

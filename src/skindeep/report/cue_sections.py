@@ -1,14 +1,16 @@
-"""The probe's sections of the report."""
+"""The sections of an audit's page on cues: those that the data offers, and those that the model takes."""
 
 from collections.abc import Iterator, Sequence
 
-from skindeep.core.folders import Json
-from skindeep.cues import cue_named
 from skindeep.cues.finding import TOLERANCE, Effect, Finding, Status
-from skindeep.display.blocks import Bar, Cell, Heading, Paragraph, Section, Table
+from skindeep.cues.wording import cue_of, told
+from skindeep.display.blocks import Bar, Cell, Heading, Paragraph, Section, Table, figure_cell
 from skindeep.display.figures import COLORS
 from skindeep.display.wording import counted, percent, points, span
 from skindeep.measure.gallery import flipped_cards
+from skindeep.report.shortcuts import scanned, swaps_of
+from skindeep.results.audit import AuditRecord
+from skindeep.scanning.results import CueScan
 
 _FEW = 4  # examples for a cue that is not flagged, since pictures make the page heavy
 _METHOD = (
@@ -23,35 +25,39 @@ _STATUSES = (
 _SWAPS = "From left to right: an image that the model got right, one of another class, and the swap that it got wrong."
 
 
-def all_sections(spec: str, findings: Sequence[Finding], samples: Json) -> Iterator[Section]:
-    every = [each for finding in findings for each in finding.with_parts]
+def cue_sections(audit: AuditRecord) -> Iterator[Section]:
+    if audit.scan:
+        yield _scan_section(audit.scan)
+    if not (every := [each for finding in audit.findings for each in finding.with_parts]):
+        return
     headings = ["Cue", "Same class", "Other class", None, "Effect, in points", "Status"]
     table = Table("reliance", headings, [*map(_row, every)])
-    measured = [finding for finding in every if finding.overall.images]
+    measured = [finding for finding in every if finding.images]
     by_class = Table("pulls", ["Class", *(finding.cue for finding in measured)], _class_rows(measured), shown=12)
     blocks = (Paragraph(_METHOD), table, Paragraph(_STATUSES, is_note=True), Heading("Effects by class"), by_class)
     yield Section("What the model leans on", blocks)
     for finding in every:
-        yield from cue_named(finding.cue).sections(finding)
+        yield from told(finding).sections
     for finding in every:
-        if shown := samples.get(f"{spec}/{finding.cue}/other"):
+        if shown := swaps_of(finding, audit):
             flipped = shown["flipped"][: None if finding.own_status is Status.FLAGGED else _FEW]
             cards = flipped_cards(shown | {"flipped": flipped}, ("original", "donor", "altered"))
-            heading = Heading(f"With {cue_named(finding.cue).title} of another class")
+            heading = Heading(f"With {cue_of(finding).title} of another class")
             yield Section("Swaps that changed its mind", [Paragraph(_SWAPS, is_note=True), heading, cards])
 
 
 def _row(finding: Finding) -> list[Cell | Bar]:
-    effect, is_flagged = finding.overall.estimate, finding.status is Status.FLAGGED
-    why = f"threshold {points(finding.margin)}"
+    effect, is_flagged = finding.estimate, finding.status is Status.FLAGGED
+    why = f"threshold {points(finding.threshold)}"
     if finding.status is not finding.own_status:
         why = f"by its {' and '.join(part.cue for part in finding.parts if part.status is finding.status)}"
-    elif is_flagged and finding.overall.status is not Status.FLAGGED:
-        why = f"for {counted(len(finding.flagged_classes), 'class')}"
+    elif is_flagged and finding.overall_status is not Status.FLAGGED:
+        why = f"for {counted(len(finding.classes_that_are(Status.FLAGGED)), 'class')}"
     return [
-        Cell(finding.cue, counted(finding.overall.images, "image"), trained_on=finding.trained_on),
-        *(Cell(percent(accuracy)) for accuracy in finding.accuracies),
-        Bar(effect, COLORS[is_flagged], bool(finding.trained_on), finding.margin),
+        Cell(finding.cue, counted(finding.images, "image"), trained_on=finding.trained_on),
+        Cell(percent(finding.same_class_accuracy)),
+        Cell(percent(finding.other_class_accuracy)),
+        Bar(effect, COLORS[is_flagged], bool(finding.trained_on), finding.threshold),
         Cell(points(effect.value), span(effect.interval), "strong"),
         Cell(finding.status, why, "bad" if is_flagged else ""),
     ]
@@ -68,3 +74,23 @@ def _class_rows(findings: Sequence[Finding]) -> list[list[Cell]]:
     classes = {label: [finding.per_class.get(label, Effect()) for finding in findings] for label in labels}
     order = sorted(classes, key=lambda label: max((bool(e.status.flagged), e.size) for e in classes[label]))
     return [[Cell(label), *map(cell, classes[label])] for label in reversed(order)]
+
+
+def _scan_section(scan: CueScan) -> Section:
+    entries = scanned(scan).values()
+    rows = [
+        [
+            Cell(entry.title, entry.cause or ""),
+            figure_cell(entry.balanced_accuracy, is_strong=entry.status is Status.FLAGGED),
+            Cell(entry.status, tone="bad" if entry.status is Status.FLAGGED else ""),
+        ]
+        for entry in entries
+    ]
+    method = (
+        "How well a small learner tells the label from each of these alone, on a sample of "
+        f"{counted(scan.sample.images, 'image')}. Chance is {percent(scan.chance)}."
+    )
+    notes = [*scan.sample.notes, *(note for entry in entries for note in entry.notes)]
+    note = " ".join([*notes, "For pictures and advice, run skindeep scan on the training data."])
+    table = Table("scan", ["Cue", "Balanced accuracy", "Status"], rows)
+    return Section("What the data offers", [Paragraph(method), table, Paragraph(note, is_note=True)])

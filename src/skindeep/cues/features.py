@@ -1,4 +1,4 @@
-"""A trait is one plain fact about each image. What the scan sees of a cue is a list of them."""
+"""A feature is one plain fact about each image. What the scan sees of a cue is a list of them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ OPPONENTS = np.array([[0.299, 0.587, 0.114], [1, -1, 0], [0.5, 0.5, -1]], np.flo
 
 @dataclass(frozen=True)
 class Category:
-    values: np.ndarray  # of text; empty where the trait does not apply
+    values: np.ndarray  # of text; empty where the feature does not apply
     predicate: str  # follows "an image", starts with "is" or "has", and has {} for the value
-    topic: str = ""  # an explanation names one trait of each topic
+    topic: str = ""  # an explanation names one feature of each topic
     is_fact = True  # it owes nothing to the object, so a little of it flags a class
 
     def cuts(self, rows: np.ndarray, classes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -30,8 +30,8 @@ class Category:
         """What to say of a class on this side of the cut, and the images of which it is true."""
         return self.predicate.format(cut), self.within(cut)
 
-    def encoded(self, known: "Trait") -> Iterator[np.ndarray]:
-        """A learner's features, on the scale of the same trait of the images that it is fitted to."""
+    def encoded(self, known: "Feature") -> Iterator[np.ndarray]:
+        """A learner's features, on the scale of the same feature of the images that it is fitted to."""
         levels, sizes = np.unique(known.values, return_counts=True)
         return map(self.within, levels[np.argsort(-sizes, kind="stable")[:_COMMON_VALUES]])
 
@@ -57,16 +57,16 @@ class Quantity:
         bound = f"at most {values.max():z,.0f}" if within else f"at least {values.min():z,.0f}"
         return self.predicate.format(side=self.sides[not within], bound=bound), images
 
-    def encoded(self, known: "Trait") -> Iterator[np.ndarray]:
+    def encoded(self, known: "Feature") -> Iterator[np.ndarray]:
         """As ranks among the known values, which needs no unit and tames outliers."""
         ordered = np.sort(known.values)
         yield (ordered.searchsorted(self.values) + ordered.searchsorted(self.values, "right")) / len(ordered) / 2
 
 
-Trait = Category | Quantity
+Feature = Category | Quantity
 
 
-def color_traits(means: np.ndarray, predicate: str, topic: str = "") -> list[Trait]:
+def color_features(means: np.ndarray, predicate: str, topic: str = "") -> list[Feature]:
     """Of (images, 3) opponent colors. The predicate has {side} for an adjective."""
     scales = [
         ("brightness", "darker", "lighter"),
