@@ -47,7 +47,7 @@ def audit(root, cli, tmp_path):
     return lambda data: cli("audit", f"{__file__}:model", root / data, *flags)
 
 
-@pytest.mark.parametrize("data", ["mixed", "clutter", "twelve-bit#max=4095", "broken", "excel.csv", "missing-class"])
+@pytest.mark.parametrize("data", ["mixed", "clutter", "twelve-bit", "broken", "excel.csv", "missing-class"])
 def test_every_image_gets_its_right_answer(audit, tmp_path, data):
     assert audit(data).returncode == 0
     rows = [row for row in pq.read_table(tmp_path / "predictions.parquet").to_pylist() if row["condition"] == "clean"]

@@ -9,7 +9,7 @@ from skindeep import InputError
 from skindeep.core.preprocess import Preprocess
 from skindeep.data.imageset import open_data
 from skindeep.data.reader import Reader
-from tests.data.pictures import encode, pictures
+from tests.data.pictures import contents, encode, expected, pictures, write_folder
 
 # Each object is white on black, so a right mask equals its image.
 OBJECTS = [np.pad(np.ones((8, 8), bool), ((4, 4), (4 * row, 16 - 4 * row))) for row in range(4)]
@@ -169,3 +169,18 @@ def test_the_background_is_settled_for_the_set_or_asked_for(tmp_path):
     for value, wanted in ((0, most), (255, ~most)):
         reader = Reader(open_data(f"{tmp_path}#mask=masks#mask_background={value}"), Preprocess((16, 24)), True)
         assert np.array_equal(next(reader.batches(1, "")).masks[0, 0], wanted)
+
+
+def test_a_parquet_file_with_an_image_and_a_mask_needs_no_choice(tmp_path):
+    pairs = pictures()
+    masks = [encode(pixels < 100) for pixels, _ in pairs]
+    columns = {"mask": masks, "image": [encode(pixels) for pixels, _ in pairs], "label": [name for _, name in pairs]}
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    assert contents(tmp_path / "a.parquet") == expected()
+    assert open_data(f"{tmp_path}/a.parquet#mask=mask#mask_background=0").has_masks
+
+
+def test_a_drawing_that_only_shares_a_photos_number_is_no_mask(tmp_path):
+    write_folder(tmp_path, suffix=".jpg")
+    write_folder(tmp_path, [(np.pad(np.zeros((9, 9), np.uint8), 20, constant_values=255), "owl")] * 4)
+    assert len(open_data(tmp_path)) == 16

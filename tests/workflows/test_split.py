@@ -222,3 +222,12 @@ def test_bad_requests_are_refused_and_leave_nothing(source, tmp_path, options, m
     with pytest.raises(skindeep.InputError, match=message):
         skindeep.split(source, out=tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_set_keeps_the_options_of_its_source(tmp_path):
+    images = np.stack([scene(n, 12) for n in range(10)]).astype(np.int16) * 4 - 500
+    np.savez(tmp_path / "all", images=images, masks=images[..., 0] > 0, labels=np.arange(10) % 2)
+    skindeep.split(f"{tmp_path}/all.npz#min=-160#max=240#mask=masks#mask_background=0", out=tmp_path / "out")
+    plain, chosen = (open_data(f"{tmp_path}/out/train.parquet{options}") for options in ("", "#max=600"))
+    assert (plain.levels.black, plain.levels.white, plain.has_masks) == (-160, 240, True)
+    assert (chosen.levels.black, chosen.levels.white, chosen.has_masks) == (0, 600, True)

@@ -31,6 +31,7 @@ from skindeep.data.sources.masks import Masks, open_masks
 from skindeep.data.sources.parquet import Parquet, picture_columns, shards_at
 from skindeep.data.sources.python import read_object
 from skindeep.data.sources.sheets import TEXT_SUFFIXES
+from skindeep.data.sources.splits import options_from_split
 
 Data = Any  # a DATA string or path, a DataFrame, a DataLoader, or a Dataset of (image, label)
 _FORMS = (
@@ -177,6 +178,10 @@ def _open_object(data: Data, options: ModelOptions | None) -> ImageSet:
 
 def _open_spec(spec: str, finding: str | None, labelled: bool = True) -> ImageSet:
     location, options = split_options(spec)
+    noted = parse_pairs(options_from_split(Path(location).expanduser()), "split.json")
+    for keys in (("min", "max"), ("mask", "mask_background"), ("image",)):
+        if options.keys().isdisjoint(keys):
+            options |= {key: noted[key] for key in keys if key in noted}
     choices = Choices(options.pop("image", None), options.pop("label", None), options.get("root"), options.get("mask"))
     source = _open_source(location, choices._replace(labelled=labelled))
     require(source.count, f"{spec} holds no images.")

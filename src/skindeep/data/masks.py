@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,13 @@ def looks_like_mask(path: Path) -> bool:
         return True  # its name must decide
     values = np.asarray(image.values if isinstance(image, Scan) else image)
     return (values[1:] == values[:-1]).mean() > 0.7 or (np.abs(values - 127.5) > 110).mean() > _SURE_SHARE
+
+
+def have_one_size(first: Path, second: Path) -> bool:
+    """By their headers, and whichever way they are turned. If one does not tell, the names must decide."""
+    with suppress(Exception), Image.open(first) as one, Image.open(second) as other:
+        return sorted(one.size) == sorted(other.size)
+    return True
 
 
 def background_of(masks: Iterable[tuple[str, Sequence[Raw]]], where: str) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from skindeep.core.errors import blame_input, require, some
 from skindeep.data.cells import clean_name
-from skindeep.data.sources.base import Choices, Item, Raw, channels_last, pick_column
+from skindeep.data.sources.base import Choices, Item, Raw, channels_last, pick_images
 from skindeep.data.sources.sheets import Sheet
 from skindeep.data.sources.table import TableSource
 
@@ -62,8 +62,7 @@ class Arrays(TableSource):
         classes = [] if names is None else [clean_name(str(np.ravel(n)[0])) for n in _as_text(names).ravel()]
         arrays = {key: values for key, values in arrays.items() if key not in _NAME_KEYS}
         self.picture_columns = [key for key in arrays if arrays[key].ndim in (3, 4)]
-        candidates = [key for key in self.picture_columns if key != choices.mask]
-        self.image_column = pick_column("image", choices.image, candidates, list(arrays), path)
+        self.image_column = pick_images(choices, self.picture_columns, list(arrays), path)
         images = arrays[self.image_column]
         require(
             images.ndim in (3, 4) and images.dtype.kind in "biuf",

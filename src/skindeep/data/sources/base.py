@@ -10,7 +10,7 @@ from PIL import Image
 from skindeep.core.errors import InputError, require, some, unknown
 from skindeep.core.messages import progress
 from skindeep.core.names import name_key
-from skindeep.data.cells import as_texts
+from skindeep.data.cells import as_texts, first_of
 from skindeep.data.labels import Label, Place, answers_to, class_labels, list_answers, require_finding
 from skindeep.data.sources.locate import Locator
 
@@ -168,6 +168,13 @@ def pick_column(role: str, chosen: str | None, candidates: Sequence[str], column
         way_out = f"Choose one by adding {options} to its path." if isinstance(where, Path) else rename
         raise InputError(f"{where} has {found}. {way_out if options else 'Add one.'}")
     return candidates[0]
+
+
+def pick_images(choices: Choices, pictures: Sequence[str], columns: Sequence[str], where: object) -> str:
+    """Among several columns of pictures, such as `image` and `mask`, the one whose name says so."""
+    candidates = [name for name in pictures if name != choices.mask]
+    named = first_of(("image", "images", "img"), candidates)
+    return pick_column("image", choices.image, [named] if named else candidates, columns, where)
 
 
 def channels_last(pixels: np.ndarray, usually_first: bool) -> np.ndarray:

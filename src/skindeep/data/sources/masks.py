@@ -13,7 +13,7 @@ import numpy as np
 
 from skindeep.core.errors import InputError, require, some
 from skindeep.data.cells import as_texts
-from skindeep.data.masks import background_of, looks_like_mask
+from skindeep.data.masks import background_of, have_one_size, looks_like_mask
 from skindeep.data.sampling import spread
 from skindeep.data.sources.base import Item, Raw, Source
 from skindeep.data.sources.locate import Locator, images_in, is_file, stem_of, tidy_path
@@ -69,7 +69,10 @@ def masks_among(root: Path, names: list[str]) -> set[str]:
     marked = [name for name in names if _MASK_FOLDER.search(name) or _MARK.search(stem_of(name))]
     images = {*stems, *(_IMAGE_MARK.sub("", stem) for stem in stems)} if marked else set()
     masks = {name for name in marked if (_unmarked(_MASK_FOLDER.sub("", name)) - {stem_of(name)}) & images}
-    masks |= {name for name in names if name.endswith(".png") and stems[stem_of(name)] > 1}
+    # `1.png` beside `1.jpg` may as well be another picture, as in a download. Such a one has a size of its own.
+    namesakes = {stem_of(name): name for name in names if stems[stem_of(name)] > 1 and not name.endswith(".png")}
+    unmarked = (name for name in names if name.endswith(".png") and stem_of(name) in namesakes)
+    masks |= {name for name in unmarked if have_one_size(root / name, root / namesakes[stem_of(name)])}
     # A folder `masks` is a class, unless it has one file for each image of several other classes.
     flat = {name for name in marked if _MASK_FOLDER.match(name)}
     if flat and len({name.partition("/")[0] for name in set(names) - flat}) > 1:

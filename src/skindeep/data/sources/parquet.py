@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from skindeep.core.errors import blame_input, require
 from skindeep.data.sources.arrow import class_names_in, encoded_image, holds_images
-from skindeep.data.sources.base import Choices, Item, Raw, Source, pick_column
+from skindeep.data.sources.base import Choices, Item, Raw, Source, pick_images
 from skindeep.data.sources.metadata import METADATA_FILES
 from skindeep.data.sources.sheets import Sheet, joined
 from skindeep.data.sources.splits import refuse_mixed_shards
@@ -47,8 +47,7 @@ class Parquet(TableSource):
                 count, schema = pq.read_metadata(shard).num_rows, pq.read_schema(shard)
             self._parts.append(Sheet(shard, "", {}, count, class_names_in(schema)))
         names = pq.read_schema(shards[0]).names
-        candidates = [name for name in self.picture_columns if name != choices.mask]
-        image = pick_column("image", choices.image, candidates, names, shards[0])
+        image = pick_images(choices, self.picture_columns, names, shards[0])
         require(image in self.picture_columns, f"The column {image!r} of {shards[0]} holds no images.")
         self.hold(replace(joined(self._parts), files=image))
         self.columns = [name for name in names if name not in self.picture_columns]

@@ -1,8 +1,10 @@
 """Telling from names that files or folders hold different splits, so that test and training images never mix."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from skindeep.core.errors import InputError, some
@@ -12,6 +14,15 @@ _FOLDER = re.compile(rf"(?<![a-z])({_WORDS})(?=set|data|[^a-z]|$)")
 _SHARD = re.compile(rf"(?<![a-z])(trainval|{_WORDS}|extra|hold-?out|unlabell?ed)(?=set|data|split|[^a-z]|$)")
 # The hub numbers the shards of each split apart, whatever the split is called.
 _HUB_SHARD = re.compile(r"(.+)-\d{5}-of-\d{5}")
+
+
+def options_from_split(path: Path) -> list[str]:
+    """The options that `skindeep split` noted for this file of its folder, such as `max=4095`."""
+    summary = path.parent / "split.json"  # mostly absent, and other tools write files of this name too
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        name, *options = json.loads(summary.read_bytes())["sets"][path.stem]["data"].split("#")
+        return options if name == path.name else []
+    return []
 
 
 def is_split(name: str) -> bool:
