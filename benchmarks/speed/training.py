@@ -130,9 +130,9 @@ def resnet_step(bench: Bench) -> Iterator[Row]:
     side, size = bench.pick(224, 224, 32), bench.pick(4, 64, 2)
     folder = inputs.photos(bench.folder, bench.pick(64, 2048, 10))
     precision = pick_precision("auto", bench.device, training=True)
-    for source, held_bytes in (("held in memory", store.HOLD_BYTES), ("decoded at each step", 0)):
+    for source, room in (("held in memory", store.room_on), ("decoded at each step", lambda _: 0)):
         contest = Contest(bench, "torchvision:resnet18", folder, size, side)
-        with patch.object(store, "HOLD_BYTES", held_bytes):
+        with patch.object(store, "room_on", room):
             contest.run(resnet18(num_classes=10), plain.photos(folder, side), [precision], bench.pick(2, 10, 1), 5)
         yield from contest.rows(f"RandConv training of ResNet-18, {size}×{side}², JPEGs {source}")
 

@@ -45,7 +45,7 @@ def randconv(bench: Bench) -> Iterator[Row]:
     )
     ours, kernels = (
         work(Draws(len(images), bench.device, torch.Generator().manual_seed(0)))
-        for work in (partial(augment.transform, images), partial(augment.draw, 3))
+        for work in (partial(augment.on_batch, images), partial(augment.draw, 3))
     )
     expected = torch.stack([conv2d(image, kernel, padding=3) for image, kernel in zip(images, kernels[0], strict=True)])
     yield Row(
