@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import skindeep
 from skindeep import InputError
 from skindeep.data.imageset import open_data
 from skindeep.data.sources import base
@@ -375,3 +376,22 @@ def test_an_ending_never_stands_for_another_file(tmp_path):
 def test_text_that_was_guarded_for_a_spreadsheet_reads_back(tmp_path):
     path = table(tmp_path, "list.csv", label=NAMES, note=["'=1+1", "'-7", "''@x", "'tis"] * 3)
     assert open_data(path).column("note").tolist() == ["=1+1", "-7", "'@x", "'tis"] * 3
+
+
+@pytest.mark.parametrize("blank", ["NA", "NaN", "n/a", "NULL", "#DIV/0!"])
+def test_a_tools_word_for_an_empty_cell_is_no_class(tmp_path, blank):
+    write_folder(tmp_path, pictures(1))
+    rows = f"path,label\nowl/000.png,none\ncat/001.png,{blank}\ndog/002.png,dog\n"
+    (path := tmp_path / "a.csv").write_text(rows)
+    with pytest.raises(InputError, match=f"Line 3 .* {blank}, which marks an unlabelled"):
+        open_data(path)
+    assert open_data(f"{path}#label=label").labels == ["none", blank, "dog"]
+    skindeep.split(f"{path}#label=label", out=tmp_path / "sets", val=0, test=0)
+    assert blank in open_data(tmp_path / "sets/train.csv").labels
+
+
+def test_a_subject_is_the_same_with_separators_of_thousands(tmp_path):
+    write_folder(tmp_path, pictures(1))
+    rows = 'path,label,id\nowl/000.png,a,"20,345"\ncat/001.png,a,20\xa0345\ndog/002.png,a,20345\n'
+    (tmp_path / "a.csv").write_text(rows, encoding="utf-8")
+    assert set(open_data(tmp_path / "a.csv").subjects("id")) == {"20345"}

@@ -21,7 +21,7 @@ from PIL import Image
 from skindeep.core.errors import InputError, blame_input
 from skindeep.core.folders import atomic
 from skindeep.core.names import name_key
-from skindeep.data.cells import as_text, as_texts
+from skindeep.data.cells import as_text, as_texts, is_missing_label
 from skindeep.data.decode import picture
 from skindeep.data.imageset import ImageSet
 from skindeep.data.sources.base import Item, Label, Raw
@@ -94,6 +94,8 @@ class ManifestWriter:
         images, options = self._images, dict[str, object]()
         if levels := images.chosen_levels:
             options = {"min": levels.black if levels.origin == "window" else None, "max": levels.white}
+        if any(is_missing_label(str(label)) for label in set(self.columns["label"])):
+            options["label"] = "label"  # so that a class such as NA is not read as a blank
         if self._pictures:
             options["image"] = "image"
         if images.masks:

@@ -47,3 +47,7 @@ def as_flag(text: str) -> bool | None:
 
 def is_missing(text: str) -> bool:
     return text.lower() in _MISSING
+
+
+def is_missing_label(text: str) -> bool:
+    return is_missing(text) and text.lower() != "none"  # which often means no finding

@@ -179,7 +179,7 @@ def _open_object(data: Data, options: ModelOptions | None) -> ImageSet:
 def _open_spec(spec: str, finding: str | None, labelled: bool = True) -> ImageSet:
     location, options = split_options(spec)
     noted = parse_pairs(options_from_split(Path(location).expanduser()), "split.json")
-    for keys in (("min", "max"), ("mask", "mask_background"), ("image",)):
+    for keys in (("min", "max"), ("mask", "mask_background"), ("image",), ("label",)):
         if options.keys().isdisjoint(keys):
             options |= {key: noted[key] for key in keys if key in noted}
     choices = Choices(options.pop("image", None), options.pop("label", None), options.get("root"), options.get("mask"))

@@ -6,7 +6,7 @@ from operator import itemgetter
 
 from skindeep.core.errors import InputError, require, some, unknown
 from skindeep.core.names import name_key
-from skindeep.data.cells import as_flag, as_text, as_texts, clean_name, is_missing, is_numeral
+from skindeep.data.cells import as_flag, as_text, as_texts, clean_name, is_missing_label, is_numeral
 
 Label = str | int  # a class name, or an index where the source has no names
 Place = Callable[[int], str]  # says where the cell at a position is, as in "Line 3 of test.csv"
@@ -177,7 +177,7 @@ def list_answers(cells: Sequence[object], order: Sequence[str] | None, finding: 
         return flag_answers(list(map(itemgetter(keys.index(key)), vectors)), finding, place)
     are_separated = order or any(isinstance(c, list) or re.search("[|;,]", str(c)) for c in distinct.values())
     for first, names in zip(distinct, _listed(distinct.values(), order), strict=True):
-        is_blank = bool(names) and all(is_missing(name) and name.lower() != "none" for name in names)
+        is_blank = bool(names) and all(map(is_missing_label, names))
         require(
             "-1" not in names and not is_blank,
             f"{place(first)} has {'an empty cell' if is_blank else '-1'} for its labels, which may mean none or "

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from skindeep.core.errors import InputError, require
-from skindeep.data.cells import as_text
+from skindeep.data.cells import as_text, is_missing_label
 from skindeep.data.labels import ONE_AT_A_TIME, answers_to
 from skindeep.data.sources.base import Choices, Item
 from skindeep.data.sources.locate import Locator, is_file, tidy_path
@@ -61,13 +61,24 @@ class Manifest(TableSource):
         involved = (firsts >= kept[0]) & (firsts <= kept[-1])
         rows, firsts = rows[involved], firsts[involved]
         super().choose(rows, slice(None), finding)
-        if self.labels is not None and "-1" in self.labels:
-            where = self.place(self.labels.index("-1"))
-            raise InputError(f"{where} has the label -1, which marks an unlabelled image. Label it, or leave it out.")
+        self._require_labels(rows)
         if len(kept) < len(rows):
             self._merge_repeats(rows[firsts != rows], firsts[firsts != rows], finding)
         self._require_files(kept)
         return kept
+
+    def _require_labels(self, rows: np.ndarray) -> None:
+        # In text, nothing tells R's NA from a class of that name, but for the user who names the column.
+        is_text = isinstance(self.where, Path) and self.asked_label is None and self.order is None
+        for label in dict.fromkeys(labels := self.labels_of(rows)):
+            if label == "-1" or (is_text and is_missing_label(str(label))):
+                advice = (
+                    "" if label == "-1" else " If it is a class, name its column by adding #label=NAME to the path."
+                )
+                raise InputError(
+                    f"{self.place(int(rows[labels.index(label)]))} has the label {label}, which marks an unlabelled "
+                    f"image. Label it, or leave it out.{advice}"
+                )
 
     def _merge_repeats(self, rows: np.ndarray, firsts: np.ndarray, finding: str | None) -> None:
         """A table with one row for each finding of an image lists the image several times."""
