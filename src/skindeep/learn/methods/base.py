@@ -7,8 +7,6 @@ from typing import NamedTuple, TypedDict
 import torch
 from torch import Tensor, nn
 
-from skindeep.cues.changes import FILTER_CUES as FILTER_CUES
-from skindeep.cues.changes import POINTWISE_CUES as POINTWISE_CUES
 from skindeep.learn.ranks import Ranks
 from skindeep.models.classifier import Classifier
 from skindeep.transforms.base import Draws

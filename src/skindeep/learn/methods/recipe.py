@@ -21,22 +21,18 @@ from skindeep.transforms.consistency import consistency_loss
 _MAX_METHODS = 32
 
 
-def _read(views: Views | Callable[[], Views]) -> Views:
-    return views() if callable(views) else views
-
-
 class Recipe:
     def __init__(self, methods: list[Method]) -> None:
         require(len(methods) <= _MAX_METHODS, f"At most {_MAX_METHODS} methods may be joined, found {len(methods):,}.")
         self.methods = methods
-        self.views = Views(*map(max, zip(*(astuple(_read(method.views)) for method in methods), strict=True)))
+        self.views = Views(*map(max, zip(*(astuple(method.views) for method in methods), strict=True)))
         self.perturbs = frozenset().union(*(method.perturbs() for method in methods))
         self.defaults = Defaults()
         for method in methods:
             self.defaults |= method.defaults
         self.samples_evenly = any(method.samples_evenly for method in methods)
-        self.needs_masks = any("objects" in m.regions or getattr(m, "needs_masks", bool)() for m in methods)
-        self.needs_marks = any("marks" in m.regions or getattr(m, "needs_marks", bool)() for m in methods)
+        self.needs_masks = any("objects" in method.regions for method in methods)
+        self.needs_marks = any("marks" in method.regions for method in methods)
         self.suits_graph = all(method.suits_graph for method in methods)
         self.careful_if_pretrained = any(isinstance(method, Skindeep) for method in methods)
         self.head_only = any(isinstance(method, HeadOnly) for method in methods)
