@@ -110,7 +110,7 @@ def test_half_precision_learns(gpu, tmp_path, precision):
 
 def test_streamed_data_trains_as_held_data_does(gpu, monkeypatch):
     held = make_loop(device=gpu, **SGD)
-    monkeypatch.setattr(store, "HOLD_BYTES", 0)
+    monkeypatch.setattr(store, "room_on", lambda device: 0)
     streamed = make_loop(device=gpu, **SGD)
     assert held.trainer.store.held.is_cuda and streamed.trainer.store.held is None
     reference = course(held)
