@@ -68,10 +68,6 @@ class ImageSet:
         """Which values are black and white, unless the type of the pixels settles that."""
         return self.chosen_levels or depth_of(self.source).levels
 
-    @property
-    def white(self) -> Levels | None:
-        return self.levels
-
     def on_scale(self, levels: Levels | None) -> "ImageSet":
         """With the levels of another set that is stored alike. The user's own for this one win."""
         if levels is None or (self.chosen_levels and self.chosen_levels.origin != "data"):

@@ -38,15 +38,12 @@ class Reach(NamedTuple):
         return Reach(low, high, min(self.black, other.black), max(self.white, other.white), rescaled)
 
     def warning(self, name: str) -> str | None:
-        low = self.low if self.black else 0
-        if self.high - low >= _DOUBTFUL_SHARE * (self.white - self.black):
+        if self.high - (self.low if self.black else 0) >= _DOUBTFUL_SHARE * (self.white - self.black):
             return None
-        top = 2 ** max(round(self.high).bit_length(), 1) - 1
-        options = f"#min={low:g}#max={max(self.high, low + 1):g}" if self.black or self.rescaled else f"#max={top}"
         return (
             f"The images of {name} hold only the values {self.low:g} to {self.high:g} of {self.black:g} to "
-            f"{self.white:g}, so they have little contrast. Add {options} (or your own values) to the data's path, the "
-            "same for every set; in Python, scale them to [0, 1]."
+            f"{self.white:g}, so they have little contrast. If their white is another value, as from a camera of fewer "
+            "bits, add #max=WHITE or #min=BLACK#max=WHITE to the data's path."
         )
 
 
