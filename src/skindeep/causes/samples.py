@@ -1,0 +1,76 @@
+"""Which images a correction is fitted on, and which score it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skindeep.data.reader import to_float
+from skindeep.data.sampling import sample_order
+from skindeep.measure.observations import CLEAN, rows_by_value
+from skindeep.measure.statistics import Average, Share
+from skindeep.measure.survey import Survey
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A whole set in random order, with the model's results. Only the pixels that are needed are read."""
+
+    truth: np.ndarray
+    right: np.ndarray
+    subjects: np.ndarray  # numbered from 0
+    read: Callable[[np.ndarray], Tensor]
+
+    @classmethod
+    def of(cls, survey: Survey) -> "Labelled":
+        seen, order = survey.seen, survey.order
+        right = seen.under(CLEAN).outputs == seen.truth
+        return cls(
+            seen.truth[order],
+            right[order],
+            seen.subjects[order],
+            lambda rows: torch.cat([to_float(part) for part in survey.pixels(order[rows])]),
+        )
+
+    def images(self, rows: np.ndarray) -> Tensor:
+        return to_float(self.read(rows))
+
+    def rows_of(self, classes: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.truth, classes))
+
+    def balanced_accuracy(self, rows: np.ndarray, right: np.ndarray | None = None) -> Average:
+        """With the model's own answers, unless `right` gives others for these rows."""
+        right = (self.right[rows] if right is None else right).astype(float)
+        return Average({self.truth[rows[at[0]]]: Share(rows[at], right[at]) for at in rows_by_value(self.truth[rows])})
+
+    def in_turns(self, rows: np.ndarray) -> np.ndarray:
+        """So that any first part holds the classes evenly."""
+        return rows[sample_order(np.arange(len(rows)), self.truth[rows])]
+
+    def matching(self, truth: np.ndarray) -> np.ndarray:
+        """A row for each of these labels, so that a difference between two sets is not one of their classes."""
+        rows = np.empty(len(truth), int)
+        for at in rows_by_value(truth):
+            rows[at] = np.resize(np.flatnonzero(self.truth == truth[at[0]]), len(at))
+        return rows
+
+    def split(self, rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """Rows to search on, from a third of each class's subjects, and the rows of other subjects to score on."""
+        subjects = self.subjects[rows] if np.ptp(self.subjects[rows]) else rows
+        firsts = np.sort(np.unique(subjects, return_index=True)[1])
+        by_class = subjects[firsts[np.argsort(self.truth[rows[firsts]], kind="stable")]]
+        searched = self.in_turns(rows[np.isin(subjects, by_class[1::3])])[:most]
+        return searched, rows[~np.isin(subjects, subjects[np.isin(rows, searched)])]
+
+    def typical(self, rows: np.ndarray, count: int) -> np.ndarray:
+        """As many of each class as can be, with its share of errors, so that a gain can be set against the fall."""
+        chosen = self.truth[self.in_turns(rows)[:count]]
+        parts, random = [], np.random.default_rng(0)
+        for label, size in zip(*np.unique(chosen, return_counts=True), strict=True):
+            own = rows[self.truth[rows] == label]
+            errors_first = own[np.argsort(self.right[own], kind="stable")]
+            steps = (np.arange(size) + random.random()) * len(own) / size
+            parts.append(errors_first[steps.astype(int)])
+        return np.concatenate(parts)

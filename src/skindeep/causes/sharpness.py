@@ -1,0 +1,109 @@
+"""How contrast is shared between coarse and fine waves: blur, noise and compression."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy.fft import dct
+from scipy.ndimage import uniform_filter
+from torch import Tensor
+
+from skindeep.causes.trait import Change, Correction, Trait, changed
+
+FITTED_ON = 32
+_MOST_GAIN, _BLOCK = 12, 8
+_MUCH_SOFTER = 1  # the mean logarithm of home's power over the site's
+
+
+def _cosines(side: int, like: Tensor) -> Tensor:
+    """The cosine transform mirrors an image at its edges, so that they do not ring as under Fourier's."""
+    return torch.tensor(dct(np.eye(side), norm="ortho", axis=0)).to(like)
+
+
+def _power(images: Tensor) -> np.ndarray:
+    """Of each wave, averaged over its neighbors and over the images."""
+    images, (height, width) = images[:FITTED_ON], images.shape[2:]
+    waves = _cosines(height, images) @ (images - images.mean((2, 3), keepdim=True)) @ _cosines(width, images).T
+    return uniform_filter(waves.square().mean((0, 1)).double().cpu().numpy(), 1 + 2 * (1 + height // 64)) + 1e-9
+
+
+def _lack(site: Tensor, home: Tensor) -> np.ndarray:
+    """Home's power over the site's, but for their contrast as a whole, which is a matter of tone."""
+    ratio = _power(home) / _power(site)
+    return ratio / ratio[:3, :3].mean()
+
+
+def _filter(power_gains: np.ndarray, like: Tensor) -> Change:
+    down, across = (_cosines(side, like) for side in like.shape[2:])
+    gains = torch.tensor(power_gains).to(like).sqrt().clamp(max=_MOST_GAIN)
+    gains[0, 0] = 1
+    return lambda images: (down.T @ (down @ images @ across.T * gains) @ across).clamp(0, 1)
+
+
+def with_spectrum(change: Change, site: Tensor, home: Tensor) -> Change:
+    """`change`, and then the filter that gives its results home's spectrum."""
+    restored = _filter(_lack(changed(site[:FITTED_ON], [change]), home), site)
+    return lambda images: restored(change(images))
+
+
+def _median(images: Tensor) -> Tensor:
+    """Of three along the rows, and then down the columns. It removes specks."""
+
+    def middle(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+        return torch.maximum(torch.minimum(a, b), torch.minimum(torch.maximum(a, b), c))
+
+    padded = F.pad(images, [1] * 4, "replicate")
+    rows = middle(padded[..., :-2], padded[..., 1:-1], padded[..., 2:])
+    return middle(rows[..., :-2, :], rows[..., 1:-1, :], rows[..., 2:, :])
+
+
+def _opponents(images: Tensor, back: bool = False) -> Tensor:
+    """Lightness and differences of color in place of the channels."""
+    mixing = _cosines(images.shape[1], images)
+    return torch.einsum("kc,nchw->nkhw", mixing.T if back else mixing, images)
+
+
+def _denoised(images: Tensor, thresholds: Tensor) -> Tensor:
+    """Drops the weak waves of overlapping blocks (Yu and Sapiro, 2011). They lie across JPEG's, and smooth those."""
+    count, channels, height, width = images.shape
+    waves = torch.kron(_cosines(_BLOCK, images), _cosines(_BLOCK, images)).view(-1, 1, _BLOCK, _BLOCK)
+    padded = F.pad(_opponents(images), [_BLOCK - 2, _BLOCK + 2] * 2, "replicate").flatten(0, 1)[:, None]
+    blocks = F.conv2d(padded, waves, stride=4)
+    blocks[:, 1:] *= blocks[:, 1:].abs() > thresholds.repeat(count).view(-1, 1, 1, 1)
+    joined = F.conv_transpose2d(blocks, waves / 4, stride=4)[..., _BLOCK - 2 :, _BLOCK - 2 :][..., :height, :width]
+    return _opponents(joined.reshape(count, channels, height, width), back=True).clamp(0, 1)
+
+
+def _with_grain(change: Change, site: Tensor, home: Tensor) -> Change:
+    """`change`, and then one fixed pattern of noise in place of the fine detail that its results lack."""
+    down, across = (_cosines(side, site) for side in site.shape[2:])
+    missing = (_power(home) - _power(changed(site[:FITTED_ON], [change]))).clip(0)
+    missing[: len(down) // 5, : len(across) // 5] = 0
+    grain = down.T @ torch.tensor(np.random.default_rng(0).normal(0, np.sqrt(missing))).to(site) @ across
+    return lambda images: (change(images) + grain).clamp(0, 1)
+
+
+def _corrections(site: Tensor, home: Tensor) -> Iterator[Correction]:
+    lack = _lack(site, home)
+    softness = np.log(lack).mean()
+    words = f"The site's images are {'blurrier' if softness > 0 else 'grainier'} than yours."
+    yield Correction(_filter(lack, site), words)
+    if softness > _MUCH_SOFTER:  # a strong blur takes contrast too
+        yield Correction(_filter(_power(home) / _power(site), site), words)
+    else:
+        yield Correction(_median, "The site's images are more speckled than yours.")
+
+    words = "The site's images are more noisy or more compressed than yours."
+    noise = _opponents(site[:FITTED_ON]).diff(dim=2).diff(dim=3).square().mean((0, 2, 3)).sqrt() / 2
+    mild, strong = (
+        partial(_denoised, thresholds=(k * noise).clamp(min=least)) for k, least in ((1.5, 0.12), (2.7, 0.25))
+    )
+    yield Correction(with_spectrum(mild, site, home), words)
+    yield Correction(strong, words)
+    yield Correction(with_spectrum(strong, site, home), words)
+    yield Correction(_with_grain(mild, site, home), "The site's images are smoother or more compressed than yours.")
+
+
+SHARPNESS = Trait("sharpness", "Filtering them", _corrections)
