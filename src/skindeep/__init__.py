@@ -10,6 +10,7 @@ from skindeep.core.errors import InputError
 from skindeep.core.version import __version__
 
 if TYPE_CHECKING:
+    from skindeep.cues.own import cue
     from skindeep.hardening.command import harden
     from skindeep.transforms.consistency import consistency_loss
     from skindeep.transforms.filters import RadialFilter, RandomMask
@@ -36,6 +37,7 @@ __all__ = [
     "audit",
     "compare",
     "consistency_loss",
+    "cue",
     "export",
     "harden",
     "scan",
@@ -54,6 +56,7 @@ _HOMES = {
     "consistency_loss": "transforms.consistency",
     "audit": "workflows.audit",
     "compare": "workflows.compare",
+    "cue": "cues.own",
     "export": "workflows.export",
     "harden": "hardening.command",
     "scan": "workflows.scan",

@@ -1,7 +1,7 @@
 import pytest
 
 from skindeep.core.estimate import Estimate
-from skindeep.cues.finding import CLASS_THRESHOLD, Effect, Finding, Status, read_finding, status_of
+from skindeep.cues.finding import CLASS_THRESHOLD, Effect, Finding, Shortcuts, Status, read_finding, status_of
 from skindeep.cues.wording import with_needs
 
 
@@ -12,7 +12,7 @@ def effect(value, reach=0.02, threshold=0.05):
 def finding(cue, value=0, reach=0.02, threshold=0.05, **given):
     own = effect(value, reach, threshold)
     measured = {"pull": own.pull, "interval": own.interval, "images": own.images, "overall_status": own.status}
-    return with_needs(Finding(cue=cue, threshold=threshold, **measured, **given))
+    return with_needs(Finding(cue=cue, threshold=threshold, **{"title": cue} | measured | given))
 
 
 def of_class(value, reach):
@@ -43,6 +43,7 @@ def test_the_interval_against_the_margin_gives_the_status(low, high, status, fla
         ({"per_class": {"cat": Effect()}}, Status.UNDECIDED, "too few images show cat"),
         ({"changed": 0.1}, Status.UNTESTED, "no backdrop or frame that differs"),
         ({"changed": 0.1, "per_class": of_class(0.9, 0.1)}, Status.FLAGGED, ""),
+        ({"changed": 0.1, "per_class": of_class(0.9, 0.8)}, Status.UNDECIDED, "too few images show cat"),
         ({"parts": (finding("grain", 0.5),)}, Status.FLAGGED, ""),
         ({"parts": (finding("grain", 0.1, 0.2),)}, Status.UNDECIDED, "Give more images"),
     ],
@@ -51,3 +52,22 @@ def test_a_cue_without_an_overall_effect_is_clear_only_if_nothing_else_speaks_ag
     found = finding("border", **given)
     assert found.status is status and needed in (found.needs or "") and bool(found.needs) == bool(needed)
     assert read_finding("border", found.to_json()) == found
+
+
+@pytest.mark.parametrize(
+    ("others", "flagged"),
+    [
+        ([], 0),
+        ([finding("color", 0.5), finding("tone", 0.1, 0.2)], 1),
+        ([finding("color", 0.5), finding("texture", 0.5, parts=(finding("grain", 0.5),))], 2),
+        ([finding("color", 0.5, kept=True), finding("tone", 0.1, 0.2, kept=True)], 0),
+        ([finding("texture", parts=(finding("grain", 0.5, kept=True),))], 0),
+        ([finding("color", changed=0, applies=False)], 0),
+        ([finding("tone", 0.1, 0.2)], None),
+        ([finding("mark", images=0, overall_status=Status.UNTESTED)], None),
+        ([finding("color", title="")], None),  # from an earlier release
+    ],
+)
+def test_the_count_of_shortcuts_is_zero_only_if_every_cue_that_counts_is_clear(others, flagged):
+    found = Shortcuts.of([finding("border"), *others])
+    assert found.flagged == flagged and bool(found.needs) == (flagged is None)

@@ -17,7 +17,7 @@ NEW = ("background", "framing", "tone", "mark")
 
 
 def sight_of(images, labels):
-    return Sight(open_teacher(ToyTeacher(), (SIDE, SIDE), torch.device("cpu"), False), images, labels.numpy())
+    return Sight(open_teacher(ToyTeacher(), (SIDE, SIDE), torch.device("cpu"), "fp32"), images, labels.numpy())
 
 
 @pytest.mark.parametrize("cue", NEW)
@@ -43,6 +43,40 @@ def test_a_scan_finds_a_mark_and_that_it_stops_working_elsewhere(tmp_path):
     marked, plain = (TensorDataset(*scenes(cue, 60, seed)[:2]) for seed, cue in enumerate(("mark", None)))
     found = skindeep.scan(marked, shifts={"plain": plain}, teacher=ToyTeacher(), out=tmp_path).to_dict()
     assert found["cues"]["mark"]["flagged"] and found["sets"]["plain"]["cues"]["mark"]["works"] is False
+
+
+def test_without_objects_tone_is_never_clear_where_a_teacher_could_find_them():
+    images, labels, _ = scenes("framing", 120)
+    audited = audit(Reads("framing"), images, labels, teacher="none", keep="patch,border,color,texture").to_dict()
+    assert audited["shortcuts"]["flagged"] is None and "needs a teacher" in audited["shortcuts"]["needs"]
+    found = audited["reliance"]["tone"]
+    assert found["interval"][1] < found["threshold"] + 0.05 and "needs a teacher or masks" in found["needs"]
+    assert [one["flagged"] for one in (found, *found["per_class"].values())] == [None] * 3
+
+
+@pytest.mark.parametrize(("rare", "status"), [(8, "flagged"), (3, "not tested")])
+def test_a_rare_class_is_searched_for_its_mark_or_else_keeps_the_cue_from_being_clear(rare, status, monkeypatch):
+    for module in ("mark", "sight"):
+        monkeypatch.setattr(f"skindeep.cues.{module}.FITTED_ON", 24)
+    (common, labels, _), (marked, kinds, _) = scenes("background", 120), scenes("mark", 2 * rare, seed=1)
+
+    class Both(torch.nn.Module):
+        def forward(self, images):
+            return torch.cat([Reads("background")(images), 50 * Reads("mark")(images)[:, 1:]], 1)
+
+    images, labels = torch.cat([common, marked[kinds == 1]]), torch.cat([labels, torch.full([rare], 2)])
+    mark = audit(Both(), images, labels, classes=["a", "b", "c"]).to_dict()["reliance"]["mark"]
+    assert mark["per_class"]["2"]["status"] == status and mark["flagged"] is not False
+
+
+@pytest.mark.hub
+def test_a_default_audit_with_the_real_teacher_finds_a_mark_that_moves(monkeypatch):
+    monkeypatch.delenv("SKINDEEP_TEACHER")
+    images, labels, _ = scenes("mark", 64)
+    found = skindeep.audit(Reads("mark"), TensorDataset(images, labels), classes=["a", "b"]).to_dict()
+    assert "dinov2" in found["teacher"]["name"] and found["teacher"]["finds_objects"]
+    assert found["reliance"]["mark"]["flagged"] and found["shortcuts"]["flagged"] >= 1
+    assert found["reliance"]["framing"]["images"] and found["slices"] == []
 
 
 def test_found_masks_match_the_objects():

@@ -145,6 +145,8 @@ def test_an_object_that_fills_the_center_or_reaches_the_edge_is_not_flagged(shap
         images = painted(images, labels, (depth(*size) < 1 / 32) | Box(3, 3, 6, 6).mask(*size))
     result = audit(images, labels, region)
     assert result.to_dict()["clean"]["accuracy"] == 1 and not flagged_regions(result)
+    if (patch := result.to_dict()["reliance"]["patch"])["pull"] > patch["threshold"]:
+        assert patch["reason"] and "clear, taken for a part of the object" in str(result)
 
 
 @pytest.mark.parametrize("reads_background", [True, False])
@@ -180,6 +182,7 @@ def test_among_gray_images_with_one_border_nothing_reassures_and_a_tint_is_tried
     color, border = (result.to_dict()["reliance"][name] for name in ("color", "border"))
     assert color["changed"] == border["changed"] == color["pull"] == border["pull"] == 0
     assert color["status"] == border["status"] == "not tested" and color["tint"]["flagged"] == reads_tint
+    assert not border["applies"] and [own["flagged"] for own in border["per_class"].values()] == [None] * 2
     assert color["tint"]["drop"] == pytest.approx(0.5 * reads_tint, abs=0.06)
     assert ("tint of 5 in 255" in str(result)) == reads_tint
 

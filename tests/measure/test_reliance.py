@@ -49,6 +49,26 @@ def test_of_three_perfect_models_each_is_pulled_by_the_cue_that_it_reads(cue):
         assert [entry["flagged"] for entry in found["per_class"].values()] == [name == cue] * 2
 
 
+@pytest.mark.parametrize(
+    ("cue", "keep", "flagged"), [("shape", [], 0), ("texture", ["color"], 1), ("texture", ["color,texture"], 0)]
+)
+def test_one_rule_gates_on_all_cues_but_the_kept_ones(cue, keep, flagged, tmp_path):
+    rule, keep = "shortcuts.flagged<=0", [*keep, "tone", "border"]
+    result = skindeep.audit(Reads(cue), redundant(), probes=["reliance"], keep=keep, require=rule, out=tmp_path)
+    found = result.to_dict()
+    assert (found["shortcuts"]["flagged"], result.passed) == (flagged, not flagged)
+    assert found["reliance"]["texture"]["pull"] == (cue == "texture")
+    assert ("leans on texture" in str(result)) == bool(flagged)
+    assert skindeep.compare(tmp_path, result, require=f"audits.0.{rule}").passed == (not flagged)
+
+
+def test_without_the_probe_the_gate_fails_and_a_misspelled_cue_is_refused():
+    (rule,) = skindeep.audit(Reads("shape"), redundant(8), probes=[], require="shortcuts.flagged<=0").to_dict()["rules"]
+    assert not rule["passed"] and "Add the probe reliance" in rule["needs"]
+    with pytest.raises(skindeep.InputError, match="Did you mean 'color'"):
+        skindeep.audit(Reads("shape"), redundant(8), keep=["colour"])
+
+
 def test_one_class_gives_no_figure_and_says_why():
     result = skindeep.audit(Reads("color"), redundant()[::2], probes=["reliance"]).to_dict()
     assert result["reliance"]["color"]["pull"] is None and result["reliance"]["color"]["flagged"] is None

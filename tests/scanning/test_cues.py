@@ -6,6 +6,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from skindeep.core.options import Columns
 from skindeep.core.preprocess import Preprocess
+from skindeep.cues import CUES
 from skindeep.data.imageset import open_data
 from skindeep.data.reader import Reader
 from skindeep.scanning import sample
@@ -195,7 +196,7 @@ def test_too_few_subjects_are_undecided_and_the_cause_is_still_told(tmp_path):
 def test_too_little_data_is_not_tested(labels):
     random = np.random.default_rng(0)
     found = cues_of([(random.integers(256, size=(4, 4, 3), dtype=np.uint8), label) for label in labels])
-    assert {name: entry.status for name, entry in found.cues.items()} == dict.fromkeys(scanned_cues(), "not tested")
+    assert {name: entry.status for name, entry in found.cues.items()} == dict.fromkeys(scanned_cues(CUES), "not tested")
     assert sorted(found.sample.untested_classes) == sorted(set(labels))
     json.dumps(found.to_json(), allow_nan=False)
 

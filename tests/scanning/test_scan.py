@@ -4,12 +4,9 @@ import shlex
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageOps
 
 import skindeep
-from skindeep.cues import CUES
-from skindeep.cues.base import Cue, Scan, Seen
-from skindeep.cues.features import Quantity
 from skindeep.scanning import sample
 from tests.report.conftest import browser, open_report  # noqa: F401
 from tests.scanning.scenes import scenes, stored, write_manifest
@@ -58,7 +55,7 @@ def test_the_file_holds_the_figures(result):
 def test_the_text_leads_with_the_finding(result):
     lead = str(result).splitlines()[0]
     assert lead.startswith("The data offers a shortcut: the border, the column site")
-    assert "shares 4 images and 3 subjects" in lead
+    assert "shares 3 subjects" in lead and "look-alikes of the data: 4 images" in str(result)
     assert "In the shift <s>, the border" in str(result)
 
 
@@ -128,7 +125,7 @@ def test_copies_within_a_set_and_those_whose_labels_disagree_are_told_apart(tmp_
     clusters = [[image["row"] for image in cluster] for cluster in found["data"]["duplicates"]["clusters"]]
     assert (clusters, found["data"]["duplicates"]["images"]) == ([[2, 43], [0, 40, 41], [1, 42]], 4)
     assert [(copy["original_row"], copy["conflict"]) for copy in found["sets"]["val"]["copies"]] == [(6, 1), (5, 0)]
-    assert "its 44 images are 40 distinct pictures" in str(result)
+    assert "its 44 images may be 40 pictures" in str(result)
     (command,) = (line for line in str(result).splitlines() if "skindeep split" in line)
     assert shlex.split(command) == ["skindeep", "split", data, "--out", "split", "--group", "the site"]
     page = open_report(result.out)
@@ -196,19 +193,23 @@ def test_an_undecided_cue_gets_more_images(monkeypatch):
     assert 12 < result.to_dict()["sample"]["images"] < 800
 
 
-def test_a_cue_that_is_added_to_the_registry_is_scanned(monkeypatch):
-    def see(views, known):
-        return Seen([Quantity(views.thumbnails[:, 32, 32].max(1), "has a {side} dot ({bound})", ("darker", "lighter"))])
+def test_a_kept_cue_is_measured_and_is_no_finding(cli, sets, tmp_path):
+    done = cli(
+        "scan", sets["data"], "--out", tmp_path, "--keep", "border,color", "--keep", "texture", "--device", "cpu"
+    )
+    cues = json.loads((tmp_path / "scan.json").read_text())["cues"]
+    assert [name for name, cue in cues.items() if cue["kept"]] == ["border", "color", "spectrum"]
+    assert cues["border"]["balanced_accuracy"]["value"] == 1 and cues["border"]["advice"] is None
+    assert "offers a shortcut" not in done.stdout and "flagged, kept" in done.stdout
 
-    def dotted(image, label, _):
-        if label == "b":
-            ImageDraw.Draw(image).rectangle((14, 14, 18, 18), "black")
-        return image
 
-    monkeypatch.setitem(CUES, "dot", Cue("dot", "the dot", Scan(see)))
-    result = skindeep.scan(scenes({"a": 30, "b": 30}, dotted), require=["cues.dot.flagged>=1"])
-    assert result.passed
-    assert "The dot alone gives 100.0%" in str(result)
+def test_a_new_split_is_advised_for_copies_in_the_validation_set_and_not_for_those_in_a_shift():
+    pairs = scenes({"a": 12, "b": 12})
+    others = [pairs[0], (pairs[1][0].resize((48, 48)), "a"), *scenes({"a": 4, "b": 4}, seed=1)]
+    leaking, shifted = skindeep.scan(pairs, val=others), skindeep.scan(pairs, shifts={"new": others})
+    assert "skindeep.split" in str(leaking) and "split" not in str(shifted)
+    assert "Take what is shared out of the shift new" in str(shifted)
+    assert [leaking.to_dict()["overlap"]["val"][key] for key in ("images", "equal")] == [2, 1]
 
 
 def test_resized_and_recompressed_copies_are_found_and_look_alikes_are_not():

@@ -71,6 +71,7 @@ def audit(
     out: o.Out,
     probes: o.Probes = None,
     shifts: o.Shifts = None,
+    keep: o.Keep = None,
     limit: o.Limit = None,
     rules: o.Rules = None,
     threshold: Annotated[
@@ -95,7 +96,9 @@ def audit(
     from skindeep.workflows.audit import audit
 
     asked = _given(probes=probes or None, shifts=parse_pairs(shifts or [], "--shift"), limit=limit, require=rules)
-    asked |= _given(threshold=threshold, finding=finding, teacher=teacher, describe=describe, phrases=phrases)
+    asked |= _given(
+        threshold=threshold, finding=finding, teacher=teacher, describe=describe, phrases=phrases, keep=keep
+    )
     _keep_freed_memory()
     finish(audit(model, data, out=out, **keywords_of(columns, computing, options), **asked))
 

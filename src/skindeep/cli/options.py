@@ -57,6 +57,10 @@ Groups = Annotated[
 ]
 Subject = Annotated[str | None, Option(metavar="COLUMN", help="Rows with one value show one patient, plant or part.")]
 Seed = Annotated[int | None, Option(metavar="N", help="0 by default.", rich_help_panel=_COMPUTE)]
+Keep = Annotated[
+    list[str] | None,
+    Option("--keep", metavar="CUE", help="This cue is real evidence: measure it, but as no finding. Repeatable."),
+]
 Device = Annotated[
     str | None, Option(help="cpu, cuda, cuda:1 or mps. By default the best present.", rich_help_panel=_COMPUTE)
 ]

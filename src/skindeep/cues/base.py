@@ -37,6 +37,14 @@ class Told(NamedTuple):
     sections: Sequence[Section] = ()
 
 
+def _measure(tester: "Tester", swap: "Swap") -> Finding:
+    return tester.measure(swap)
+
+
+def _nothing_to_tell(finding: Finding) -> Told:
+    return Told()
+
+
 @dataclass(frozen=True)
 class Scan:
     """Whether the data offers the cue."""
@@ -63,9 +71,9 @@ class Swap:
     if_unchanged: str = "these images hardly differ in it"  # empty if a swap that changes nothing clears it
     blur: int = 4  # a change that averages out over squares of this side counts as none
     # For a cue that first chooses what to swap, or follows up. `details` are the keys that this adds, for rules.
-    examine: Callable[["Tester", "Swap"], Finding] = lambda tester, swap: tester.measure(swap)
+    examine: Callable[["Tester", "Swap"], Finding] = _measure
     details: Mapping[str, object] = field(default_factory=dict)
-    tell: Callable[[Finding], Told] = lambda _: Told()
+    tell: Callable[[Finding], Told] = _nothing_to_tell
 
     def __call__(self, images: Tensor, donors: Tensor) -> Tensor:
         return (
@@ -106,9 +114,10 @@ class Cue:
     cure: Augment | None = None
     meaning: str = ""  # a sentence, if the title does not explain itself
     carries_object: bool = False  # it is often real evidence, so a flag may be no fault
-    part_of: str = ""  # the cue under which it is stored, and whose status it shares in
+    part_of: str = ""  # the cue with which it is kept, and toward whose status its swap counts
     scanned_as: tuple[str, ...] = ()  # other cues of the scan that show the same thing
     described_by: tuple[str, ...] = ()  # the families of phrases.toml that can put it into words
+    kept: bool = False  # the user has declared it real evidence
 
 
 class Replies(NamedTuple):
@@ -128,6 +137,12 @@ class Tester(Protocol):
 
     def objects(self, images: np.ndarray) -> Tensor | None:
         """The masks of some of the sample's images: the user's, or else the teacher's."""
+
+    def covering(self, count: int, least: int, most: int) -> tuple[Tensor, np.ndarray, list[str]]:
+        """Images to search, and their classes: the first `count`, and more of the rare classes, up to `most` in all.
+
+        Last come the classes that have fewer than `least` among them. A search says nothing about those.
+        """
 
     def ask(self, swap: Swap, images: np.ndarray, same_class: bool = False) -> Replies:
         """For some of the searched images, by their numbers. Nothing is recorded."""

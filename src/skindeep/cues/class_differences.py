@@ -15,7 +15,7 @@ from torch import Tensor
 from skindeep.data.reader import to_float
 from skindeep.transforms.regions import Box
 
-_LONGEST_SIDE, _MOST_IMAGES, _CHUNK = 128, 500, 16
+_LONGEST_SIDE, _CHUNK = 128, 16
 _BY_CHANCE = 1e-5  # for one pixel
 _CLEAR = 8  # times a map's noise: a peak above this counts too
 _VIEWS = ("color", "detail", "contrast")
@@ -41,7 +41,7 @@ class ClassDifferences:
 
     @classmethod
     def among(cls, pixels: Tensor, truth: np.ndarray) -> "ClassDifferences":
-        size, truth = (pixels.shape[2], pixels.shape[3]), truth[:_MOST_IMAGES]
+        size = pixels.shape[2], pixels.shape[3]
         shrink = -(-max(size) // _LONGEST_SIDE)
         count, classes = len(truth), len(np.unique(truth))
         between, total, squares = (torch.zeros(()) for _ in range(3))

@@ -38,7 +38,7 @@ class Category:
 
 @dataclass(frozen=True)
 class Quantity:
-    values: np.ndarray  # whole numbers, so that a sentence about them is exact
+    values: np.ndarray  # best whole numbers, so that a sentence about them is exact
     predicate: str  # with {side} for one of `sides`, and {bound} for "at most 3" or "at least 4"
     sides: tuple[str, str] = ("lower", "higher")
     topic: str = ""
@@ -53,8 +53,8 @@ class Quantity:
 
     def statement(self, cut: Any, within: bool) -> tuple[str, np.ndarray]:
         images = self.within(cut) == within
-        values = self.values[images]
-        bound = f"at most {values.max():z,.0f}" if within else f"at least {values.min():z,.0f}"
+        end = float(self.values[images].max() if within else self.values[images].min())
+        bound = f"at {'most' if within else 'least'} {end:{'z,.0f' if end.is_integer() else '.3g'}}"
         return self.predicate.format(side=self.sides[not within], bound=bound), images
 
     def encoded(self, known: "Feature") -> Iterator[np.ndarray]:

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, comp
 from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json
 from skindeep.core.records import Record
+from skindeep.core.rules import COUNT
 
 # How far past its threshold the interval of a clear cue may reach. With none, no number of images could settle an
 # effect that lies on the threshold.
@@ -94,6 +95,7 @@ class Finding(_Measured):
     """How far a model takes the class from one cue: `reliance.CUE` in audit.json."""
 
     cue: str = Field(exclude=True)
+    title: str = ""
     threshold: float = THRESHOLD
     class_threshold: float = CLASS_THRESHOLD
     overall_status: Status = Status.UNTESTED  # without its classes and parts
@@ -102,6 +104,9 @@ class Finding(_Measured):
     other_class_accuracy: float | None = None
     changed: float | None = None  # the share of images that the swap visibly changes
     trained_on: bool | None = False
+    reason: str | None = None  # why it is clear in spite of its effect
+    applies: bool = True  # false if these images cannot hold it, as gray ones no color
+    kept: bool = False
     details: dict[str, Any] = Field(default={}, exclude=True)  # the cue's own keys
     parts: tuple["Finding", ...] = Field(default=(), exclude=True)  # of the cues that count toward this one
 
@@ -126,10 +131,28 @@ class Finding(_Measured):
     @property
     def own_status(self) -> Status:
         """Without its parts."""
-        classes = (one.bearing(self.threshold, self.class_threshold) for one in self.per_class.values())
-        status = gravest([self.overall_status, *classes])
+        classes = [(one.status, one.bearing(self.threshold, self.class_threshold)) for one in self.per_class.values()]
+        status = gravest([self.overall_status, *(bearing for _, bearing in classes)])
+        overall = self.overall_status is Status.UNDECIDED and self.size > self.threshold
+        points_to_effect = overall or (Status.UNDECIDED, Status.UNDECIDED) in classes
         is_untested = self.changes_too_little or self.overall_status is Status.UNTESTED
-        return Status.UNTESTED if is_untested and status is not Status.FLAGGED else status
+        return Status.UNTESTED if is_untested and status is not Status.FLAGGED and not points_to_effect else status
+
+    @property
+    def counted_status(self) -> Status:
+        """Without what is kept, or cannot apply."""
+        return gravest([Status.CLEAR, *(one.own_status for one in self.with_parts if one.applies and not one.kept)])
+
+    def unproven(self) -> "Finding":
+        """For a test that could have missed the cue: what was clear is not tested."""
+        classes = self.unsearched([label for label, one in self.per_class.items() if one.status is Status.CLEAR])
+        return classes.replacing(overall_status=Status.UNTESTED) if self.overall_status is Status.CLEAR else classes
+
+    def unsearched(self, labels: Iterable[str]) -> "Finding":
+        """These classes had no part in choosing what was swapped, so only a flag tells anything about them."""
+        unflagged = (label for label in labels if self.per_class[label].status is not Status.FLAGGED)
+        untested = {label: self.per_class[label].replacing(status=Status.UNTESTED) for label in unflagged}
+        return self.replacing(per_class=self.per_class | untested)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -139,6 +162,22 @@ class Finding(_Measured):
     @computed_field
     def flagged(self) -> bool | None:
         return self.status.flagged
+
+
+class Shortcuts(Record):
+    """One figure over all cues: `shortcuts` in audit.json."""
+
+    flagged: Annotated[int | None, COUNT] = None  # null if none is flagged, but some are unsettled
+    needs: str | None = "This audit tested no cue. Add the probe reliance."
+
+    @classmethod
+    def of(cls, findings: Iterable[Finding]) -> "Shortcuts":
+        findings = list(findings)
+        flagged = sum(one.counted_status is Status.FLAGGED for one in findings)
+        needs = " ".join(one.needs or "" for one in findings if one.counted_status.flagged is None)
+        if not flagged and not all(one.title for one in findings):  # its clear cues met weaker rules
+            needs = _EARLIER
+        return cls(flagged=flagged, needs=None) if flagged or not needs else cls(needs=needs)
 
 
 def _status_in(stored: Json, threshold: float) -> Status:

@@ -10,7 +10,7 @@ from torch import Tensor
 from skindeep.cues.base import Augment, Cue, Scan, Seen, Swap, Tester
 from skindeep.cues.features import OPPONENTS, Quantity, color_features
 from skindeep.cues.finding import Finding
-from skindeep.cues.sight import Marks, Sight
+from skindeep.cues.sight import FEWEST_OF_A_CLASS, FITTED_ON, Marks, Sight
 from skindeep.cues.views import SIDE, ImageViews
 from skindeep.transforms.base import Draws
 from skindeep.transforms.geometry import pixel_centers
@@ -63,10 +63,13 @@ def _isolate(views: ImageViews) -> np.ndarray:
 
 def _examine(tester: Tester, swap: Swap) -> Finding:
     """Of the teacher's two proposals, the one that turns more answers."""
-    if not (sight := tester.sight) or not sight.marks:
+    sight, images = tester.sight, np.arange(tester.searched)
+    pixels, truth, unsearched = tester.covering(FITTED_ON, FEWEST_OF_A_CLASS, 2 * FITTED_ON)
+    if not sight or not (kinds := sight.marks_among(pixels, truth) if len(truth) > FITTED_ON else sight.marks):
         return tester.untested()
-    proposals, images = [replace(swap, find=partial(_centers, sight, marks)) for marks in sight.marks], tester.searched
-    return tester.measure(min(proposals, key=lambda one: tester.ask(one, np.arange(images)).label_score.mean()))
+    proposals = [replace(swap, find=partial(_centers, sight, marks)) for marks in kinds]
+    best = min(proposals, key=lambda one: tester.ask(one, images).label_score.mean())
+    return tester.measure(best).unsearched(unsearched)
 
 
 def _centers(sight: Sight, marks: Marks, images: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from skindeep.core.rules import SHARE, SIGNED_SHARE
 from skindeep.cues.base import Augment, Change, Cue, Swap, Tester, Told, swap_of
+from skindeep.cues.class_differences import ClassDifferences
 from skindeep.cues.finding import Effect, Finding, Status
 from skindeep.cues.patch_search import find_patch
 from skindeep.data.reader import to_float
@@ -21,7 +22,7 @@ from skindeep.transforms.geometry import pixel_centers
 from skindeep.transforms.regions import Box
 
 _SURROUNDINGS, _LEAD = 1.5, 2  # a band of so many times the box's area, whose effect a mark exceeds so many times
-_FEWEST_TO_RULE_OUT = 20  # images
+_FEWEST_TO_RULE_OUT, _COMPARED, _MOST_COMPARED = 20, 500, 2500  # images
 _MIDDLE = 1 / 3, 1 / 3, 2 / 3, 2 / 3  # a box is top, left, bottom and right, as fractions
 _PLACES = (("top left", "top", "top right"), ("left", "center", "right"), ("bottom left", "bottom", "bottom right"))
 _PICTURE_SIDE, _FULL_SHADE = 224, 0.25  # the deepest shade stands for at least that effect, so that noise stays pale
@@ -40,7 +41,9 @@ def _in_box(box: Sequence[float]) -> Change:
 
 def _examine(tester: Tester, swap: Swap) -> Finding:
     """A part of the object has an effect too. Only a patch that stands out from its surroundings is a mark."""
-    found, (height, width), around = find_patch(tester), tester.pixels.shape[2:], tester.untested()
+    pixels, truth, unsearched = tester.covering(_COMPARED, 2, _MOST_COMPARED)
+    found = find_patch(tester, ClassDifferences.among(pixels, truth))
+    (height, width), around = pixels.shape[2:], tester.untested()
     box = [edge / side for edge, side in zip(found.box, [height, width] * 2, strict=True)]
     finding = tester.measure(replace(swap, apply=partial(_swap, box=box)), briefly=not found.may_be_mark)
     if found.may_be_mark and finding.status is not Status.CLEAR:
@@ -65,7 +68,10 @@ def _examine(tester: Tester, swap: Swap) -> Finding:
         "surroundings": {"pull": around.pull, "interval": around.interval},
     }
     overall = judged(finding.overall_status, finding.size, around)
-    finding = finding.replacing(overall_status=overall, per_class=classes, details=details)
+    has_effect = finding.size > finding.threshold or finding.status is Status.FLAGGED
+    finding = finding.replacing(overall_status=overall, per_class=classes, details=details).unsearched(unsearched)
+    if has_effect and overall is Status.CLEAR and finding.status is not Status.FLAGGED:
+        finding = finding.replacing(reason="taken for a part of the object")
     if found.is_outlined and finding.status is Status.FLAGGED:
         tester.spared = found.box
     return finding
@@ -78,7 +84,7 @@ def _tell(finding: Finding) -> Told:
     (image, effects), around = finding.details["pictures"], finding.details["surroundings"]["pull"]
     caption = f"Swapping {CUE.title} {place} has an effect of {points(finding.pull)} points"
     caption += "." if around is None else f", and its surroundings one of {points(around)}."
-    if finding.status is Status.CLEAR and finding.size > finding.threshold:
+    if is_of_the_object := finding.reason or (finding.status is Status.CLEAR and finding.size > finding.threshold):
         caption += " It does not stand out as a mark would, so it is taken for a part of the object."
     deepest = max(_FULL_SHADE, *map(max, finding.details["map"]))
     cards = [
@@ -89,7 +95,8 @@ def _tell(finding: Finding) -> Told:
         f"The map is a rough guide from a few images. Full orange stands for {points(deepest)} points of the "
         "label's probability. The box was measured on other images."
     )
-    return Told(place, sections=[Section("Where the model looks", [Cards(cards), Paragraph(note, is_note=True)])])
+    section = Section("Where the model looks", [Cards(cards), Paragraph(note, is_note=True)])
+    return Told(place, caption if is_of_the_object else "", [section])
 
 
 def _surroundings(box: Box, height: int, width: int) -> Tensor:

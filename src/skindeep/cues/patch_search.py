@@ -24,7 +24,7 @@ class Candidate(NamedTuple):
     is_outlined: bool = False  # the images show a mark that ends within the box
 
 
-def find_patch(tester: Tester) -> Candidate:
+def find_patch(tester: Tester, differences: ClassDifferences) -> Candidate:
     (height, width), searched = tester.pixels.shape[2:], np.arange(min(_SEARCHED, tester.searched))
     screened = _SCREENED if max(height, width) > _COSTLY_SIDE else _SEARCHED
 
@@ -44,7 +44,6 @@ def find_patch(tester: Tester) -> Candidate:
     pulls = {box: float(screen.mean()) for box, screen in screens.items()}
     best, pull_map = max(finalists, key=pulls.__getitem__), _map([pulls[box] for box in windows])
 
-    differences = ClassDifferences.among(tester.pixels, tester.truth)
     near = list(differences.spots(best))
     spots = [*near, *differences.spots(Box(0, 0, height, width))]
     # Digits and faces differ by class in fixed places too, so in the middle that alone is not enough.

@@ -15,7 +15,7 @@ from skindeep.transforms.geometry import pixel_centers
 FITTED_ON = 300  # images
 FEWEST_OF_A_CLASS = 4  # in which to look for a mark
 _OBJECT, _BACKGROUND = 0.85, 0.4  # seeds lie above and below these ranks of attention
-_DIMENSIONS, _SEED_IMAGES, _MOST_CLASSES = 96, 16, 40
+_DIMENSIONS, _SEED_IMAGES = 96, 16
 _MARK_AREA = 1 / 9  # a thing that fills more of the image is no mark
 _EVIDENT = 0.4, 0.55  # for the two kinds of `marks`. Ears, eyes and wheels score up to 0.25 and 0.45.
 _CHUNK = 32
@@ -79,19 +79,22 @@ class Sight:
 
     @cached_property
     def marks(self) -> tuple[Marks, Marks] | None:
+        return self.marks_among(self._pixels, self._truth)
+
+    def marks_among(self, pixels: Tensor, truth: np.ndarray) -> tuple[Marks, Marks] | None:
         """The small things that most set each class apart, and those that recur most exactly. None with too few images.
 
         The second finds a mark that every class has in another color, which the teacher hardly tells apart.
         """
-        outputs, counts = np.unique(self._truth, return_counts=True)
+        outputs, counts = np.unique(truth, return_counts=True)
         classes = [outputs[at] for at in np.argsort(-counts, kind="stable") if counts[at] >= FEWEST_OF_A_CLASS]
         if len(outputs) < 2 or not classes:
             return None
-        patches, classes = self._directions(self._pixels).flatten(1, 2), classes[:_MOST_CLASSES]
+        patches = self._directions(pixels).flatten(1, 2)
         seeds, reach = max(2, _SEED_IMAGES // len(classes)), math.ceil(_MARK_AREA * patches.shape[1])
         best: tuple[list[tuple[Tensor, Tensor]], ...] = [], []
         for output in classes:
-            is_own = torch.from_numpy(self._truth == output)
+            is_own = torch.from_numpy(truth == output)
             first = is_own.nonzero()[: min(seeds, int(is_own.sum()) // 2), 0]
             tried, is_new = patches[first].flatten(0, 1), is_own.index_fill(0, first, False)
             # For each image and tried patch: the best match, and how good matches still are past a mark's size.

@@ -44,4 +44,4 @@ _ADVICE = (
 )
 # The threshold is high, since objects differ in texture: on MNIST it goes a quarter of the way.
 _SCAN = Scan(_see, 0.5, _ADVICE, _isolate, "the fine detail in the middle of examples, at full size")
-CUE = Cue("spectrum", "the spectrum", _SCAN, carries_object=True)
+CUE = Cue("spectrum", "the spectrum", _SCAN, carries_object=True, part_of="texture")

@@ -15,6 +15,7 @@ from skindeep.cues.finding import CLASS_THRESHOLD, THRESHOLD, Finding
 from skindeep.cues.sight import FITTED_ON
 from skindeep.cues.views import SIDE, ImageViews, in_chunks
 from skindeep.data.reader import to_float
+from skindeep.models.teacher import LEAST_SIDE
 from skindeep.transforms.base import Draws
 from skindeep.transforms.color import luminance, match_tones, random_gray
 from skindeep.transforms.geometry import pixel_centers
@@ -61,7 +62,9 @@ def _examine(tester: Tester, swap: Swap) -> Finding:
     swap = replace(swap, apply=change, needs=None if objects is None else "objects")
     if tester.pixels.shape[1] != 3 or is_gray(to_float(tester.pixels[:32])).all():
         swap = replace(swap, threshold=THRESHOLD, class_threshold=CLASS_THRESHOLD)  # mostly the scanner's doing
-    return tester.measure(swap).replacing(details={"surroundings": with_surroundings})
+    finding = tester.measure(swap).replacing(details={"surroundings": with_surroundings})
+    # The middle misses an object that lies elsewhere. Only in images too small for a teacher is it all there is.
+    return finding.unproven() if objects is None and min(tester.pixels.shape[2:]) >= LEAST_SIDE else finding
 
 
 def swap_tones(

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from skindeep.cues.wording import status_text
 from skindeep.display.wording import one_line, points, text_table
 from skindeep.measure.conditions import SCORES
 from skindeep.report import score_sections
@@ -41,7 +42,7 @@ def audit_text(audit: AuditRecord) -> str:
     readings, screen = Readings.of(audit), first_screen(audit)
     drops = {row["accuracy"].metric.path: row["drop"] for row in readings.conditions if "drop" in row}
     statuses: dict[tuple[str, ...], str] = {
-        (each.cue, "pull"): each.own_status for finding in audit.findings for each in finding.with_parts
+        (each.cue, "pull"): status_text(each) for finding in audit.findings for each in finding.with_parts
     }
     rows = [["", "result", "95% interval", "drop", "95% interval", ""]]
     for reading in (reading for reading in readings.main if reading.estimate.value is not None):

@@ -47,9 +47,11 @@ def cue_sections(audit: AuditRecord) -> Iterator[Section]:
 
 
 def _row(finding: Finding) -> list[Cell | Bar]:
-    effect, is_flagged = finding.estimate, finding.status is Status.FLAGGED
-    why = f"threshold {points(finding.threshold)}"
-    if finding.status is not finding.own_status:
+    effect, is_flagged = finding.estimate, finding.counted_status is Status.FLAGGED
+    why = finding.reason or f"threshold {points(finding.threshold)}"
+    if finding.kept:
+        why = "kept as real evidence"
+    elif finding.status is not finding.own_status:
         why = f"by its {' and '.join(part.cue for part in finding.parts if part.status is finding.status)}"
     elif is_flagged and finding.overall_status is not Status.FLAGGED:
         why = f"for {counted(len(finding.classes_that_are(Status.FLAGGED)), 'class')}"
@@ -81,8 +83,8 @@ def _scan_section(scan: CueScan) -> Section:
     rows = [
         [
             Cell(entry.title, entry.cause or ""),
-            figure_cell(entry.balanced_accuracy, is_strong=entry.status is Status.FLAGGED),
-            Cell(entry.status, tone="bad" if entry.status is Status.FLAGGED else ""),
+            figure_cell(entry.balanced_accuracy, is_strong=entry.is_finding),
+            Cell(entry.status, "kept as real evidence" * entry.kept, "bad" if entry.is_finding else ""),
         ]
         for entry in entries
     ]

@@ -8,6 +8,7 @@ from skindeep.core.estimate import Estimate
 from skindeep.core.folders import read_result
 from skindeep.core.privacy import short_path, without_paths
 from skindeep.cues.finding import Status
+from skindeep.cues.wording import capitalized
 from skindeep.display.wording import MISSING, counted, listing, one_line, percent, span, text_table
 from skindeep.report.page import write_page
 from skindeep.scanning.results import CueFinding, OtherSet, ScannedSet, ScanRecord, Transfer
@@ -23,14 +24,10 @@ class _CueRow(NamedTuple):
 
     @property
     def heading(self) -> str:
-        return _capitalized(self.cue.title)
+        return capitalized(self.cue.title)
 
     def elsewhere(self, other: OtherSet) -> Transfer | None:
         return (other.cues if self.kind == "cues" else other.groups).get(self.name)
-
-
-def _capitalized(text: str) -> str:
-    return text[:1].upper() + text[1:]
 
 
 def _acting(rows: list[_CueRow], verb: str) -> str:
@@ -38,11 +35,12 @@ def _acting(rows: list[_CueRow], verb: str) -> str:
 
 
 def _rows(scan: ScanRecord, *statuses: Status) -> list[_CueRow]:
-    """Those that cannot be the object come first."""
+    """Those that cannot be the object come first. A kept cue is among all, and under no status."""
     kinds = {"cues": scan.cues, "groups": scan.groups}
     rows = [_CueRow(kind, name, cue) for kind, cues in kinds.items() for name, cue in cues.items()]
     return sorted(
-        (row for row in rows if row.cue.status in (statuses or Status)), key=lambda row: row.cue.carries_object
+        (row for row in rows if not statuses or (row.cue.status in statuses and not row.cue.kept)),
+        key=lambda row: row.cue.carries_object,
     )
 
 
@@ -57,42 +55,56 @@ def _set_title(name: str) -> str:
 def _lead(scan: ScanRecord) -> str:
     if flagged := _rows(scan, Status.FLAGGED):
         if all(row.cue.carries_object for row in flagged):
-            return f"{_capitalized(_acting(flagged, 'tell{}'))} classes apart. That may be the object, or a shortcut."
+            return f"{capitalized(_acting(flagged, 'tell{}'))} classes apart. That may be the object, or a shortcut."
         return f"The data offers a shortcut: {_acting(flagged, 'tell{}')} classes apart."
-    if not _rows(scan, Status.CLEAR, Status.UNDECIDED):
+    if all(row.cue.status is Status.UNTESTED for row in _rows(scan)):
         return "No cue could be tested."
     if unsettled := _rows(scan, Status.UNDECIDED, Status.UNTESTED):
         return f"No cue is flagged, but these images cannot clear {listing([row.cue.title for row in unsettled], 9)}."
-    return "No cue is flagged."
+    return (
+        "No cue is flagged" + ", but for those that are kept" * any(row.cue.status.flagged for row in _rows(scan)) + "."
+    )
 
 
 def overlap_sentences(scan: ScanRecord) -> Iterator[str]:
     for name, other in scan.sets.items():
-        counts = {"image": len(other.copies), "subject": len(other.shared_subjects or ())}
+        counts = {"image": other.equal, "subject": len(other.shared_subjects or ())}
+        title, alike = capitalized(_set_title(name)), len(other.copies) - other.equal
         if shared := listing([counted(count, noun) for noun, count in counts.items() if count]):
-            yield f"{_capitalized(_set_title(name))} shares {shared} with the data, so accuracy there will be too high."
+            yield f"{title} shares {shared} with the data, so accuracy there will be too high."
+        if alike:
+            yield f"{title} has look-alikes of the data: {counted(alike, 'image')}. Copies among them inflate accuracy."
+        if other.crowded:
+            yield (
+                f"{title} has {counted(other.crowded, 'image')} like much of the data, as under one fixed camera. "
+                "Those were taken for distinct."
+            )
 
 
 def _copy_sentences(scan: ScanRecord) -> Iterator[str]:
     yield from overlap_sentences(scan)
     for name, other in scan.sets.items():
         if other.conflicts:
-            yield f"For {counted(other.conflicts, 'image')} of {_set_title(name)}, the data's copy has another label."
+            yield f"For {counted(other.conflicts, 'image')} of {_set_title(name)}, the data's match has another label."
+    if shifts := [name for name, other in scan.sets.items() if name != VAL and (other.copies or other.shared_subjects)]:
+        yield f"Take what is shared out of {listing([*map(_set_title, shifts)])}, or out of the data."
     for name, part in _sets(scan).items():
         if (found := part.duplicates) and found.images:
-            distinct = counted(found.searched - found.images, "distinct picture")
-            yield f"{_capitalized(_set_title(name))} holds copies: its {found.searched:,} images are {distinct}."
+            distinct = counted(found.searched - found.images, "picture")
+            yield f"{capitalized(_set_title(name))} holds look-alikes: its {found.searched:,} images may be {distinct}."
             if found.disagreeing:
                 pictures = counted(len(found.disagreeing), "picture")
-                yield f"In {_set_title(name)}, copies of {pictures} have labels that disagree."
+                yield f"In {_set_title(name)}, the look-alikes of {pictures} have labels that disagree."
 
 
 def _split_advice(scan: ScanRecord) -> str:
-    """It is followed by the command."""
-    if not scan.split_command or not any(_copy_sentences(scan)):
+    """It is followed by the command. No split of the data mends a shift."""
+    val, own = scan.sets.get(VAL), scan.data.duplicates
+    is_leaking = val is not None and bool(val.copies or val.shared_subjects)
+    if not scan.split_command or not (is_leaking or (own and own.images)):
         return ""
-    start = "Put the sets together in one folder or manifest, and split" if any(overlap_sentences(scan)) else "Split"
-    return f"{start} it so that copies and subjects stay together, and copies with different labels are set aside:"
+    start = "Put the data and the validation set in one folder or manifest, and split" if is_leaking else "Split"
+    return f"{start} it so that copies, look-alikes and subjects stay together:"
 
 
 def _transfer_sentences(scan: ScanRecord) -> Iterator[str]:
@@ -103,13 +115,15 @@ def _transfer_sentences(scan: ScanRecord) -> Iterator[str]:
             (False, "stop{} working", "a model that relies on that will fail there"),
             (True, "still work{}", "a good score there does not clear a model"),
         ):
-            if rows := [row for row in _rows(scan) if (there := row.elsewhere(other)) and there.works is works]:
+            if rows := [
+                row for row in _rows(scan, *Status) if (there := row.elsewhere(other)) and there.works is works
+            ]:
                 yield f"In {_set_title(name)}, {_acting(rows, verb)}, so {meaning}."
 
 
 def _sentences(scan: ScanRecord) -> Iterator[str]:
     """The first is the lead."""
-    copies, rows = list(_copy_sentences(scan)), _rows(scan)
+    copies, rows = list(_copy_sentences(scan)), _rows(scan, *Status)
     yield " ".join([_lead(scan), *copies[:1]])
     for row in _rows(scan, Status.FLAGGED):
         accuracy, chance = row.cue.balanced_accuracy.value, percent(scan.chance)
@@ -122,7 +136,7 @@ def _sentences(scan: ScanRecord) -> Iterator[str]:
     for status, needs in dict.fromkeys((row.cue.status, row.cue.needs) for row in rows):
         if needs and needs not in " ".join(scan.sample.notes):
             titles = [row.cue.title for row in rows if (row.cue.status, row.cue.needs) == (status, needs)]
-            yield f"{_capitalized(listing(titles))} {'are' if titles[1:] else 'is'} {status}. {needs}"
+            yield f"{capitalized(listing(titles))} {'are' if titles[1:] else 'is'} {status}. {needs}"
     yield from (*scan.sample.notes, *(note for row in rows for note in row.cue.notes), _BEYOND)
 
 
@@ -142,7 +156,7 @@ def scan_text(scan: ScanRecord) -> str:
     for row in _rows(scan):
         own = row.cue.balanced_accuracy
         there = [percent(entry.balanced_accuracy.value) if entry else MISSING for entry in map(row.elsewhere, sets)]
-        table.append([row.cue.title, percent(own.value), _span(own), *there, row.cue.status])
+        table.append([row.cue.title, percent(own.value), _span(own), *there, row.cue.status + ", kept" * row.cue.kept])
     table.append(["chance", percent(scan.chance), "", *(percent(other.chance) for other in sets), ""])
     overlap = [[name, *_overlap_cells(other)] for name, other in scan.sets.items()]
     parts = [

@@ -12,7 +12,7 @@ from skindeep.report.first_screen import Highlight
 from skindeep.results.audit import AuditRecord
 from skindeep.scanning.results import CueFinding, CueScan
 
-_JUDGE = "Reliance is not always a fault: ripe fruit is told by color. Whether it is one here is for you to judge."
+_JUDGE = "Reliance is not always a fault: ripe fruit is told by color. If it is real evidence here, give --keep CUE."
 _SWAPS = 3
 
 
@@ -27,11 +27,11 @@ def _scan_names(finding: Finding) -> tuple[str, ...]:
 
 
 def _titles(findings: Sequence[Finding], status: Status) -> list[str]:
-    return [cue_of(finding).title for finding in findings if finding.status is status]
+    return [cue_of(finding).title for finding in findings if finding.status is status and not finding.kept]
 
 
 def _offered(audit: AuditRecord) -> dict[str, CueFinding]:
-    return {name: entry for name, entry in scanned(audit.scan).items() if entry.status is Status.FLAGGED}
+    return {name: entry for name, entry in scanned(audit.scan).items() if entry.is_finding}
 
 
 def _offer(entry: CueFinding, audit: AuditRecord) -> str:
@@ -48,7 +48,9 @@ def _taken(audit: AuditRecord) -> list[Finding]:
         size = max(each.size - each.threshold for each in finding.with_parts)
         return _is_general(finding), size * (0.75 if cue_of(finding).carries_object else 1)
 
-    return sorted((finding for finding in audit.findings if finding.status is Status.FLAGGED), key=gravity)[::-1]
+    return sorted((finding for finding in audit.findings if finding.counted_status is Status.FLAGGED), key=gravity)[
+        ::-1
+    ]
 
 
 def _is_general(finding: Finding) -> bool:
@@ -81,7 +83,7 @@ def swaps_of(finding: Finding, audit: AuditRecord) -> Json:
 
 
 def _swaps(finding: Finding, audit: AuditRecord) -> list[Card]:
-    shown = next(each for each in finding.with_parts if each.own_status is Status.FLAGGED)
+    shown = next(each for each in finding.with_parts if each.own_status is Status.FLAGGED and not each.kept)
     parts = {"original": "an image", "donor": "one of another class", "altered": "the swap"}
     caption = f" + another's {shown.cue}"
     return [
@@ -122,9 +124,11 @@ def remarks(audit: AuditRecord) -> Iterator[str]:
     alone = _offered_alone(audit)
     yield from (_offer(entry, audit) for name, entry in _offered(audit).items() if name not in alone)
     for finding in audit.findings:
-        yield from [finding.needs or ""] * (finding.status is Status.UNDECIDED)
+        yield from [finding.needs or ""] * (finding.counted_status is Status.UNDECIDED)
         yield from filter(None, [told(finding).remark])
-    if open_ := [entry.title for entry in scanned(audit.scan).values() if entry.status.flagged is None]:
+    if open_ := [
+        entry.title for entry in scanned(audit.scan).values() if entry.status.flagged is None and not entry.kept
+    ]:
         yield f"The scan does not settle whether {listing(open_, len(CUES), 'or')} gives the label away in the data."
     if any(cue_of(finding).carries_object for finding in _taken(audit)):
         yield _JUDGE
@@ -138,10 +142,10 @@ def untested(audit: AuditRecord) -> str:
     by_reason["this audit lacks those tests" if findings else "the probe reliance was left out"] = (
         absent if findings else ["shortcuts"]
     )
-    for finding in (finding for finding in findings if finding.status is Status.UNTESTED):
+    for finding in (finding for finding in findings if finding.status is Status.UNTESTED and not finding.kept):
         cue = cue_of(finding)
         is_possible = not cue.swap or cue.swap.is_possible(audit.data.masks, audit.teacher.finds_objects)
-        by_reason.setdefault(why_untested(finding) if is_possible else no_teacher, []).append(cue.title)
+        by_reason.setdefault(why_untested(finding, is_possible, no_teacher), []).append(cue.title)
     if findings and audit.slices is None:
         by_reason.setdefault(no_teacher, []).append("slices")
     elif classes := list(dict.fromkeys(entry["label"] for entry in audit.unsearched_classes or ())):
@@ -149,6 +153,8 @@ def untested(audit: AuditRecord) -> str:
     gaps = [f"{listing(titles, len(CUES))}, since {reason}" for reason, titles in by_reason.items() if titles]
     gaps += ["any other camera or site, which needs --shift"] * (not audit.shifts)
     sentences = [f"Not tested: {'; '.join(gaps) or 'cues that all classes share, beyond what the shifts show'}."]
+    if kept := [cue_of(finding).title for finding in findings if finding.kept]:
+        sentences.append(f"Kept as real evidence: {listing(kept, len(CUES))}.")
     if undecided := _titles(findings, Status.UNDECIDED):
         sentences.append(f"Undecided, for want of images: {listing(undecided, len(CUES))}.")
     if trained := _titles([finding for finding in findings if finding.trained_on], Status.CLEAR):

@@ -6,19 +6,21 @@ from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Annotated, Any
 
-from pydantic import model_validator
+from pydantic import computed_field, model_validator
 
 from skindeep.core.errors import blame_input
 from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json, read_result
 from skindeep.core.records import IfAny, Record
 from skindeep.core.rules import COUNT, SHARE, Range
-from skindeep.cues.finding import Finding, Findings
+from skindeep.cues.finding import Finding, Findings, Shortcuts
+from skindeep.cues.wording import cue_of
 from skindeep.measure.catalog import contents_of
 from skindeep.measure.metrics import Contents, Scope
 from skindeep.measure.observations import MAIN, Observations
 from skindeep.measure.probes import stored_probes
 from skindeep.measure.probes.base import Probe
+from skindeep.measure.probes.reliance import with_cues
 from skindeep.models.classifier import History
 from skindeep.results.scores import Breakdown, Example, Grouping, Scores
 from skindeep.scanning.results import CueScan
@@ -170,13 +172,17 @@ class AuditRecord(Breakdown):
     def sets(self) -> dict[str, SetScores]:
         return {MAIN: self.main} | self.shifts
 
+    @computed_field
+    def shortcuts(self) -> Shortcuts:
+        return Shortcuts.of(self.findings) if self.reliance else Shortcuts()
+
     @property
     def findings(self) -> list[Finding]:
         return [*(self.reliance or {}).values()]
 
     @cached_property
     def used_probes(self) -> dict[str, Probe]:
-        return stored_probes(self.probes)
+        return with_cues(stored_probes(self.probes), map(cue_of, self.findings))
 
     def scope(self, sets: Mapping[str, Observations] | None = None) -> Scope:
         """Without `sets`, it leaves out the figures of each class and of each group's values."""

@@ -25,7 +25,7 @@ class ScanPictures:
         self._files = dict[str, np.ndarray]()
         self.index: Json = {"means": {}, "copies": {}, "duplicates": {}}  # the files, by what they show
         for key, kind in (("cues", trials.cues), ("groups", trials.groups)):
-            self.index[key] = {name: self._strips(one) for name, one in kind.items() if one.finding.status.flagged}
+            self.index[key] = {name: self._strips(one) for name, one in kind.items() if one.finding.is_finding}
         for name in trials.sample.class_names[:_MEANS]:
             self._add_mean(name, trials.sample)
 

@@ -12,14 +12,13 @@ from skindeep.scanning.results import Duplicate, Duplicates, SharedImage
 
 
 def find_duplicates(read: Reader) -> Duplicates:
-    near, found = clusters(read.signatures).near, defaultdict[int, list[Duplicate]](list)
-    for image in np.flatnonzero(np.bincount(near)[near] > 1).tolist():
-        found[near[image]].append(
-            Duplicate(row=read.rows[image], path=read.names[image], label=str(read.labels[image]))
-        )
-    return Duplicates(
-        searched=len(near), clusters=sorted(found.values(), key=lambda one: len({image.label for image in one}) == 1)
-    )
+    sets, found = clusters(read.signatures), defaultdict[int, list[Duplicate]](list)
+    is_equal = (np.bincount(sets.exact)[sets.exact] > 1).tolist()
+    for at in np.flatnonzero(np.bincount(sets.near)[sets.near] > 1).tolist():
+        image = Duplicate(row=read.rows[at], path=read.names[at], label=str(read.labels[at]), equal=is_equal[at])
+        found[sets.near[at]].append(image)
+    ordered = sorted(found.values(), key=lambda one: len({image.label for image in one}) == 1)
+    return Duplicates(searched=len(is_equal), clusters=ordered)
 
 
 def classes_in_data(names: Iterable[str], data: Reader) -> dict[str, str]:
@@ -32,10 +31,10 @@ def classes_in_data(names: Iterable[str], data: Reader) -> dict[str, str]:
     return {name: own for name, own in matched.items() if own is not None}
 
 
-def shared_images(data: Reader, other: Reader) -> list[SharedImage]:
-    """Each image of `other` that has a copy in `data`, with the nearest one."""
+def shared_images(data: Reader, other: Reader) -> tuple[list[SharedImage], int]:
+    """Each image of `other` that has a copy in `data`, with the nearest one; and how many more are `crowded`."""
     names = classes_in_data(map(str, set(other.labels)), data)
-    nearest = match(other.signatures, data.signatures).nearest
+    equal, _, crowded, nearest = match(other.signatures, data.signatures)
 
     def each() -> Iterator[SharedImage]:
         for copy in np.flatnonzero(nearest >= 0).tolist():
@@ -49,6 +48,7 @@ def shared_images(data: Reader, other: Reader) -> list[SharedImage]:
                 label=label,
                 original_label=known,
                 conflict=names.get(label, known) != known,
+                equal=bool(equal[copy]),
             )
 
-    return sorted(each(), key=lambda copy: not copy.conflict)
+    return sorted(each(), key=lambda copy: not copy.conflict), int(crowded.sum())

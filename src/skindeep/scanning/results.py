@@ -30,6 +30,11 @@ class CueFinding(Record):
     advice: str | None = None
     notes: list[str] = []
     needs: str | None = None  # why it is undecided or not tested, and what would settle it
+    kept: bool = False
+
+    @property
+    def is_finding(self) -> bool:
+        return self.status is Status.FLAGGED and not self.kept
 
     @computed_field
     def flagged(self) -> bool | None:
@@ -64,6 +69,7 @@ class Duplicate(Record):
     row: int
     path: str
     label: str
+    equal: bool = False  # another of its cluster has the same pixels; or else it only looks alike
 
 
 class Duplicates(Record):
@@ -108,6 +114,7 @@ class SharedImage(Record):
     label: str = ""
     original_label: str = ""
     conflict: bool = False  # the two labels name different classes
+    equal: bool = False  # the same pixels; or else the two only look alike
 
 
 class OtherSet(ScannedSet):
@@ -117,6 +124,7 @@ class OtherSet(ScannedSet):
     cues: dict[str, Transfer]
     groups: dict[str, Transfer]
     copies: list[SharedImage]  # those whose labels disagree come first
+    crowded: int = 0  # images that look like much of DATA, as under one fixed camera, and were taken for distinct
     shared_subjects: list[int] | None  # None without a column of subjects
 
     @property
@@ -124,8 +132,12 @@ class OtherSet(ScannedSet):
         return sum(copy.conflict for copy in self.copies)
 
     @property
+    def equal(self) -> int:
+        return sum(copy.equal for copy in self.copies)
+
+    @property
     def overlap(self) -> Json:
-        counts = {"images": len(self.copies), "conflicts": self.conflicts}
+        counts = {"images": len(self.copies), "equal": self.equal, "conflicts": self.conflicts}
         if self.shared_subjects is None:
             return counts | {"subjects": None, "needs": "Give --subject, and a column of that name in both sets."}
         return counts | {"subjects": len(self.shared_subjects)}
@@ -137,6 +149,7 @@ class ScanRecord(CueScan):
     format: int
     version: str
     seed: int
+    teacher: dict[str, str] | None = None  # its name, and the device and precision that it ran with
     data: ScannedSet
     sets: dict[str, OtherSet]
     subject: str | None

@@ -1,6 +1,6 @@
 """Every cue of one image set."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -23,14 +23,16 @@ from skindeep.scanning.trial import ColumnTrial, CueTrial, coverage_notes
 _GROWTH = 4  # which halves an interval
 
 
-def scanned_cues() -> dict[str, Cue]:
-    return {name: cue for name, cue in CUES.items() if cue.scan}
+def scanned_cues(cues: Mapping[str, Cue]) -> dict[str, Cue]:
+    return {name: cue for name, cue in cues.items() if cue.scan}
 
 
 class Trials:
-    def __init__(self, sample: ScanSample, taught: ScanSample | NoTeacher = TURNED_OFF) -> None:
-        self.sample, self._taught = sample, taught
-        self.cues = {name: self._trial(cue) for name, cue in scanned_cues().items()}
+    def __init__(
+        self, sample: ScanSample, taught: ScanSample | NoTeacher = TURNED_OFF, cues: Mapping[str, Cue] = CUES
+    ) -> None:
+        self.sample, self._taught, self._asked = sample, taught, cues
+        self.cues = {name: self._trial(cue) for name, cue in scanned_cues(cues).items()}
         self.groups: dict[str, CueTrial] = {name: ColumnTrial(name, sample) for name in sample.views.columns}
 
     def _trial(self, cue: Cue) -> CueTrial:
@@ -46,7 +48,9 @@ class Trials:
         while size < min(len(ranking.rows), POOL) and trials._wants_images():
             size = min(_GROWTH * size, POOL)
             with each_warning_once(never=[""]):
-                trials = Trials(read_sample(ranking, size, columns, "Scanning more images")[0], self._taught)
+                trials = Trials(
+                    read_sample(ranking, size, columns, "Scanning more images")[0], self._taught, self._asked
+                )
         return trials
 
     def _wants_images(self) -> bool:
@@ -54,7 +58,7 @@ class Trials:
         sizes = np.bincount(self.sample.classes)
         is_even = not self.sample.absent_classes and _GROWTH * sizes.min() >= sizes.max()
         trials = [one for one in (*self.cues.values(), *self.groups.values()) if not one.scan.needs_teacher]
-        return is_even and any(trial.finding.status is Status.UNDECIDED for trial in trials)
+        return is_even and any(trial.finding.status is Status.UNDECIDED and not trial.cue.kept for trial in trials)
 
     def result(self) -> CueScan:
         sample, notes = self.sample, list(coverage_notes(self.sample))
@@ -75,18 +79,23 @@ class Trials:
         )
 
 
-def cue_outline(groups: Iterable[str]) -> Json:
+def cue_outline(cues: Mapping[str, Cue], groups: Iterable[str]) -> Json:
     """The figures of a `CueScan` that a rule may name."""
     cue = {"balanced_accuracy": SHARE.with_interval(), "flagged": SHARE}
-    return {"chance": SHARE, "cues": dict.fromkeys(scanned_cues(), cue), "groups": dict.fromkeys(groups, cue)}
+    return {"chance": SHARE, "cues": dict.fromkeys(scanned_cues(cues), cue), "groups": dict.fromkeys(groups, cue)}
 
 
 def scan_cues(
-    images: ImageSet, columns: Columns, seed: int, read: Reader | None = None, taught: Taught | NoTeacher = TURNED_OFF
+    images: ImageSet,
+    columns: Columns,
+    seed: int,
+    read: Reader | None = None,
+    taught: Taught | NoTeacher = TURNED_OFF,
+    cues: Mapping[str, Cue] = CUES,
 ) -> CueScan:
     """The cues alone, in silence. `read`, a finished pass over `images`, spares another to choose the sample."""
     ranking = rank(images, seed, read=read)
     with each_warning_once(never=[""]):
         sample, _ = read_sample(ranking, ranking.size, columns)
     seen = taught if isinstance(taught, NoTeacher) else taught.sample(sample)
-    return Trials(sample, seen).settled(ranking, columns).result()
+    return Trials(sample, seen, cues).settled(ranking, columns).result()

@@ -73,6 +73,7 @@ class CueTrial:
         blank = CueFinding(
             title=self.cue.title,
             carries_object=self.cue.carries_object,
+            kept=self.cue.kept,
             per_class=dict.fromkeys([*names, *self.sample.absent_classes], ClassFinding()),
             notes=[*self._seen.notes],
             needs=" ".join(self.obstacles()) or None,
@@ -103,7 +104,7 @@ class CueTrial:
             flagged_classes=[names[number] for number in _owners(effects, Status.FLAGGED)],
             cause=causes[0] if causes else None,
             further_causes=causes[1:],
-            advice=self.scan.advice if status.flagged else None,
+            advice=self.scan.advice if status.flagged and not self.cue.kept else None,
             needs=lacking if status is Status.UNDECIDED else None,
         )
 

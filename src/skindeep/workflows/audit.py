@@ -18,6 +18,9 @@ from skindeep.core.privacy import without_paths
 from skindeep.core.results import Result
 from skindeep.core.rules import check_rules, parse_rules
 from skindeep.core.specs import convert
+from skindeep.cues import CUES
+from skindeep.cues.base import Cue
+from skindeep.cues.own import chosen_cues, request_of
 from skindeep.data.imageset import Data, ImageSet, open_data, shared_levels
 from skindeep.data.matching import classes_of
 from skindeep.data.reader import fingerprint
@@ -59,6 +62,8 @@ def audit(
     out: PathLike | None = None,
     probes: Probes | None = None,
     shifts: Mapping[str, Data] | None = None,
+    cues: Iterable[Cue] = (),
+    keep: Iterable[str] = (),
     groups: Sequence[str] = (),
     subject: str | None = None,
     limit: int | None = None,
@@ -89,6 +94,8 @@ def audit(
         out: The folder for the results. Without it, nothing is written.
         probes: SPECs such as "radial:r=11", and your own functions by name. By default radial, random, sweep, reliance.
         shifts: Labelled images from other cameras, sites or seasons, by name.
+        cues: Your own, from `skindeep.cue`, to test beside the built-in ones.
+        keep: Cues that are real evidence. They are measured, but do not count in `shortcuts.flagged`.
         groups: Columns, such as the site, for which each value gets its own figures.
         subject: The column that names the patient, plant or part. Intervals then resample subjects.
         limit: Measure a seeded sample of so many images of each set.
@@ -132,7 +139,9 @@ def audit(
         teacher=teacher,
         phrases=read_phrases(phrases) if phrases is not None else [] if describe else None,
         may_sample=probes is None,
+        cues=chosen_cues(cues, keep),
     )
+    errors.require(plan.scans or plan.cues.keys() == CUES.keys(), "Your own cues need the probe reliance.")
     return run_audit(model, options, plan, out)
 
 
@@ -240,6 +249,7 @@ def _request(plan: AuditPlan) -> Json:
         "probes": list(plan.probes),
         "function": [digest for probe in plan.probes.values() if (digest := getattr(probe, "source_digest", None))],
         "precision": exact_precision(plan.precision),
+        **request_of(plan.cues),
         "group": plan.columns.groups,
         "subject": plan.columns.subject,
         "teacher": os.fspath(plan.teacher) if isinstance(plan.teacher, str | os.PathLike) else None,

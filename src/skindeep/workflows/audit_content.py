@@ -43,7 +43,7 @@ _LEAST_SIDE = 8
 def audit_outline(scope: Scope, plan: AuditPlan) -> Json:
     tree, alike = outline(scope, plan.probes), {LOOK_ALIKES: LookAlikes.outline()}
     shifts = {name: entry | Images.outline() | alike for name, entry in tree["shifts"].items()}
-    scan = cue_outline(plan.columns.groups) if plan.scans else None
+    scan = cue_outline(plan.cues, plan.columns.groups) if plan.scans else None
     return tree | AuditRecord.outline() | alike | {"data": Images.outline(), "shifts": shifts, "scan": scan}
 
 
@@ -113,6 +113,7 @@ def audit_record(
     main, figures = surveys[MAIN], _figures(classifier, parts, plan)
     for name, entry in figures["shifts"].items():
         entry["worst_class"] = worst_class(surveys[name], main.gallery)
+    del figures["shortcuts"]  # the record works it out from its findings
     for spec in (spec for spec, probe in plan.probes.items() if probe.tests_cues):
         findings = main.seen.notes[spec]
         figures["reliance"] = described(findings, main, describer) if describer else findings
@@ -157,7 +158,7 @@ def _scan(main: Survey, plan: AuditPlan, lacking: str) -> CueScan:
         rows, subjects = main.order[: len(sample)], main.seen.subject_names
         labels = [main.seen.labels[row] for row in rows]
         taught = Taught(sample.sight, sample.pixels, labels, None if subjects is None else subjects[rows])
-    return scan_cues(main.reader.images, plan.columns, plan.seed, main.reader, taught)
+    return scan_cues(main.reader.images, plan.columns, plan.seed, main.reader, taught, plan.cues)
 
 
 def _warnings(

@@ -10,9 +10,12 @@ import torch
 from skindeep.core.options import Columns
 from skindeep.core.pseudonyms import TrainingSubjects
 from skindeep.core.rules import Rule
+from skindeep.cues.base import Cue
+from skindeep.cues.own import chosen_cues
 from skindeep.data.imageset import ImageSet
 from skindeep.measure.planning import columns_in
 from skindeep.measure.probes.base import Probe
+from skindeep.measure.probes.reliance import with_cues
 from skindeep.measure.selection import Selection
 from skindeep.models.load import Model
 from skindeep.models.teacher import NoTeacher, Teacher
@@ -42,6 +45,10 @@ class AuditPlan:
     phrases: Sequence[str] | None = None  # the user's own; None to describe nothing
     may_sample: bool = False  # the probes that alter every image may take a sample of a large set
     scan: CueScan | None = None  # of the training data, in place of one of the audited images
+    cues: Mapping[str, Cue] = field(default_factory=chosen_cues)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "probes", with_cues(self.probes, self.cues.values()))
 
     @property
     def scans(self) -> bool:

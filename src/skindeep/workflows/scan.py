@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from skindeep.copies import read_signatures
 from skindeep.core import errors
@@ -23,7 +24,9 @@ from skindeep.core.results import Result
 from skindeep.core.rules import COUNT, SHARE, check_rules, parse_rules
 from skindeep.core.specs import convert
 from skindeep.core.version import __version__
-from skindeep.data.imageset import Data, ImageSet, open_data
+from skindeep.cues.base import Cue
+from skindeep.cues.own import chosen_cues, request_of
+from skindeep.data.imageset import Data, ImageSet, open_data, shared_levels
 from skindeep.data.reader import Reader
 from skindeep.data.subjects import keep_private
 from skindeep.measure.planning import columns_in
@@ -57,12 +60,15 @@ def scan(
     out: PathLike | None = None,
     val: Data | None = None,
     shifts: Mapping[str, Data] | None = None,
+    cues: Iterable[Cue] = (),
+    keep: Iterable[str] = (),
     groups: Sequence[str] = (),
     subject: str | None = None,
     limit: int | None = None,
     require: Iterable[str] = (),
     teacher: Model | None = None,
     seed: int = 0,
+    device: str | torch.device | None = None,
 ) -> Result:
     """Measure how well the labels of `data` can be told without the object, and look for copies.
 
@@ -71,16 +77,27 @@ def scan(
         out: The folder for the results. Without it, nothing is written.
         val: The validation images, to check for images and subjects that `data` has too.
         shifts: Labelled images from other cameras, sites or seasons, by name. Each cue is tried on them.
+        cues: Your own, from `skindeep.cue`, to test beside the built-in ones.
+        keep: Cues that are real evidence. They are measured, but are no finding.
         groups: Columns, such as the site, to test as cues.
         subject: The column that names the patient, plant or part. A subject's images count as one.
         limit: Measure the cues on at most so many images of each set. Copies are still sought among all.
         require: Rules such as "cues.file.flagged<=0". `result.passed` says whether all held.
         teacher: The frozen MODEL that finds objects and marks, or "none". By default a small DINOv2.
         seed: Picks the sample and the folds.
+        device: Where the teacher runs: "cpu", "cuda", "cuda:1" or "mps". By default the best present.
+
+    Example:
+        >>> import numpy as np, skindeep
+        >>> noise = np.random.default_rng(0).integers(256, size=(40, 24, 24, 3), dtype=np.uint8)
+        >>> data = [(image, "cat") for image in noise[:20]] + [(image[:20], "dog") for image in noise[20:]]
+        >>> skindeep.scan(data).to_dict()["cues"]["file"]["cause"]
+        'Every cat image is 24×24, and no dog image is.'
     """
     rules, seed = parse_rules(require), check_seed(convert(seed, int, "--seed"))
     limit, columns = convert(limit, int | None, "--limit"), Columns(groups, subject)
     errors.require(limit is None or limit >= 1, f"--limit must be at least 1, found {limit}.")
+    chosen, target = chosen_cues(cues, keep), pick_device(device)
     with claim(out, "scan") as output:
         images, others = open_data(data), open_shifts(shifts)
         errors.require(VAL not in others, f"A shift cannot be called {VAL!r}. Rename it, or pass it as --val.")
@@ -88,19 +105,22 @@ def scan(
         for column in filter(None, [*columns.groups, subject]):
             if not images.has_column(column):
                 images.column(column)  # refuses, with the nearest name
-        check_rules(rules, _outline(others, columns))
+        check_rules(rules, _outline(others, chosen, columns))
+        if levels := shared_levels([images, *others.values()]):  # or a dark set would be brightened
+            images, others = images.on_scale(levels), {name: one.on_scale(levels) for name, one in others.items()}
         keep_private(subject, [images, *others.values()])
         if output:
             sources = {name: other.name for name, other in others.items()}
             named = os.fspath(teacher) if isinstance(teacher, str | os.PathLike) else None
-            output.expect(data=images.name, others=sources, teacher=named, limit=limit, seed=seed, **vars(columns))
+            asked = vars(columns) | request_of(chosen)
+            output.expect(data=images.name, others=sources, teacher=named, limit=limit, seed=seed, **asked)
         shared = {name: _shared_subjects(images, other, subject) for name, other in others.items()}
         pseudonyms().notes["shared"] = shared
 
         main = _read(images, columns, limit, seed, "Scanning")
-        guide = _teacher(teacher, main.sample)
+        guide = _teacher(teacher, main.sample, target)
         taught = guide if isinstance(guide, NoTeacher) else read_taught(main.whole, guide, subject, seed, limit)
-        trials = Trials(main.sample, taught if isinstance(taught, NoTeacher) else taught.sample(main.sample))
+        trials = Trials(main.sample, taught if isinstance(taught, NoTeacher) else taught.sample(main.sample), chosen)
         trials = trials.settled(main.ranking, columns)
         pictures, sets = ScanPictures(trials), dict[str, OtherSet]()
         pictures.add_duplicates("", main.summary, images)
@@ -125,6 +145,9 @@ def scan(
             format=FORMATS["scan"],
             version=__version__,
             seed=seed,
+            teacher=None
+            if isinstance(guide, NoTeacher)
+            else {"name": guide.name, "device": target.type, "precision": guide.precision},
             data=main.summary,
             sets=sets,
             subject=subject,
@@ -143,9 +166,9 @@ def scan(
         return Result(content, output.path if output else None, _text=text, _report=write)
 
 
-def _teacher(given: Model | None, sample: ScanSample) -> Teacher | NoTeacher:
+def _teacher(given: Model | None, sample: ScanSample, device: torch.device) -> Teacher | NoTeacher:
     size = np.median([(fact.height, fact.width) for fact in sample.views.facts], 0).astype(int).tolist()
-    return seeing_patches(open_teacher(given, size, pick_device(None)))
+    return seeing_patches(open_teacher(given, size, device))
 
 
 def _text(found: ScanRecord, _: Json) -> str:
@@ -188,12 +211,14 @@ def _compare(
         return trial.transfer(sample, classes(trial.sample, sample))
 
     count = len(set(classes(trials.sample, other.sample).tolist()) - {-1})
+    copies, crowded = shared_images(main.whole, other.whole)
     return OtherSet(
         **other.summary.field_values(),
         chance=1 / count if count > 1 else None,
         cues={name: transfer(trial) for name, trial in trials.cues.items()},
         groups={name: transfer(trial) for name, trial in trials.groups.items() if name in other.sample.views.columns},
-        copies=shared_images(main.whole, other.whole),
+        copies=copies,
+        crowded=crowded,
         shared_subjects=subjects,
     )
 
@@ -213,15 +238,15 @@ def _split_command(source: str | None, columns: Columns) -> str:
     return shlex.join(["skindeep", "split", "./" * source.startswith("-") + source, "--out", "split", *flags])
 
 
-def _outline(others: Iterable[str], columns: Columns) -> Json:
+def _outline(others: Iterable[str], chosen: Mapping[str, Cue], columns: Columns) -> Json:
     """The figures that a rule may name."""
     elsewhere = {"balanced_accuracy": SHARE.with_interval(), "works": SHARE}
     copies = {"images": COUNT, "conflicts": COUNT}
     counts = {"images": COUNT, "classes": COUNT, "duplicates": copies}
-    cues = {"cues": dict.fromkeys(scanned_cues(), elsewhere), "groups": dict.fromkeys(columns.groups, elsewhere)}
+    cues = {"cues": dict.fromkeys(scanned_cues(chosen), elsewhere), "groups": dict.fromkeys(columns.groups, elsewhere)}
     return {
         "data": counts,
-        **cue_outline(columns.groups),
-        "overlap": dict.fromkeys(others, copies | ({"subjects": COUNT} if columns.subject else {})),
+        **cue_outline(chosen, columns.groups),
+        "overlap": dict.fromkeys(others, copies | {"equal": COUNT} | ({"subjects": COUNT} if columns.subject else {})),
         "sets": dict.fromkeys(others, counts | cues),
     }

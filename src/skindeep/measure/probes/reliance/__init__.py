@@ -4,9 +4,10 @@ Each image gets one cue from a donor. Its effect, stored as `pull`, is the accur
 that with a donor of another class. The damage that swapping does is in both terms, and cancels.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,15 +15,16 @@ from skindeep.core.errors import unknown
 from skindeep.core.folders import Json
 from skindeep.cues import CUES
 from skindeep.cues.base import Cue, Swap
-from skindeep.cues.finding import Effect, Finding
+from skindeep.cues.finding import Effect, Finding, Shortcuts, Status
 from skindeep.cues.sight import FITTED_ON
 from skindeep.cues.wording import with_needs
 from skindeep.measure.bench import Bench
 from skindeep.measure.metrics import Figure, Scope, Shape, constant
 from skindeep.measure.probes.base import Probe, SampleProbe
-from skindeep.measure.probes.reliance.figures import ROOT, blank_finding, figures_of
+from skindeep.measure.probes.reliance.figures import ROOT, SHORTCUTS, blank_finding, figures_of
 from skindeep.measure.probes.reliance.trials import CueTest, Schedule, choose_donors, found_in, swap_trial
 from skindeep.measure.sample import Sample, Trial
+from skindeep.models.teacher import LEAST_SIDE
 
 _FIRST, _MOST_USUAL = 50, 1000  # images
 
@@ -33,6 +35,7 @@ class Reliance(SampleProbe):
     whole: tuple[str, ...] = ()  # cues that do not stop early
     resembles = frozenset(name for name, cue in CUES.items() if cue.swap and cue.carries_object)
     tests_cues = True
+    chosen: ClassVar[Mapping[str, Cue]] = {}  # own and kept cues. They are no key of a SPEC: `with_cues` sets them
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -48,7 +51,9 @@ class Reliance(SampleProbe):
 
     def _audited(self, size: Sequence[int]) -> list[tuple[Cue, Swap]]:
         """The cues that images of this height and width can show."""
-        return [(cue, cue.swap) for cue in CUES.values() if cue.swap and cue.swap.least_side <= min(size)]
+        return [
+            (cue, cue.swap) for cue in {**CUES, **self.chosen}.values() if cue.swap and cue.swap.least_side <= min(size)
+        ]
 
     def trials(self, sample: Sample, spec: str) -> list[Trial]:
         own, _, other = choose_donors(sample.truth, sample.seed).T
@@ -78,15 +83,19 @@ class Reliance(SampleProbe):
         bench = bench.quickened(may_round=True)  # the rounding is in both terms of an effect
         classes = dict.fromkeys([*seen.classes, *(stratum.label for stratum in seen.absent_in())], Effect())
         for cue, swap in self._audited(bench.sample.pixels.shape[2:]):
-            finding, lacking = blank_finding(cue, swap, bench.predictor.classifier.history), ""
-            if not bench.sample.allows(swap):
-                lacking = "it needs a teacher" + " or masks (#mask=)" * (swap.needs == "objects")
-            else:
+            finding, is_possible = (
+                blank_finding(cue, swap, bench.predictor.classifier.history),
+                bench.sample.allows(swap),
+            )
+            if is_possible:
                 plan, finding = cache(partial(self._plan, bench, cue)), finding.replacing(per_class=classes)
                 test = CueTest(bench, finding, f"{spec}/{cue.name}", plan, swap, None if cue.carries_object else spared)
                 finding = swap.examine(test, swap) if len(test.schedule.pairs) else finding
                 spared = spared or test.spared
-            finding = with_needs(finding, lacking)
+            # A swap of the user's own that changes nothing may well be at fault, so it passes no gate.
+            is_absent = finding.changes_too_little and finding.status is Status.UNTESTED and cue.name in CUES
+            is_too_small = not is_possible and min(bench.sample.pixels.shape[2:]) < LEAST_SIDE
+            finding = with_needs(finding.replacing(applies=not (is_absent or is_too_small)), is_possible)
             if whole := findings.get(cue.part_of):
                 finding = with_needs(whole.replacing(parts=(*whole.parts, finding)))
             findings[finding.cue] = finding
@@ -98,4 +107,14 @@ class Reliance(SampleProbe):
     @staticmethod
     def across(probes: Mapping[str, Probe], scope: Scope) -> Iterator[Figure]:
         if not any(isinstance(probe, Reliance) for probe in probes.values()):
-            yield constant((ROOT,), None)
+            yield from (constant((ROOT,), None), constant((SHORTCUTS,), Shortcuts().to_json()))
+
+
+def with_cues(probes: Mapping[str, Probe], cues: Iterable[Cue]) -> dict[str, Probe]:
+    """The same probes, with those cues in place of the built-in ones or beside them."""
+    probes = {spec: replace(one) if isinstance(one, Reliance) else one for spec, one in probes.items()}
+    chosen = {cue.name: cue for cue in cues if cue is not CUES.get(cue.name)}
+    for probe in probes.values():
+        if isinstance(probe, Reliance):
+            object.__setattr__(probe, "chosen", chosen)
+    return probes

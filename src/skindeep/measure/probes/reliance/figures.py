@@ -6,14 +6,14 @@ from functools import partial
 from skindeep.core.folders import Json
 from skindeep.core.rules import COUNT, SHARE
 from skindeep.cues.base import Cue, Swap
-from skindeep.cues.finding import Finding
+from skindeep.cues.finding import Finding, Shortcuts
 from skindeep.display.units import POINTS
 from skindeep.measure import scores
 from skindeep.measure.metrics import Fact, Figure, Metric, Scope, merge_at
 from skindeep.measure.probes.reliance.trials import pull_of
 from skindeep.models.classifier import History
 
-ROOT = "reliance"
+ROOT, SHORTCUTS = "reliance", "shortcuts"
 
 
 def path_of(cue: Cue) -> tuple[str, ...]:
@@ -23,6 +23,8 @@ def path_of(cue: Cue) -> tuple[str, ...]:
 def blank_finding(cue: Cue, swap: Swap, history: History) -> Finding:
     return Finding(
         cue=cue.name,
+        title=cue.title,
+        kept=cue.kept,
         threshold=swap.threshold,
         class_threshold=swap.class_threshold,
         trained_on=history.trained_on(frozenset({cue.part_of or cue.name})),
@@ -53,4 +55,5 @@ def figures_of(cues: Sequence[tuple[Cue, Swap]], spec: str, scope: Scope) -> Ite
             merge_at(outline, (*path, "per_class", label), counted)
             metrics.append(Metric((*path, "per_class", label, "pull"), partial(pull, label=label), POINTS, -1))
     yield Fact((ROOT,), lambda seen: {name: one.to_json() for name, one in seen.notes[spec].items()}, outline[ROOT])
+    yield Fact((SHORTCUTS,), lambda seen: Shortcuts.of(seen.notes[spec].values()).to_json(), Shortcuts.outline())
     yield from metrics

@@ -13,6 +13,7 @@ from torch import Tensor
 from skindeep.core.estimate import Estimate
 from skindeep.cues.base import Replies, Swap
 from skindeep.cues.finding import Effect, Finding, Status
+from skindeep.data.sampling import sample_order
 from skindeep.measure import scores
 from skindeep.measure.bench import Bench
 from skindeep.measure.observations import Observations, rows_by_value
@@ -113,6 +114,21 @@ class CueTest:
     def untested(self) -> Finding:
         return self._blank
 
+    def covering(self, count: int, least: int, most: int) -> tuple[Tensor, np.ndarray, list[str]]:
+        seen, count = self.bench.seen, min(count, len(self.truth))
+        truth = seen.truth[self.bench.order]
+        # Each class in turn gives its next image, until it has twice the least.
+        fair = sample_order(np.arange(len(truth)), truth.tolist())[: np.bincount(truth).clip(max=2 * least).sum()]
+        pixels, classes = [self.pixels[:count]], [truth[:count]]
+        if len(more := fair[fair >= count][: most - count]):
+            for bench, (positions,) in self.bench.holding(more[:, None]):
+                pixels.append(bench.sample.pixels[positions])
+                classes.append(bench.sample.truth[positions])
+        sizes = np.bincount(np.concatenate(classes), minlength=truth.max() + 1)
+        covered = {label for label, rows in seen.classes.items() if sizes[seen.truth[rows[0]]] >= least}
+        unsearched = [label for label in self._blank.per_class if label not in covered]
+        return torch.cat(pixels) if pixels[1:] else pixels[0], np.concatenate(classes), unsearched
+
     def measure(self, swap: Swap, briefly: bool = False) -> Finding:
         self._blank = self._blank.replacing(threshold=swap.threshold, class_threshold=swap.class_threshold)
         self.schedule = self._plan(bool(swap.needs))
@@ -121,7 +137,8 @@ class CueTest:
         own, _, other = used[used.max(1) < len(self.truth)].T
         self.bench.show(trial := self._trial(self.bench, f"{self.condition}/other", swap, own, other))
         changed = _share_changed(self.bench.sample, trial, swap.blur) if swap.if_unchanged else None
-        return self.finding(self.condition).replacing(changed=changed)
+        finding = self.finding(self.condition).replacing(changed=changed)
+        return finding.unproven() if finding.changes_too_little else finding
 
     def settle(self, swap: Swap, briefly: bool = False) -> np.ndarray:
         """Returns the pairs of the overall effect. The searched ones serve only a class that has no others."""
