@@ -51,6 +51,7 @@ def test_an_export_says_nothing_of_training_images_and_an_old_one_opens(run, tmp
     old = json.dumps(about | {"format": 1, "training_hashes": "k05VTVBZ"})
     torch.export.save(torch.export.load(path), tmp_path / "old.pt2", extra_files={"skindeep": old})
     assert (opened := load(tmp_path / "old.pt2")).classes == CLASSES and opened.training_hashes is None
+    assert (opened.preprocess.levels.white, load(path).preprocess.levels) == (65535, None)
 
 
 def test_a_runs_weights_bring_its_preprocessing_and_its_export_the_window(run, tmp_path):

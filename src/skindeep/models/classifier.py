@@ -2,8 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from copy import deepcopy
+from contextlib import contextmanager
 from dataclasses import FrozenInstanceError, dataclass, field, replace
 from itertools import chain
 from typing import Literal
@@ -21,7 +20,7 @@ from skindeep.core.preprocess import Preprocess
 from skindeep.core.pseudonyms import TrainingSubjects
 from skindeep.models.behavior import Behavior, observe
 from skindeep.models.class_names import find_name
-from skindeep.models.layers import Layer, batch_norms, listening, set_layout, with_new_heads
+from skindeep.models.layers import Layer, listening, set_layout, with_new_heads
 from skindeep.models.outputs import scores_in
 
 Task = Literal["single-label", "multi-label"]
@@ -181,16 +180,6 @@ class Classifier(nn.Module):
     def in_layout(self, layout: torch.memory_format) -> "Classifier":
         set_layout(self.network, layout)
         return self.replacing(behavior=replace(self.behavior, layout=layout))
-
-    def folded(self, to_bf16: bool) -> "Classifier":
-        """A copy that only gives logits, with each BatchNorm folded into its convolution if torch can trace it."""
-        from torch.fx.experimental.optimization import fuse
-
-        copy = deepcopy(self)
-        with suppress(Exception):
-            copy._modules["network"] = fuse(copy.network) if batch_norms(copy) else copy.network
-        set_layout(copy.network.bfloat16() if to_bf16 else copy.network, self.layout)
-        return copy
 
     def require_precision(self, precision: str) -> None:
         require(

@@ -22,7 +22,7 @@ def describe(classifier: Classifier, kind: str = "run") -> Json:
 def restore(loaded: Loaded, description: Json, kind: str = "run") -> Loaded:
     check_format(kind, description["format"], "The model")
     preprocess = build(Preprocess, description["preprocessing"], "the stored preprocessing")
-    if description["format"] < min(2, FORMATS[kind]):  # deep images were divided by 65535 then
+    if description["format"] < 2:  # deep images were divided by 65535 then
         preprocess = replace(preprocess, levels=SIXTEEN_BITS)
     return replace(
         loaded,

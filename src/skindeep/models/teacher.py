@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from secrets import token_hex
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -45,7 +45,6 @@ class Teacher:
     def __init__(self, classifier: Classifier, precision: str = "auto", identity: str | None = None) -> None:
         """`identity` stands for the code of a network that is known by its weights alone."""
         self.classifier, self.name = classifier, classifier.name
-        precision = {True: "auto", False: "fp32"}.get(precision, precision)  # type: ignore[call-overload]
         trial = torch.rand(1, *classifier.preprocess.shape, generator=torch.Generator().manual_seed(0))
         self._running, self.precision = quickest(classifier, precision, trial.to(classifier.device))
         self.sees_patches = self._run((255 * trial).byte()).patches is not None
@@ -80,7 +79,7 @@ class Teacher:
         channels, height, width = self.classifier.preprocess.shape
         if pixels.shape[2:] != (height, width):
             planes = map(Image.fromarray, pixels.flatten(0, 1).numpy())
-            resized = np.stack([plane.resize((width, height), Image.Resampling.BILINEAR) for plane in planes])
+            resized = np.array([plane.resize((width, height), Image.Resampling.BILINEAR) for plane in planes])
             pixels = torch.from_numpy(resized).unflatten(0, pixels.shape[:2])
         return pixels if pixels.shape[1] == channels else _as_bytes(with_channels(pixels / 255, channels))
 
@@ -128,7 +127,7 @@ def named_teacher(given: Model | None) -> Model | None:
 
 
 def open_teacher(
-    given: Model | None, size: Sequence[int], device: torch.device, precision: Any = "auto", side: int | None = None
+    given: Model | None, size: Sequence[int], device: torch.device, precision: str = "auto", side: int | None = None
 ) -> Teacher | NoTeacher:
     """For images of that height and width. Only the default may be absent: a teacher that was asked for must load."""
     if (name := named_teacher(given)) is None:

@@ -59,9 +59,3 @@ def random_masks(shape: tuple[int, ...], p: float, seed: int, protect_mean: bool
             kept[..., 0, 0] = True
         mirrored = kept.flip(-2, -1).roll((1, 1), (-2, -1))
         yield (kept[..., :half].float() + mirrored[..., :half]) / 2
-
-
-def __getattr__(name: str) -> object:
-    if name in ("RadialFilter", "RandomMask"):
-        return getattr(__import__("skindeep.transforms.filters", fromlist=[name]), name)
-    raise AttributeError(name)
