@@ -12,7 +12,7 @@ transform = v2.Compose(
         v2.ToImage(),
         v2.ToDtype(torch.float32, scale=True),
         v2.Normalize(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225)),
-        skindeep.RandConv(),  # after Normalize, and without a generator, of which each worker would get a copy
+        skindeep.RandConv(),  # after Normalize
     ]
 )
 

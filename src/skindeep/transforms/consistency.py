@@ -14,6 +14,12 @@ def consistency_loss(logits: Sequence[Tensor] | Tensor) -> Tensor:
 
     Args:
         logits: a tensor (N, classes, ...) for each view, in a list or stacked.
+
+    Example:
+        >>> import skindeep, torch
+        >>> views = [torch.tensor([[50.0, 0.0]]), torch.tensor([[0.0, 50.0]])]
+        >>> round(skindeep.consistency_loss(views).item(), 3)
+        0.693
     """
     views = logits if isinstance(logits, Tensor) else torch.stack(list(logits))
     if views.ndim < 3 or views.shape[2] < 2:
