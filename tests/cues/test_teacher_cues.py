@@ -79,6 +79,18 @@ def test_a_default_audit_with_the_real_teacher_finds_a_mark_that_moves(monkeypat
     assert found["reliance"]["framing"]["images"] and found["slices"] == []
 
 
+@pytest.mark.parametrize("has_object", [False, True])
+def test_in_pictures_with_no_one_object_the_finding_says_so_and_still_fails_the_gate(has_object):
+    images, labels, masks = scenes("background", 80)
+    images = images if has_object else torch.where(masks, images[..., :1, :1], images)
+    scanned = skindeep.scan(TensorDataset(images, labels), teacher=ToyTeacher())
+    audited = audit(Reads("background"), images, labels, require="shortcuts.flagged<=0")
+    assert scanned.to_dict()["cues"]["border"]["flagged"] and audited.to_dict()["reliance"]["background"]["flagged"]
+    assert ["no one object" in str(result) for result in (scanned, audited)] == [not has_object] * 2
+    assert ["offers a shortcut" in str(scanned), "crop" in str(scanned)] == [has_object] * 2
+    assert ("leans on the background" in str(audited)) == has_object and not audited.passed
+
+
 def test_found_masks_match_the_objects():
     images, labels, masks = scenes(count=40)
     found = sight_of(images, labels).objects(images)

@@ -82,6 +82,7 @@ CUE = Cue(
         swap_background, needs="objects", if_unchanged=_UNCHANGED, examine=_examine, details={"masks": ""}, tell=_tell
     ),
     Augment(_augment, border.SURROUNDINGS, needs="objects", before_crop=True),
+    presumes_object=True,
     scanned_as=(border.CUE.name,),
     described_by=border.CUE.described_by,
 )

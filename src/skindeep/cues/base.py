@@ -114,6 +114,7 @@ class Cue:
     cure: Augment | None = None
     meaning: str = ""  # a sentence, if the title does not explain itself
     carries_object: bool = False  # it is often real evidence, so a flag may be no fault
+    presumes_object: bool = False  # in a picture with no one object, it is real evidence
     part_of: str = ""  # the cue with which it is kept, and toward whose status its swap counts
     scanned_as: tuple[str, ...] = ()  # other cues of the scan that show the same thing
     described_by: tuple[str, ...] = ()  # the families of phrases.toml that can put it into words

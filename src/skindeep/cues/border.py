@@ -158,5 +158,6 @@ CUE = Cue(
     Scan(_see, advice=ADVICE, isolate=_isolate, caption="examples, each inside its enlarged border"),
     Swap(_swap, find=backdrop_of, if_unchanged="these images have no backdrop or frame that differs", examine=_examine),
     Augment(_augment, SURROUNDINGS, before_crop=True),
+    presumes_object=True,
     described_by=("places", "backdrops"),
 )

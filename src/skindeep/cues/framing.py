@@ -68,5 +68,6 @@ CUE = Cue(
     Swap(_swap, needs="objects", if_unchanged="these objects hardly differ in size and place"),
     Augment(_augment, frozenset({"framing"})),
     meaning="That is the object's size and place.",
+    presumes_object=True,
     described_by=("framing",),
 )

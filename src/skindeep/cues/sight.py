@@ -11,6 +11,7 @@ from torch import Tensor
 
 from skindeep.models.teacher import Teacher
 from skindeep.transforms.geometry import pixel_centers
+from skindeep.transforms.regions import depth
 
 FITTED_ON = 300  # images
 FEWEST_OF_A_CLASS = 4  # in which to look for a mark
@@ -18,6 +19,7 @@ _OBJECT, _BACKGROUND = 0.85, 0.4  # seeds lie above and below these ranks of att
 _DIMENSIONS, _SEED_IMAGES = 96, 16
 _MARK_AREA = 1 / 9  # a thing that fills more of the image is no mark
 _EVIDENT = 0.4, 0.55  # for the two kinds of `marks`. Ears, eyes and wheels score up to 0.25 and 0.45.
+_ALIKE_ALL_OVER = 0.7  # photos of objects reach 0.63, and crops of tissue or of places have 0.8 or more
 _CHUNK = 32
 
 
@@ -54,6 +56,17 @@ class Sight:
         spread = torch.stack([(part - center).T @ (part - center) / len(part) for part in (objects, others)]).mean(0)
         penalty = (spread.diag().mean() + 1e-6) * torch.eye(len(spread))
         return center, torch.linalg.solve(spread + penalty, objects.mean(0) - center)
+
+    @cached_property
+    def finds_object(self) -> bool:
+        """Whether, in a typical image, the teacher sees something else in the middle than along the rim."""
+        middles, rims = [], []
+        for patches, _ in map(self._look, self._pixels.split(_CHUNK)):
+            depths = depth(*patches.shape[1:3])
+            middles.append(patches[:, depths > 1 / 3].mean(1))
+            rims.append(patches[:, depths < 1 / 12].mean(1))
+        middle, rim = (torch.cat(means) - self._projection[0].mean((0, 1)) for means in (middles, rims))
+        return bool(F.cosine_similarity(middle, rim).median() < _ALIKE_ALL_OVER)
 
     def object_scores(self, pixels: Tensor) -> Tensor:
         """(N, 1, rows, columns), above zero on the object."""

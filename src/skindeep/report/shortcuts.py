@@ -10,6 +10,7 @@ from skindeep.display.blocks import Card, Picture
 from skindeep.display.wording import listing, percent
 from skindeep.report.first_screen import Highlight
 from skindeep.results.audit import AuditRecord
+from skindeep.scanning.no_object import NO_OBJECT, keep_advice
 from skindeep.scanning.results import CueFinding, CueScan
 
 _JUDGE = "Reliance is not always a fault: ripe fruit is told by color. If it is real evidence here, give --keep CUE."
@@ -74,7 +75,11 @@ def cue_highlights(audit: AuditRecord) -> list[Highlight]:
             headline, " ".join(sentences).strip(), _swaps(finding, audit), f"reliance on {phrase(finding)}"
         )
 
-    return [*map(highlight, _taken(audit))]
+    return [highlight(finding) for finding in _taken(audit) if not _may_be_the_class(finding, audit)]
+
+
+def _may_be_the_class(finding: Finding, audit: AuditRecord) -> bool:
+    return bool(audit.scan and audit.scan.no_object and cue_of(finding).presumes_object and not audit.data.masks)
 
 
 def swaps_of(finding: Finding, audit: AuditRecord) -> Json:
@@ -99,6 +104,11 @@ def _offered_alone(audit: AuditRecord) -> dict[str, CueFinding]:
 
 
 def data_highlights(audit: AuditRecord) -> Iterator[Highlight]:
+    """What is no fault of the model, or may be none."""
+    for finding in (finding for finding in _taken(audit) if _may_be_the_class(finding, audit)):
+        sentences = " ".join([*evidence(finding), NO_OBJECT, keep_advice(finding.cue)])
+        headline = f"The model reads {phrase(finding)}, which here may be the class itself."
+        yield Highlight(headline, sentences, _swaps(finding, audit), f"reliance on {phrase(finding)}")
     for name, entry in _offered_alone(audit).items():
         swaps = _titles([finding for finding in audit.findings if name in _scan_names(finding)], Status.CLEAR)
         outcome = (

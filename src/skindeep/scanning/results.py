@@ -55,6 +55,7 @@ class CueScan(Record):
     cues: dict[str, CueFinding]
     groups: dict[str, CueFinding]
     sample: Sampled
+    no_object: bool = False  # the pictures seem to have no one object
 
 
 class Transfer(Record):

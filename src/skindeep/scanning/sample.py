@@ -38,6 +38,7 @@ class ScanSample:
     subjects: np.ndarray | None
     absent_classes: Sequence[str] = ()  # the set has them, and the sample does not
     is_whole: bool = True  # it holds every readable image of the set
+    has_object: bool = True  # unless the teacher has looked, and found none
 
     @cached_property
     def _clusters(self) -> np.ndarray:

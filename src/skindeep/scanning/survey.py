@@ -15,6 +15,7 @@ from skindeep.data.imageset import ImageSet
 from skindeep.data.reader import Reader
 from skindeep.display.wording import counted
 from skindeep.models.teacher import TURNED_OFF, NoTeacher
+from skindeep.scanning.no_object import middle_tells_more, without_object
 from skindeep.scanning.results import CueScan, Sampled
 from skindeep.scanning.sample import POOL, Ranking, ScanSample, rank, read_sample
 from skindeep.scanning.taught import Taught
@@ -74,9 +75,11 @@ class Trials:
             notes=notes,
         )
         cues, groups = ({name: trial.finding for name, trial in kind.items()} for kind in (self.cues, self.groups))
-        return CueScan(
-            chance=1 / (len(sample.tested) or len(sample.class_names)), cues=cues, groups=groups, sample=sampled
-        )
+        no_object = not (isinstance(self._taught, NoTeacher) or self._taught.has_object or middle_tells_more(sample))
+        for name in (name for name in cues if no_object and self._asked[name].presumes_object):
+            cues[name] = without_object(name, cues[name])
+        chance = 1 / (len(sample.tested) or len(sample.class_names))
+        return CueScan(chance=chance, cues=cues, groups=groups, sample=sampled, no_object=no_object)
 
 
 def cue_outline(cues: Mapping[str, Cue], groups: Iterable[str]) -> Json:

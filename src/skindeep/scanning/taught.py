@@ -46,7 +46,16 @@ class Taught(NamedTuple):
         names = [name for name in dict.fromkeys([*known, *labels]) if name in labels]
         subjects = None if self.subjects is None else self.subjects[:FITTED_ON]
         classes, absent = np.array([*map(names.index, labels)]), [name for name in known if name not in names]
-        return ScanSample(names, classes, views, [*map(signature, pictures)], subjects, absent, is_whole=False)
+        return ScanSample(
+            names,
+            classes,
+            views,
+            [*map(signature, pictures)],
+            subjects,
+            absent,
+            is_whole=False,
+            has_object=self.sight.finds_object,
+        )
 
 
 def read_taught(
