@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 _MOVABLE = 50  # of a class's units. One with more reaches every part whatever the others need
-_MOST_NODES = 2000  # a limit of time would make the result depend on the machine
+_LIMITS = {"node_limit": 200, "time_limit": 20}  # past either, the best split so far is taken
 
 
 def covering(parts: np.ndarray, units: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:
@@ -36,7 +36,7 @@ def covering(parts: np.ndarray, units: np.ndarray, classes: np.ndarray, count: i
         ),
         integrality=1,
         bounds=Bounds(0, np.r_[np.ones(len(moves)), is_open % count > 0]),  # the first part gives up no class
-        options={"node_limit": _MOST_NODES},
+        options=dict(_LIMITS),
     )
     mended = parts.copy()
     if solution.x is not None:

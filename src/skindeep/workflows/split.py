@@ -169,10 +169,10 @@ def _list_set_aside(path: Path, names: Sequence[object], read: Reader, exact: np
     """Conflicts come first, since someone has to settle them."""
     rows = np.flatnonzero(reasons != "")
     rows = rows[np.lexsort((exact[rows], reasons[rows] != _CONFLICT))]
-    originals = {exact[row]: names[row] for row in np.flatnonzero(reasons == "")}
+    originals = {exact[row]: names[row] for row in np.flatnonzero(reasons == "").tolist()}
     lines: list[tuple[object, ...]] = [
         (names[row], read.labels[row], reasons[row], exact[row], originals.get(exact[row]), read.rows[row])
-        for row in rows
+        for row in rows.tolist()
     ]
     lines += [(entry["path"], "", f"unreadable: {entry['reason']}", "", "", "") for entry in read.skipped]
     _write_list(path, ("path", "label", "reason", "cluster", "copy_of", "row"), lines)
