@@ -29,7 +29,7 @@ class Result:
 
     _content: Json = field(repr=False)
     out: Path | None
-    _text: Callable[[Json], str] = field(repr=False, kw_only=True)
+    _text: Callable[[], str] = field(repr=False, kw_only=True)
     # Writes report.html, and whatever that is drawn from, into an empty folder.
     _report: Callable[[Path], object] | None = field(repr=False, kw_only=True, default=None)
     _rows: Callable[[Json], Iterable[Json]] = field(repr=False, kw_only=True, default=_figures)
@@ -63,7 +63,7 @@ class Result:
     def __str__(self) -> str:
         """What the command prints: the finding, and the outcome of each rule."""
         outcomes = "\n".join(map(_outcome, self._content.get("rules", [])))
-        return printable("\n\n".join(filter(None, [self._text(self._content), outcomes])))
+        return printable("\n\n".join(filter(None, [self._text(), outcomes])))
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))

@@ -117,6 +117,6 @@ def harden(
             case.folder,
             cured.model.replacing(not_recommended=objection(record, "after", case.folder)),
             control.model.replacing(not_recommended=objection(record, "control", case.folder)),
-            _text=lambda _: harden_text(record),
+            _text=partial(harden_text, record),
             _report=partial(write_harden_report, record=record),
         )

@@ -58,7 +58,7 @@ def run_grid(
         content = as_json(gather(layout, path.stem, scale, failures))
         write_json(output.path / "study.json", content)
         write_study_report(output.path)
-        return Result(content, output.path, _text=study_text)
+        return Result(content, output.path, _text=partial(study_text, content))
 
 
 def _work(layout: Layout, runner: AbstractContextManager[Runner]) -> dict[str, str]:

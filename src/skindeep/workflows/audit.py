@@ -202,7 +202,7 @@ def run_audit(model: Model, options: ModelOptions, plan: AuditPlan, out: PathLik
             write_predictions(output.path / PREDICTIONS, sets)
             write_report(output.path)
         folder = output.path if output else None
-        return AuditResult(record.tree, folder, record, sets, _text=lambda _: audit_text(record), _report=write_report)
+        return AuditResult(record.tree, folder, record, sets, _text=partial(audit_text, record), _report=write_report)
 
 
 def _measured(

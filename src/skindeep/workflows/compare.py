@@ -41,7 +41,12 @@ def compare(*audits: Audit | Iterable[Audit], out: PathLike | None = None, requi
         if output:
             output.expect(audits=[derive_seed(audit.record.tree | {"rules": None}) for audit in opened])
             _write(content, output.path)
-        return Result(content, output.path if output else None, _text=compare_text, _report=partial(_write, content))
+        return Result(
+            content,
+            output.path if output else None,
+            _text=partial(compare_text, content),
+            _report=partial(_write, content),
+        )
 
 
 def _write(content: Json, folder: Path) -> None:

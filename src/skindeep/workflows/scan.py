@@ -162,17 +162,13 @@ def scan(
             output.expect(images=fingerprints)
             write(output.path)
         # The terminal gets a command that runs as it stands. The stored one lacks the user's folders.
-        text = partial(_text, found.replacing(split_command=_split_command(source, columns)))
+        text = partial(scan_text, found.replacing(split_command=_split_command(source, columns)))
         return Result(content, output.path if output else None, _text=text, _report=write)
 
 
 def _teacher(given: Model | None, sample: ScanSample, device: torch.device) -> Teacher | NoTeacher:
     size = np.median([(fact.height, fact.width) for fact in sample.views.facts], 0).astype(int).tolist()
     return seeing_patches(open_teacher(given, size, device))
-
-
-def _text(found: ScanRecord, _: Json) -> str:
-    return scan_text(found)
 
 
 def _write(content: Json, pictures: ScanPictures, folder: Path) -> None:

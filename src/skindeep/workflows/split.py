@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -126,7 +127,7 @@ def split(
         warnings = filter(None, [assigned.warning(images.name), *_shortfalls(content["sets"], shares)])
         content = without_paths(content | {"warnings": list(map(warn, warnings))})
         write_json(output.path / "split.json", content)
-        return Result(content, output.path, _text=lambda content: _text(content, output.path), _rows=_rows)
+        return Result(content, output.path, _text=partial(_text, content, output.path), _rows=_rows)
 
 
 def _shares(val: float, test: float) -> dict[str, float]:

@@ -194,7 +194,9 @@ def fit(plan: Plan, output: Output | None, folder: Path | None, device: torch.de
                     write_json(output.path / "run.json", record)
     if output:
         (output.path / CHECKPOINT).unlink(missing_ok=True)
-    return TrainResult(dict(record), folder, model, _text=train_text, _rows=partial(log_rows, loop.metrics))
+    return TrainResult(
+        dict(record), folder, model, _text=partial(train_text, dict(record)), _rows=partial(log_rows, loop.metrics)
+    )
 
 
 def _expect(output: Output, loop: Loop, record: RunRecord, columns: Columns, earlier: RunRecord | None) -> None:
