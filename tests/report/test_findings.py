@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import skindeep
 from skindeep.display.figures import figure, legend, png_bytes
 from skindeep.display.wording import span, text_table
 from skindeep.report.advice import advice
@@ -50,11 +51,13 @@ def test_a_model_with_no_finding_gets_no_advice_to_cure_it(run_audit):
     assert "harden" not in str(result) + (result.out / "report.html").read_text() and "add --shift" in str(result)
 
 
-def test_a_fall_that_no_cue_explains_is_said_to_be_one(full_audit):
-    content = full_audit.to_dict()
-    assert "No cue that was tested explains it." not in first_screen(AuditRecord.from_json(content)).text
-    content["reliance"] = {"texture": content["reliance"]["texture"]}
-    assert first_screen(AuditRecord.from_json(content)).findings[0].evidence.endswith("was tested explains it.")
+def test_a_fall_with_no_cause_shows_both_sets_and_is_not_trained_out():
+    relabelled = [(image, (label + 1) % 3) for image, label in known.dataset(200, seed=1)]
+    result = skindeep.audit(known.linear(), known.dataset(), shifts={"far": relabelled}, probes=[])
+    screen, far = first_screen(result.record), result.to_dict()["shifts"]["far"]
+    assert (far["causes"], far["explained"]) == ([], None) and "deeper than the surface" in screen.findings[0].evidence
+    assert [card.caption for card in screen.findings[0].cards] == ["Yours", "The site's"]
+    assert "train that out" not in screen.text and "site=shifts['far']" in screen.advice.command
 
 
 def test_the_advised_command_runs(tmp_path, cli, monkeypatch):

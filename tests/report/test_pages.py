@@ -30,10 +30,11 @@ def edited(result, kind, folder, edit):
 def test_audit_report_shows_the_stored_figures(full_audit, open_report):
     page, content = open_report(full_audit.out), full_audit.to_dict()
     lead = page.inner_text(".lead")
-    assert lead in [f"On the shift <s>, accuracy on the class {name} is 0.0%." for name in CLASSES[1:]]
+    assert lead == "On the shift <s>, accuracy falls from 100.0% to 33.3%."
     shift, color, *others = page.locator(".finding .highlight").all()
-    assert "accuracy falls to 33.3%" in shift.inner_text() and "The model leans on color" in color.inner_text()
-    assert (shift.locator("img").count(), color.locator("img").count()) == (8, 9) and len(others) <= 1
+    assert any(f"Accuracy on the class {name} is 0.0%." in shift.inner_text() for name in CLASSES[1:])
+    assert "The model leans on color" in color.inner_text()
+    assert (shift.locator("img").count(), color.locator("img").count()) == (12, 9) and len(others) <= 1
     assert (
         page.locator(".finding").bounding_box()["height"] < 800
         and page.inner_text(".finding").count("Clean accuracy") == 1

@@ -8,6 +8,7 @@ from skindeep.measure.conditions import SCORES
 from skindeep.measure.errors import attraction_sentences
 from skindeep.report import shortcuts
 from skindeep.report.advice import advice
+from skindeep.report.causes import why
 from skindeep.report.first_screen import SHOWN, FirstScreen, Highlight, errors_card, example_card
 from skindeep.report.readings import Readings, leading_score, look_alike_sentences
 from skindeep.results.audit import AuditRecord, SetScores, SliceScores
@@ -28,7 +29,7 @@ class Headline(NamedTuple):
 def faults(audit: AuditRecord) -> list[Highlight]:
     """Of the model, the worst first. Real failures lead, but leave room for a cause."""
     cues, slices = shortcuts.cue_highlights(audit), [*map(_slice, audit.slices or ())]
-    shifts = [_shift(audit, name, is_unexplained=not cues) for name in _fallen_shifts(audit)]
+    shifts = [_shift(audit, name, bool(cues)) for name in _fallen_shifts(audit)]
     others = [*cues[:1], *_weak_groups(audit), *slices[:1], *cues[1:], *slices[1:]]
     return [*shifts[: SHOWN - 1], *others[:1], *shifts[SHOWN - 1 :], *others[1:]]
 
@@ -46,8 +47,8 @@ def first_screen(audit: AuditRecord) -> FirstScreen:
         return FirstScreen([Highlight(own[0])], " ".join(own[1:]), "", None, details, caution)
     if not findings and (verdict := shortcuts.no_flag(audit.findings)):
         findings = [Highlight(verdict)]
-    untested = shortcuts.untested(audit)
-    return FirstScreen(findings, summary, untested, advice(audit, bool(found)), [*details, *own], caution)
+    untested, step = shortcuts.untested(audit), advice(audit, bool(found), _fallen_shifts(audit))
+    return FirstScreen(findings, summary, untested, step, [*details, *own], caution)
 
 
 def _accuracies(audit: AuditRecord, told: list[str]) -> str:
@@ -80,23 +81,27 @@ def _falls(audit: AuditRecord, scores: SetScores) -> tuple[bool, bool]:
 
 def _fallen_shifts(audit: AuditRecord) -> list[str]:
     """The worst first."""
-    fallen = {name: scores for name, scores in audit.shifts.items() if any(_falls(audit, scores))}
+    fallen = {name: scores for name, scores in audit.shifts.items() if scores.fall or any(_falls(audit, scores))}
     return sorted(fallen, key=lambda name: fallen[name].per_class[fallen[name].weakest_class].accuracy.high or 0)
 
 
-def _shift(audit: AuditRecord, name: str, is_unexplained: bool) -> Highlight:
+def _shift(audit: AuditRecord, name: str, has_shortcut: bool) -> Highlight:
     scores, score = audit.sets[name], leading_score([audit])
-    label, verb = scores.weakest_class, "falls to" if _falls(audit, scores)[0] else "is"
-    worst, overall = scores.per_class[label], percent(getattr(scores, score).value)
-    evidence = [f"Over all classes there, {SCORES.get(score, score)} {verb} {overall}."] * (len(scores.per_class) > 1)
-    evidence += ["No cue that was tested explains it."] * (is_unexplained and bool(audit.findings))
-    headline = f"On {_shift_name(name, scores)}, accuracy on the class {label} is {percent(worst.accuracy.value)}."
-    return Highlight(
-        headline,
-        " ".join(evidence),
-        errors_card(scores.worst_class.wrong if scores.worst_class else ()),
-        f"a fall on the shift {name}",
+    where, topic = f"On {_shift_name(name, scores)}", f"a fall on the shift {name}"
+    label, cause = scores.weakest_class, why(scores)
+    worst = f"on the class {label} is {percent(scores.per_class[label].accuracy.value)}"
+    home, site = (percent(getattr(own, score).value) for own in (audit.main, scores))
+    if not (scores.fall or _falls(audit, scores)[0]):
+        overall = f"Over all classes there, {SCORES.get(score, score)} is {site}." * (len(scores.per_class) > 1)
+        wrong = errors_card(scores.worst_class.wrong if scores.worst_class else ())
+        return Highlight(f"{where}, accuracy {worst}.", overall, wrong, topic)
+    told = [cause.headline, cause.evidence]
+    told += ["It may also be that a shortcut of the model no longer works there."] * (
+        has_shortcut and not scores.causes
     )
+    told += [f"Accuracy {worst}."] * (len(scores.per_class) > 1)
+    headline = f"{where}, {SCORES.get(score, score)} falls from {home} to {site}."
+    return cause._replace(headline=headline, evidence=" ".join(filter(None, told)), topic=topic)
 
 
 def _slice(found: SliceScores) -> Highlight:

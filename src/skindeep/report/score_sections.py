@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
-from skindeep.display.blocks import Bar, Block, Cell, Chart, Heading, Paragraph, Section, Table, figure_cell
+from skindeep.display.blocks import Bar, Block, Cards, Cell, Chart, Heading, Paragraph, Section, Table, figure_cell
 from skindeep.display.figures import color_of, figure, png_bytes
 from skindeep.display.wording import MISSING, counted, percent, points
 from skindeep.measure.conditions import SCORES
 from skindeep.measure.groups import LEAST_IMAGES
 from skindeep.measure.observations import CLEAN, MOST_SCORED_CLASSES
 from skindeep.report.findings import group_sentences, largest_drop
+from skindeep.report.first_screen import errors_card
 from skindeep.report.readings import Readings
 from skindeep.results.audit import AuditRecord
 from skindeep.results.scores import CellScores
@@ -109,6 +110,8 @@ def class_section(audit: AuditRecord) -> Section:
         headings = ["Class", "Images", "Recall", "Precision", "Specificity", *(classes[0][1].probes or ())]
         blocks += [Heading(f"shift {shift}")] if shift else []
         blocks.append(Table("shifted-classes" if shift else "classes", headings, rows))
+        if scores.worst_class and (wrong := errors_card(scores.worst_class.wrong)):
+            blocks += [Paragraph(f"Errors in the class {scores.worst_class.label}:"), Cards(wrong, is_row=True)]
     return Section("By class", blocks)
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import computed_field, model_validator
 
+from skindeep.causes import Explanation
 from skindeep.core.errors import blame_input
 from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json, read_result
@@ -56,7 +57,7 @@ class WorstClass(Record):
     wrong: list[Example]
 
 
-class SetScores(Images, Scores, Breakdown):
+class SetScores(Images, Scores, Breakdown, Explanation):
     """Of a shift or of the audited set, on unchanged images."""
 
     errors_go_to: Json | None = None

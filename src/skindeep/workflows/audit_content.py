@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
+from torch import Tensor
+
+from skindeep.causes import Explanation, Labelled, diagnose
 from skindeep.core.folders import FORMATS, Json
 from skindeep.core.messages import warn
 from skindeep.core.pseudonyms import SUBJECTS_FILE
-from skindeep.core.rules import LOOK_ALIKES
+from skindeep.core.rules import LOOK_ALIKES, SIGNED_SHARE, Range
 from skindeep.core.version import __version__
 from skindeep.measure.catalog import contents_of
 from skindeep.measure.describing import Describer
@@ -38,11 +41,12 @@ from skindeep.scanning.taught import Taught
 from skindeep.workflows.audit_plan import AuditPlan
 
 _LEAST_SIDE = 8
+_CAUSES = dict.fromkeys(("explained", "fall"), SIGNED_SHARE.with_interval()) | {"causes": Range(-1, 1, nested=True)}
 
 
 def audit_outline(scope: Scope, plan: AuditPlan) -> Json:
     tree, alike = outline(scope, plan.probes), {LOOK_ALIKES: LookAlikes.outline()}
-    shifts = {name: entry | Images.outline() | alike for name, entry in tree["shifts"].items()}
+    shifts = {name: entry | Images.outline() | alike | _CAUSES for name, entry in tree["shifts"].items()}
     scan = cue_outline(plan.cues, plan.columns.groups) if plan.scans else None
     return tree | AuditRecord.outline() | alike | {"data": Images.outline(), "shifts": shifts, "scan": scan}
 
@@ -113,6 +117,7 @@ def audit_record(
     main, figures = surveys[MAIN], _figures(classifier, parts, plan)
     for name, entry in figures["shifts"].items():
         entry["worst_class"] = worst_class(surveys[name], main.gallery)
+        entry |= _explanation(predictor, main, surveys[name]).field_values() if plan.explains else {}
     del figures["shortcuts"]  # the record works it out from its findings
     for spec in (spec for spec, probe in plan.probes.items() if probe.tests_cues):
         findings = main.seen.notes[spec]
@@ -148,6 +153,14 @@ def audit_record(
     found = dict.fromkeys(_warnings(classifier, {name: part.seen for name, part in surveys.items()}, plan, record.tree))
     given = [*classifier.warnings, *(warning for part in surveys.values() for warning in part.reader.warnings)]
     return record.replacing(warnings=[*map(warn, found), *given])
+
+
+def _explanation(predictor: Predictor, main: Survey, shift: Survey) -> Explanation:
+    def logits(pixels: Tensor) -> Tensor:
+        images = predictor.prepare(pixels)
+        return predictor.quickened(images, may_round=True).logits(images)
+
+    return diagnose(logits, Labelled.of(main), Labelled.of(shift), predictor.choose).explanation(main.gallery.save)
 
 
 def _scan(main: Survey, plan: AuditPlan, lacking: str) -> CueScan:

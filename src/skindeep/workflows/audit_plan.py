@@ -43,6 +43,7 @@ class AuditPlan:
     trained_subjects: TrainingSubjects | None = None  # these go with `trained_on`
     teacher: Model | Teacher | NoTeacher | None = None  # as the user names it, or opened already
     phrases: Sequence[str] | None = None  # the user's own; None to describe nothing
+    explains: bool = True  # seek the causes of each shift's fall
     may_sample: bool = False  # the probes that alter every image may take a sample of a large set
     scan: CueScan | None = None  # of the training data, in place of one of the audited images
     cues: Mapping[str, Cue] = field(default_factory=chosen_cues)
