@@ -31,6 +31,7 @@ from skindeep.models.teacher import Teacher
 from skindeep.transforms.gray import is_gray
 
 _LOOKED_AT, _LEAST_SIDE = 64, 4
+_WORTH_A_COPY = 200  # images, for which a faster copy of the model pays
 _READ_AT_A_TIME, _OF_EACH_CLASS = 128, 10
 
 
@@ -111,12 +112,15 @@ def survey(
     reservoir = Reservoir(min(len(images), _images_held(probes, shape)), seed)
     kept, known = _kept_outputs(classifier, images)
     streamed = {} if may_sample and sample_size(shape, len(images)) < len(images) else _alterations(probes, predictor)
-    recorders = {c: Recorder(predictor, len(images), kept) for c in (CLEAN, *streamed)}
+    recorders: dict[str, Recorder] = {}
     with_masks = images.has_masks and any(isinstance(probe, SampleProbe) for probe in probes.values())
     reader = Reader(images, classifier.preprocess, with_masks, signature if signs else None)
     # On a CPU, decoding ahead would only take cores from the model.
     for batch in reader.batches(predictor.batch_size, title, ahead=0 if device.type == "cpu" else 2):
         clean = predictor.prepare(batch.pixels)
+        if not recorders:
+            exact = predictor.quickened(clean) if len(images) >= _WORTH_A_COPY else predictor
+            recorders = {condition: Recorder(exact, len(images), kept) for condition in (CLEAN, *streamed)}
         truth = np.array([known.outputs[label] for label in reader.labels[batch.start :]]) if known else None
         recorders[CLEAN].add(clean, truth)
         for spec, alter in streamed.items():
