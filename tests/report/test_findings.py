@@ -52,7 +52,8 @@ def test_a_model_with_no_finding_gets_no_advice_to_cure_it(run_audit):
 
 
 def test_a_fall_with_no_cause_shows_both_sets_and_is_not_trained_out():
-    relabelled = [(image, (label + 1) % 3) for image, label in known.dataset(200, seed=1)]
+    labels = np.random.default_rng(0).integers(3, size=200).tolist()
+    relabelled = [(image, label) for (image, _), label in zip(known.dataset(200, seed=1), labels, strict=True)]
     result = skindeep.audit(known.linear(), known.dataset(), shifts={"far": relabelled}, probes=[])
     screen, far = first_screen(result.record), result.to_dict()["shifts"]["far"]
     assert (far["causes"], far["explained"]) == ([], None) and "deeper than the surface" in screen.findings[0].evidence

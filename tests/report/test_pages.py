@@ -105,17 +105,23 @@ def test_a_thousand_classes_and_shape_bias(full_audit, open_report, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def comparison(full_audit, run_audit, photos, tmp_path_factory):
+def wrong(run_audit, photos):
     # At 16 pixels r=5.5 is the default radial filter under another name. The model gets two classes of three wrong.
     options = {"probes": ["radial:r=5.5", "sweep", "jpeg"], "shifts": {"<s>": str(photos / "red")}}
-    wrong = run_audit("<b>", (0, 2, 1), **options)
+    return run_audit("<b>", (0, 2, 1), **options)
+
+
+@pytest.fixture(scope="module")
+def comparison(wrong, full_audit, run_audit, tmp_path_factory):
     return skindeep.compare(wrong, run_audit("bare", probes=[]), full_audit, out=tmp_path_factory.mktemp("compare"))
 
 
 def test_compare_report_pairs_probes_by_settings_and_leaves_gaps(comparison, open_report):
     page = open_report(comparison.out)
-    assert page.inner_text("h1") == "_$right$ against <b>"
-    assert page.inner_text(".lead") == "_$right$ is more accurate than <b> on clean images and under radial."
+    assert page.inner_text("h1") == "<b>, bare and _$right$"
+    assert page.inner_text(".lead").endswith(
+        "clean images: 100.0% balanced accuracy. _$right$ is not clearly behind it."
+    )
     rows = {row.split()[0]: row for row in rows_of(page, "#comparison")}
     assert "radial:r=5.5" not in rows
     assert rows["clean"].count("+66.7") == 2
@@ -126,13 +132,17 @@ def test_compare_report_pairs_probes_by_settings_and_leaves_gaps(comparison, ope
 
 
 @pytest.mark.parametrize("side", [0, -1])
-def test_a_trained_on_probe_is_no_evidence(side, comparison, open_report, tmp_path):
+def test_a_trained_on_probe_is_no_evidence(side, wrong, full_audit, open_report, tmp_path):
+    comparison = skindeep.compare(wrong, full_audit, out=tmp_path / "plain")
+    assert str(comparison).startswith("_$right$ is more accurate than <b> on clean images and under radial.")
+
     def edit(content):
         next(iter(content["audits"][side]["probes"].values()))["trained_on"] = True
 
-    content = edited(comparison, "compare", tmp_path, edit)
-    write_compare_report(tmp_path)
-    page = open_report(tmp_path)
+    content = edited(comparison, "compare", folder := tmp_path / "edited", edit)
+    write_compare_report(folder)
+    page = open_report(folder)
+    assert page.inner_text("h1") == "_$right$ against <b>"
     assert page.inner_text(".lead") == "_$right$ is more accurate than <b> on clean images."
     radial = page.locator("#comparison tr", has_text="radial")
     assert "no evidence" in radial.inner_text()

@@ -8,7 +8,7 @@ from skindeep.results.audit import AuditRecord
 
 _ADD_SHIFT = "Next, add --shift NAME=DATA, with labelled images from another camera, site or season."
 _CURE = "Next, train that out, and test the cure against a control:"
-_LEARN = "Next, let harden try its remedies. It learns from half of the site's images, and proves the gain on the rest:"
+_LEARN = "Next, let harden learn from half of the site's images, and test the gain on the rest:"
 
 
 def advice(audit: AuditRecord, has_fault: bool, fallen: Sequence[str] = ()) -> Advice | None:

@@ -96,9 +96,7 @@ def _shift(audit: AuditRecord, name: str, has_shortcut: bool) -> Highlight:
         wrong = errors_card(scores.worst_class.wrong if scores.worst_class else ())
         return Highlight(f"{where}, accuracy {worst}.", overall, wrong, topic)
     told = [cause.headline, cause.evidence]
-    told += ["It may also be that a shortcut of the model no longer works there."] * (
-        has_shortcut and not scores.causes
-    )
+    told += ["A shortcut may also fail there."] * (has_shortcut and not scores.causes)
     told += [f"Accuracy {worst}."] * (len(scores.per_class) > 1)
     headline = f"{where}, {SCORES.get(score, score)} falls from {home} to {site}."
     return cause._replace(headline=headline, evidence=" ".join(filter(None, told)), topic=topic)
