@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from skindeep.cues import CUES
+from skindeep.cues.ranks import stable_order
 from skindeep.cues.texture import texture_of
 
 swap_color, swap_texture = CUES["color"].swap, CUES["texture"].swap
@@ -55,3 +56,8 @@ def test_a_texture_swap_erases_the_images_own_stripes_and_brings_the_donors():
     swapped = swap_texture(0.2 * square() + own, 0.5 + given) - 0.2 * square()
     shares = [float((swapped * pattern).sum() / pattern.square().sum()) for pattern in (own, given)]
     assert shares == pytest.approx([0, 1], abs=0.15)
+
+
+def test_the_quick_order_is_torchs_with_ties_signs_and_both_zeros():
+    values = (noise(3, 2, 500) - 0.5).round(decimals=1)
+    assert torch.equal(stable_order(values), values.argsort(dim=-1, stable=True))

@@ -11,6 +11,7 @@ from skindeep.core.rules import SHARE, SIGNED_SHARE
 from skindeep.cues.base import Augment, Cue, Scan, Seen, Swap, Tester, Told
 from skindeep.cues.features import OPPONENTS, Category, Quantity, color_features
 from skindeep.cues.finding import Finding, status_of
+from skindeep.cues.ranks import stable_order
 from skindeep.cues.views import SIDE, ImageViews, in_chunks
 from skindeep.display.wording import points, span
 from skindeep.transforms.base import Draws, standardize
@@ -55,7 +56,7 @@ def _swap(images: Tensor, donors: Tensor) -> Tensor:
     """Keep each pixel's luminance, and give it the chroma of the donor's pixel of the same luminance rank."""
     own, given = luminance(images), luminance(donors)
     chroma = (donors - given).flatten(2)
-    own_order, given_order = (x.flatten(2).argsort(dim=2, stable=True).expand_as(chroma) for x in (own, given))
+    own_order, given_order = (stable_order(x.flatten(2)).expand_as(chroma) for x in (own, given))
     return own + torch.empty_like(chroma).scatter_(2, own_order, chroma.gather(2, given_order)).view(images.shape)
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from skindeep.cues import texture
 from skindeep.cues.base import Augment, Cue, Swap
+from skindeep.cues.ranks import stable_order
 from skindeep.data.compression import compressed
 from skindeep.transforms.base import Draws, in_chunks
 from skindeep.transforms.color import luminance
@@ -39,7 +40,8 @@ def _swapped(images: Tensor, donors: Tensor) -> Tensor:
     own, given = (cosines @ F.unfold(luminance(x), _BLOCK, stride=_BLOCK) for x in (images, donors))
     # Rounding errors must not rank the blocks of a flat area, nor give them a sign.
     own = own.round(decimals=4)
-    strengths = torch.empty_like(own).scatter_(2, own.abs().argsort(dim=2, stable=True), given.abs().sort(2).values)
+    rising = given.abs().gather(2, stable_order(given.abs()))
+    strengths = torch.empty_like(own).scatter_(2, stable_order(own.abs()), rising)
     return images + F.fold(cosines.T @ (own.sign() * strengths - own), images.shape[2:], _BLOCK, stride=_BLOCK)
 
 

@@ -111,10 +111,10 @@ class Sight:
             first = is_own.nonzero()[: min(seeds, int(is_own.sum()) // 2), 0]
             tried, is_new = patches[first].flatten(0, 1), is_own.index_fill(0, first, False)
             # For each image and tried patch: the best match, and how good matches still are past a mark's size.
-            nearest = torch.cat([(tried @ part.mT).topk(reach, 2).values for part in patches.split(_CHUNK)])
-            (peak, around), (peak_elsewhere, around_elsewhere) = (
-                nearest[rows].mean(0).T[[0, -1]] for rows in (is_new, ~is_own)
+            nearest = torch.from_numpy(
+                np.concatenate([np.sort(tried @ part.mT)[..., [-1, -reach]] for part in patches.split(4)])
             )
+            (peak, around), (peak_elsewhere, around_elsewhere) = (nearest[rows].mean(0).T for rows in (is_new, ~is_own))
             telling = peak - peak_elsewhere - (around - around_elsewhere).clamp(min=0)
             for found, scores in zip(best, (telling, peak - around), strict=True):
                 found.append((tried[scores.argmax()], scores.max()))

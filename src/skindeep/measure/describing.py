@@ -16,9 +16,10 @@ from torch.nn.functional import interpolate
 
 from skindeep.core.errors import require
 from skindeep.core.folders import PathLike
-from skindeep.core.hardware import autocast, pick_precision, to_device
+from skindeep.core.hardware import to_device
 from skindeep.core.specs import read_text
 from skindeep.data.reader import to_float
+from skindeep.models.runtime import quick_precision, running
 from skindeep.models.zero_shot import ImageText
 from skindeep.transforms.gray import with_channels
 
@@ -52,20 +53,20 @@ class Describer:
         self._phrases: list[str] = [phrase for phrases in families.values() for phrase in phrases]
         self._families = np.array([name for name, phrases in families.items() for _ in phrases])
         self._model, self._device = ImageText(DESCRIBER, device), device
-        self._precision = pick_precision("auto", device, training=True)
+        self._precision = quick_precision("auto", device)
 
     def embed(self, batches: Iterable[Tensor]) -> np.ndarray:
         def embedded(pixels: Tensor) -> Tensor:
             images = with_channels(to_float(to_device(pixels, self._device)), 3)
             images = interpolate(images, self._model.size, mode="bilinear", antialias=True)
-            with autocast(self._device, self._precision):
+            with running(self._device, self._precision):
                 return self._model.images(images)
 
         return torch.cat([embedded(part) for pixels in batches for part in pixels.split(16)]).cpu().numpy()
 
     @cached_property
     def _texts(self) -> np.ndarray:
-        with autocast(self._device, self._precision):
+        with running(self._device, self._precision):
             return self._model.texts(self._phrases).cpu().numpy()
 
     def describe(self, group: np.ndarray, others: np.ndarray, families: Collection[str] | None = None) -> str | None:

@@ -26,6 +26,7 @@ from skindeep.core.specs import convert
 from skindeep.core.version import __version__
 from skindeep.cues.base import Cue
 from skindeep.cues.own import chosen_cues, request_of
+from skindeep.cues.sight import FITTED_ON
 from skindeep.data.imageset import Data, ImageSet, open_data, shared_levels
 from skindeep.data.reader import Reader
 from skindeep.data.subjects import keep_private
@@ -38,9 +39,11 @@ from skindeep.scanning.overlap import classes_in_data, find_duplicates, shared_i
 from skindeep.scanning.results import OtherSet, ScannedSet, ScanRecord, Transfer
 from skindeep.scanning.sample import Ranking, ScanSample, fits, rank, read_sample
 from skindeep.scanning.survey import Trials, cue_outline, scanned_cues
-from skindeep.scanning.taught import read_taught
+from skindeep.scanning.taught import Taught, read_taught
 from skindeep.scanning.trial import CueTrial
 from skindeep.workflows.audit import open_shifts
+
+_FIRST_TAUGHT, _FIRST_OF_A_CLASS = 140, 16  # images
 
 
 @dataclass(frozen=True)
@@ -119,7 +122,7 @@ def scan(
 
         main = _read(images, columns, limit, seed, "Scanning")
         guide = _teacher(teacher, main.sample, target)
-        taught = guide if isinstance(guide, NoTeacher) else read_taught(main.whole, guide, subject, seed, limit)
+        taught = guide if isinstance(guide, NoTeacher) else _taught(main, guide, chosen, subject, seed, limit)
         trials = Trials(main.sample, taught if isinstance(taught, NoTeacher) else taught.sample(main.sample), chosen)
         trials = trials.settled(main.ranking, columns)
         pictures, sets = ScanPictures(trials), dict[str, OtherSet]()
@@ -169,6 +172,20 @@ def scan(
 def _teacher(given: Model | None, sample: ScanSample, device: torch.device) -> Teacher | NoTeacher:
     size = np.median([(fact.height, fact.width) for fact in sample.views.facts], 0).astype(int).tolist()
     return seeing_patches(open_teacher(given, size, device))
+
+
+def _taught(
+    main: _ReadSet, teacher: Teacher, cues: Mapping[str, Cue], subject: str | None, seed: int, limit: int | None
+) -> Taught:
+    """The teacher takes most of a scan's time, so it first sees fewer images. Often those settle its cues."""
+    few = max(_FIRST_TAUGHT, _FIRST_OF_A_CLASS * len(main.sample.class_names))
+    if 1.5 * few <= min(FITTED_ON, limit or FITTED_ON, len(main.sample.classes)):
+        taught = read_taught(main.whole, teacher, subject, seed, few)
+        sample = taught.sample(main.sample)
+        trials = (CueTrial(cue, sample) for cue in cues.values() if cue.scan and cue.scan.needs_teacher)
+        if all(trial.finding.status.flagged is not None for trial in trials):
+            return taught
+    return read_taught(main.whole, teacher, subject, seed, limit)
 
 
 def _write(content: Json, pictures: ScanPictures, folder: Path) -> None:
