@@ -7,8 +7,8 @@ from torch.utils.data import Subset
 
 import skindeep
 from benchmarks.research.common import SEEDS, Job, print_table, run_jobs
-from benchmarks.research.planting import FAMILIES
-from benchmarks.research.shortcuts import SOURCES, make_sets, trained
+from benchmarks.research.shortcuts.planting import FAMILIES
+from benchmarks.research.shortcuts.small import SOURCES, make_sets, trained
 from skindeep.core.folders import Json
 from skindeep.results.hardening import MODELS
 

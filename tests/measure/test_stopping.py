@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import skindeep
-from benchmarks.research.stopping import simulate
+from benchmarks.research.shortcuts.stopping import simulate
 from skindeep.measure.gallery import Gallery
 from skindeep.measure.probes.base import SampleProbe
 from skindeep.measure.probes.reliance import Reliance

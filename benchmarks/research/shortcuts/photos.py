@@ -6,9 +6,9 @@ from pathlib import Path
 
 import skindeep
 from benchmarks.research.common import Job, print_table, run_jobs
-from benchmarks.research.photo_models import MEAN, PRECISION, STD, accuracy, fitted, make_case
-from benchmarks.research.photo_planting import SIDE
-from benchmarks.research.shortcuts import LEARNED, flags, print_statuses
+from benchmarks.research.shortcuts.photo_models import MEAN, PRECISION, STD, accuracy, fitted, make_case
+from benchmarks.research.shortcuts.photo_planting import SIDE
+from benchmarks.research.shortcuts.small import LEARNED, flags, print_statuses
 from skindeep.core.folders import Json
 
 # A task and a family of shortcuts. Its place here is its seed; development used other tasks, and seeds from 100 up.
@@ -30,7 +30,8 @@ def experiment(task: str, family: str, role: str, seed: int) -> Json:
     asked = {"probes": ["reliance"], "mean": MEAN, "std": STD, "precision": PRECISION, "seed": seed}
     audit = skindeep.audit(model, case.test, **asked).to_dict()
     shuffled = audit["clean"]["accuracy"] if role == "twin" else accuracy(model, case.shuffled)
-    return {"cue": case.shortcut.cue, "mark": case.shortcut.box, "shuffled": shuffled, "reliance": audit["reliance"]}
+    found = {key: audit[key] for key in ("reliance", "shortcuts")}
+    return {"cue": case.shortcut.cue, "mark": case.shortcut.box, "shuffled": shuffled, **found}
 
 
 def box_fits(box: Sequence[float], mark: Sequence[int]) -> bool:

@@ -17,7 +17,7 @@ from torch.fx.experimental.optimization import fuse
 from torch.utils.data import TensorDataset
 
 from benchmarks.research.common import data
-from benchmarks.research.photo_planting import FAMILIES, SIDE, Shortcut, plant
+from benchmarks.research.shortcuts.photo_planting import FAMILIES, SIDE, Shortcut, plant
 from skindeep.core.folders import write_file
 from skindeep.core.hardware import autocast, pick_precision
 

@@ -15,7 +15,7 @@ from torch.utils.data import TensorDataset
 
 import skindeep
 from benchmarks.research.common import SEEDS, Job, data, over_seeds, percent, print_table, run_jobs
-from benchmarks.research.planting import FAMILIES, SIDE, plant
+from benchmarks.research.shortcuts.planting import FAMILIES, SIDE, plant
 from skindeep.core.folders import write_file
 from skindeep.core.preprocess import Preprocess
 from skindeep.cues.finding import Status
@@ -78,7 +78,7 @@ def experiment(task: str, source: str, family: str, agreement: str, seed: int) -
         report = {"before": skindeep.audit(model, val, probes=["reliance"], **asked).to_dict()}
     audits = {key: report[key] for key in ("before", "control", "after") if key in report}
     accuracies = {key: audit["shifts"]["shuffled"]["accuracy"] for key, audit in audits.items()}
-    return accuracies | {"reliance": report["before"]["reliance"]}
+    return accuracies | {key: report["before"][key] for key in ("reliance", "shortcuts")}
 
 
 def with_twins(results: dict[Job, Any], task: str) -> dict[Job, Any]:
@@ -98,6 +98,8 @@ def print_statuses(twins: list[dict[str, Any]]) -> None:
     """Only a clear cue passes a rule."""
     found = {cue: [twin["reliance"][cue]["status"] for twin in twins] for cue in twins[0]["reliance"]} if twins else {}
     print_table(["Twins' cue", *Status], [[cue, *map(each.count, Status)] for cue, each in found.items()])
+    passed = sum(twin["shortcuts"]["flagged"] == 0 for twin in twins)
+    print(f"{passed} of {len(twins)} twins pass the gate shortcuts.flagged<=0.\n")
 
 
 def print_diagnosis(results: dict[Job, Any]) -> None:

@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 from torch import Tensor, nn
 
 import skindeep
-from benchmarks.research.photo_models import BACKBONE, MEAN, STD
+from benchmarks.research.shortcuts.photo_models import BACKBONE, MEAN, STD
 
 FIRST_CLASSES = {
     **{"fish": 0, "bird": 7, "reptile": 25, "arachnid": 69, "fowl": 80, "small animal": 101, "water bird": 127},
