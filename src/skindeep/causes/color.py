@@ -13,7 +13,6 @@ from skindeep.transforms.gray import is_gray
 # Orthonormal: lightness, red against cyan, and green against blue.
 _AXES = np.array([[1, 1, 1], [2, -1, -1], [0, 1, -1]]) / np.sqrt([[3], [6], [2]])
 _HUES = ("redder", "yellower", "greener", "more cyan", "bluer", "more purple")
-_UNEVEN, _TURNED = "The site's color balance differs from yours.", "The same things have other hues at the site."
 _FLOOR = 0.01**2  # of a variance, so that a gray set's rounding is not blown up into color
 _MOST_PIXELS = 20_000
 
@@ -33,6 +32,13 @@ def _transport(given: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     root = _root(np.cov(given.T) + _FLOOR * np.eye(3))
     inverse = np.linalg.inv(root)
     return inverse @ _root(root @ (np.cov(wanted.T) + _FLOOR * np.eye(3)) @ root) @ inverse
+
+
+def _alignment(given: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Turns the main axes of one cloud of colors onto the other's, as from one stain to another, with one gain."""
+    (spreads, axes), (wanted_spreads, wanted_axes) = (np.linalg.eigh(np.cov(cloud.T)) for cloud in (given, wanted))
+    wanted_axes *= np.where((axes * wanted_axes).sum(0) < 0, -1, 1)
+    return wanted_axes @ axes.T * np.sqrt(wanted_spreads[-1] / (spreads[-1] + _FLOOR))
 
 
 def _turn(degrees: float, mirror: int = 1) -> np.ndarray:
@@ -65,22 +71,26 @@ def _corrections(site: Tensor, home: Tensor) -> Iterator[Correction]:
         return
     given, wanted = _pixels(site), _pixels(home)
     words, turn, tint = _describe(given, wanted), _best_turn(given, wanted), _tint(home).mean(0)
+    for matrix in (_transport(given, wanted), _alignment(given, wanted), _transport(given @ turn.T, wanted) @ turn):
+        yield Correction(_linear(matrix, given, wanted), words)
     curves = [matching_curve(site[:, [channel]], home[:, [channel]]) for channel in range(3)]
-    yield Correction(_linear(_transport(given, wanted), given, wanted), words)
     yield Correction(lambda images: torch.stack([curves[c](images[:, c]) for c in range(3)], 1), words)
-    yield Correction(lambda images: (images * tint / _tint(images)).clamp(0, 1), _UNEVEN)
-    yield Correction(_linear(_transport(given @ turn.T, wanted) @ turn, given, wanted), _TURNED)
-    yield Correction(_linear(_turn(180), given, wanted), _TURNED)
+    yield Correction(lambda images: (images * tint / _tint(images)).clamp(0, 1), words)
+    # The sets may be alike as wholes, with the classes' colors swapped.
+    yield Correction(_linear(_turn(180), given, wanted), words)
 
 
 def _describe(given: np.ndarray, wanted: np.ndarray) -> str:
     there, here = given @ _AXES[1:].T, wanted @ _AXES[1:].T
     red, green = there.mean(0) - here.mean(0)
-    vividness = np.linalg.norm(there, axis=1).mean() - np.linalg.norm(here, axis=1).mean()
-    spread = np.linalg.norm(there.std(0)) - np.linalg.norm(here.std(0))
-    if abs(spread) > np.hypot(red, green) or -vividness > 0.9 * np.hypot(red, green):
-        return f"The site's colors are {'stronger' if vividness > 0 else 'paler'} than yours."
-    return f"The site's images are {_HUES[round(np.arctan2(green, red) / np.pi * 3) % 6]} than yours."
+    vividness, usual = (np.linalg.norm(tints, axis=1).mean() for tints in (there, here))
+    if vividness < 0.6 * usual:
+        return "The site's colors are paler than yours."
+    if np.hypot(red, green) > max(0.04, np.linalg.norm(there.std(0)) - np.linalg.norm(here.std(0))):
+        return f"The site's images are {_HUES[round(np.arctan2(green, red) / np.pi * 3) % 6]} than yours."
+    if vividness > 1.5 * usual:
+        return "The site's colors are stronger than yours."
+    return "The model does better with the site's colors changed."
 
 
-COLOR = Trait("color", "Matching the colors", _corrections, recolors=True)
+COLOR = Trait("color", "Correcting the colors", _corrections, recolors=True)

@@ -14,7 +14,7 @@ from skindeep.causes.trait import Change, changed
 from skindeep.core.estimate import Estimate
 from skindeep.measure.statistics import Average, mean_of_independent
 
-BUDGET = 2900  # images through the model
+BUDGET = 2800  # images through the model
 _SEARCHED, _SCORED, _SHOWN = 96, 600, 6
 _PIXELS_HELD = 96 * 512**2  # of larger images, fewer are searched on
 

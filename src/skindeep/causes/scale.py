@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from skindeep.causes.backdrop import inpainted, is_plain, rim_color
+from skindeep.causes.backdrop import backdrops_of, inpainted, is_plain
 from skindeep.causes.sharpness import with_spectrum
-from skindeep.causes.trait import Correction, Trait
+from skindeep.causes.trait import FITTED_ON, Correction, Trait
 from skindeep.transforms.regions import depth
 
 _FACTORS = (1.7, 1.3, 2.2)
@@ -37,22 +37,24 @@ def _shrunk_into_haze(images: Tensor, factor: float) -> Tensor:
     return inpainted(_shrunk(images, factor), ~is_known)
 
 
-def _shrunk_onto(images: Tensor, factor: float, color: Tensor) -> Tensor:
-    """It fades into that color, since a hard edge would be a thing of its own."""
+def _shrunk_onto(images: Tensor, factor: float, backdrop: Tensor) -> Tensor:
+    """It fades into the backdrop, since a hard edge would be a thing of its own."""
     inside = depth(*images.shape[2:], device=images.device) / ((1 - 1 / factor) / 2)
-    return torch.lerp(color, _shrunk(images, factor, "replicate"), (2 * inside - 1).clamp(0, 1))
+    return torch.lerp(backdrop, _shrunk(images, factor, "replicate"), (2 * inside - 1).clamp(0, 1))
 
 
 def _corrections(site: Tensor, home: Tensor) -> Iterator[Correction]:
-    onto_backdrop = partial(_shrunk_onto, color=rim_color(home).median(0).values)
-    shrinkings = [onto_backdrop] if is_plain(home) else [_shrunk, _shrunk_into_haze]
+    """No statistic tells the scale of any picture, so some factors are tried."""
+    home, shrinkings = home[:FITTED_ON], [_shrunk, _shrunk_into_haze]
+    if is_plain(home):
+        shrinkings = [partial(_shrunk_onto, backdrop=backdrops_of(home)[1])]
     for factor in _FACTORS:
-        words = f"Things look {{}} at the site than in your images, by a factor of about {factor}."
+        words = f"The model does better on the site's images {{}} {factor} times, as if things were {{}} there."
         # Enlarging blurs. The filter is fitted on home alone, so that it undoes no blur of the site's.
-        enlarged = with_spectrum(partial(_enlarged, factor=factor), _shrunk(home[:32], factor), home)
-        yield Correction(enlarged, words.format("smaller"))
+        enlarged = with_spectrum(partial(_enlarged, factor=factor), _shrunk(home, factor), home)
+        yield Correction(enlarged, words.format("enlarged", "smaller"))
         for shrink in shrinkings:
-            yield Correction(partial(shrink, factor=factor), words.format("larger"))
+            yield Correction(partial(shrink, factor=factor), words.format("shrunk", "larger"))
 
 
-SCALE = Trait("scale", "Zooming to match", _corrections)
+SCALE = Trait("scale", "Zooming", _corrections)

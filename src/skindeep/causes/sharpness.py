@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
 import numpy as np
 import torch
@@ -10,9 +11,8 @@ from scipy.fft import dct
 from scipy.ndimage import uniform_filter
 from torch import Tensor
 
-from skindeep.causes.trait import Change, Correction, Trait, changed
+from skindeep.causes.trait import FITTED_ON, Change, Correction, Trait, changed
 
-FITTED_ON = 32
 _MOST_GAIN, _BLOCK = 12, 8
 _MUCH_SOFTER = 1  # the mean logarithm of home's power over the site's
 
@@ -67,13 +67,17 @@ def _opponents(images: Tensor, back: bool = False) -> Tensor:
 
 def _denoised(images: Tensor, thresholds: Tensor) -> Tensor:
     """Drops the weak waves of overlapping blocks (Yu and Sapiro, 2011). They lie across JPEG's, and smooth those."""
-    count, channels, height, width = images.shape
-    waves = torch.kron(_cosines(_BLOCK, images), _cosines(_BLOCK, images)).view(-1, 1, _BLOCK, _BLOCK)
-    padded = F.pad(_opponents(images), [_BLOCK - 2, _BLOCK + 2] * 2, "replicate").flatten(0, 1)[:, None]
-    blocks = F.conv2d(padded, waves, stride=4)
-    blocks[:, 1:] *= blocks[:, 1:].abs() > thresholds.repeat(count).view(-1, 1, 1, 1)
-    joined = F.conv_transpose2d(blocks, waves / 4, stride=4)[..., _BLOCK - 2 :, _BLOCK - 2 :][..., :height, :width]
-    return _opponents(joined.reshape(count, channels, height, width), back=True).clamp(0, 1)
+    height, width = images.shape[2:]
+    scaled = F.pad(_opponents(images) / thresholds[:, None, None], [_BLOCK + 2, 2 * _BLOCK] * 2, "replicate")
+    waves, total = torch.kron(_cosines(_BLOCK, images), _cosines(_BLOCK, images)), torch.zeros_like(images)
+    for top, left in product((0, _BLOCK // 2), repeat=2):
+        blocks = scaled[..., top:, left:].unfold(2, _BLOCK, _BLOCK).unfold(3, _BLOCK, _BLOCK)
+        weights = blocks.flatten(4) @ waves.T
+        kept = F.hardshrink(weights, 1)
+        kept[..., 0] = weights[..., 0]
+        joined = (kept @ waves).view(blocks.shape).transpose(3, 4).flatten(4).flatten(2, 3)
+        total += joined[..., _BLOCK + 2 - top :, _BLOCK + 2 - left :][..., :height, :width]
+    return _opponents(total * thresholds[:, None, None] / 4, back=True).clamp(0, 1)
 
 
 def _with_grain(change: Change, site: Tensor, home: Tensor) -> Change:
@@ -87,23 +91,30 @@ def _with_grain(change: Change, site: Tensor, home: Tensor) -> Change:
 
 def _corrections(site: Tensor, home: Tensor) -> Iterator[Correction]:
     lack = _lack(site, home)
-    softness = np.log(lack).mean()
-    words = f"The site's images are {'blurrier' if softness > 0 else 'grainier'} than yours."
-    yield Correction(_filter(lack, site), words)
-    if softness > _MUCH_SOFTER:  # a strong blur takes contrast too
-        yield Correction(_filter(_power(home) / _power(site), site), words)
-    else:
-        yield Correction(_median, "The site's images are more speckled than yours.")
-
-    words = "The site's images are more noisy or more compressed than yours."
+    softness = float(np.log(lack).mean())
     noise = _opponents(site[:FITTED_ON]).diff(dim=2).diff(dim=3).square().mean((0, 2, 3)).sqrt() / 2
-    mild, strong = (
-        partial(_denoised, thresholds=(k * noise).clamp(min=least)) for k, least in ((1.5, 0.12), (2.7, 0.25))
-    )
-    yield Correction(with_spectrum(mild, site, home), words)
-    yield Correction(strong, words)
-    yield Correction(with_spectrum(strong, site, home), words)
-    yield Correction(_with_grain(mild, site, home), "The site's images are smoother or more compressed than yours.")
+    mild = partial(_denoised, thresholds=(1.5 * noise).clamp(min=0.12))
+    strong = partial(_denoised, thresholds=(2.7 * noise).clamp(min=0.25))
+    for change in (
+        _filter(lack, site),
+        # A strong blur takes contrast too.
+        _filter(_power(home) / _power(site), site) if softness > _MUCH_SOFTER else _median,
+        with_spectrum(mild, site, home),
+        strong,
+        with_spectrum(strong, site, home),
+        _with_grain(mild, site, home),
+    ):
+        yield Correction(change, _describe(softness))
+
+
+def _describe(softness: float) -> str:
+    if softness > _MUCH_SOFTER:
+        return "The site's images are blurrier than yours."
+    if softness > 0.2:
+        return "The site's images have less fine detail than yours, as after blur or compression."
+    if softness < -0.2:
+        return "The site's images are grainier than yours, as from noise or compression."
+    return "The model does better with the fine detail of the site's images changed."
 
 
 SHARPNESS = Trait("sharpness", "Filtering them", _corrections)

@@ -1,6 +1,7 @@
 """How light the images are: exposure, contrast, gamma and negatives. All channels are treated alike."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,8 +9,10 @@ from torch import Tensor
 
 from skindeep.causes.trait import Change, Correction, Trait, thinned
 from skindeep.transforms.color import luminance
+from skindeep.transforms.gray import is_gray
 
 _RANKS, _LEVELS = np.linspace(0.001, 0.999, 200), 1021  # each level of 8 bits is one of these
+_BETTER_SWAPPED = "The model does better on the site's images with light and dark swapped."
 
 
 def matching_curve(site: Tensor, home: Tensor) -> Change:
@@ -22,26 +25,38 @@ def matching_curve(site: Tensor, home: Tensor) -> Change:
 
 
 def _levelled(images: Tensor, mean: Tensor, spread: Tensor) -> Tensor:
+    """Each image by its own measure, for an exposure that varies."""
     own_spread, own_mean = torch.std_mean(luminance(thinned(images)), (1, 2, 3), correction=0, keepdim=True)
     return ((images - own_mean) * spread / own_spread.clamp(min=0.01) + mean).clamp(0, 1)
 
 
 def _corrections(site: Tensor, home: Tensor) -> Iterator[Correction]:
     given, wanted = luminance(thinned(site)), luminance(thinned(home))
-    mean, spread = wanted.mean(), wanted.std((1, 2, 3), correction=0).mean()
-    words = _describe(float(given.mean() - mean), float(given.std((1, 2, 3), correction=0).mean() - spread))
+    words, mean, spread = _describe(given, wanted), wanted.mean(), wanted.std((1, 2, 3), correction=0).mean()
     yield Correction(matching_curve(site, home), words)
-    yield Correction(lambda images: _levelled(images, mean, spread), "The site's exposure differs from yours.")
+    yield Correction(partial(_levelled, mean=mean, spread=spread), words)
 
-    swapped, curve = "Light and dark are swapped at the site.", matching_curve(1 - site, home)
+    curve = matching_curve(1 - site, home)
+    is_negative = _skew(given) * _skew(wanted) < -0.25
+    swapped = "Light and dark are swapped at the site." if is_negative else _BETTER_SWAPPED
     yield Correction(lambda images: curve(1 - images), swapped)
-    yield Correction(lambda images: (images + 1 - 2 * luminance(images)).clamp(0, 1), swapped)
+    if not is_gray(thinned(site)).all() and site.shape[1] == 3:  # the hues may have stayed
+        yield Correction(lambda images: (images + 1 - 2 * luminance(images)).clamp(0, 1), swapped)
 
 
-def _describe(lightness: float, contrast: float) -> str:
-    if abs(lightness) > abs(contrast):
+def _skew(tones: Tensor) -> float:
+    """Above zero where most is dark and a little is light."""
+    return float(((tones - tones.mean()) / (tones.std() + 1e-3)).pow(3).mean())
+
+
+def _describe(given: Tensor, wanted: Tensor) -> str:
+    shadows, highlights = np.subtract(*(np.quantile(tones.cpu().numpy(), [0.03, 0.97]) for tones in (given, wanted)))
+    lightness = float(given.mean() - wanted.mean())
+    if shadows * highlights < 0 and min(abs(shadows), abs(highlights)) > max(0.03, abs(lightness) / 2):
+        return f"The site's images have {'more' if highlights > 0 else 'less'} contrast than yours."
+    if abs(lightness) > 0.03:
         return f"The site's images are {'lighter' if lightness > 0 else 'darker'} than yours."
-    return f"The site's images have {'more' if contrast > 0 else 'less'} contrast than yours."
+    return "The model does better with the site's tones changed."
 
 
-TONE = Trait("tone", "Matching the tones", _corrections, recolors=True)
+TONE = Trait("tone", "Correcting the tones", _corrections, recolors=True)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 Change = Callable[[Tensor], Tensor]  # of floats in [0, 1], (N, C, H, W). It treats each image by itself
 
+FITTED_ON = 40  # images, where each takes some work
 _GRID, _PIXELS_AT_A_TIME = 32, 8 * 224**2
 
 
