@@ -106,7 +106,7 @@ class Search:
         if len(tied) == 1 or not tied[0].trait.recolors:
             return tied[0]
         left = [_unlikeness(changed(site, [one.correction.change]), self.home) for one in tied]
-        noise = 0.1 + 0.05 * _unlikeness(site, self.home)
+        noise = 0.1 + min(0.2, 0.05 * _unlikeness(site, self.home))
         return next(one for one, unlikeness in zip(tied, left, strict=True) if unlikeness <= min(left) + noise)
 
 

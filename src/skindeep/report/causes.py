@@ -27,6 +27,8 @@ def _sentences(found: Explanation) -> list[str]:
     if doubtful := found.possible_cause:
         gain = f"{_points(doubtful.recovered)} points (95% interval {span(doubtful.recovered.interval, decimals=0)})"
         return [doubtful.description, f"{_action(doubtful)} may win back {gain}, but the images are too few to tell."]
+    if found.explained is None and (found.fall.low or 0) < (found.fall.value or 0) / 2:
+        return ["No cause was found, but the images are too few to rule one out."]
     if found.explained is None:
         return [_DEEPER, f"Undoing the site's {listing(sorted(TRAITS), word='or')} wins nothing back."]
     first, *others = sorted(found.causes, key=lambda cause: len(cause.after))
