@@ -177,7 +177,7 @@ def _name(images: Tensor) -> str:
     if not is_plain(images):
         return "busy"
     if (colors - color).abs().amax(1).median() > 0.2:
-        return "of many shades"
+        return "varied"
     rgb = color.tolist() if len(color) == 3 else [float(color.mean())] * 3
     hue, lightness, _ = colorsys.rgb_to_hls(*rgb)
     shade = "dark " if lightness < 0.35 else "light " if lightness > 0.65 else ""

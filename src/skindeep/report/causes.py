@@ -45,7 +45,7 @@ def _sentences(found: Explanation) -> list[str]:
 
 def _action(cause: Cause) -> str:
     action = TRAITS[cause.trait].action
-    return f"With the {listing(cause.after)} corrected, {action.lower()}" if cause.after else action
+    return f"With the {listing(cause.after)} matched, {action.lower()}" if cause.after else action
 
 
 def _points(figure: Estimate) -> str:
