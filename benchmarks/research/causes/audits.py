@@ -1,6 +1,6 @@
 """Planted shifts, real sites and shifts that are none, each through `skindeep.audit`.
 
-SKINDEEP_DATA=DATA SKINDEEP_MODELS=MODELS python -m benchmarks.research.causes OUT
+SKINDEEP_DATA=DATA SKINDEEP_MODELS=MODELS python -m benchmarks.research.causes.audits OUT
 """
 
 import time
