@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from skindeep.causes import TRAITS
 from skindeep.learn.methods import METHODS
 from skindeep.measure.probes import PROBES
 from skindeep.workflows import preview as workflow
@@ -104,3 +105,17 @@ def test_bad_input(out, flags, message, cli, photos, tmp_path):
     result = cli("preview", photos, "--out", tmp_path / out, "--probe", "radial", *flags)
     assert (result.returncode, message in result.stderr) == (2, True)
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+def test_a_shift_is_shown_with_each_trait_corrected(photos, strips):
+    files = sorted(photos.rglob("*.png"))
+    darker = [(np.asarray(Image.open(file)) // 3, file.parent.name) for file in files]
+    rows = {strip.title: strip for strip in strips(photos, shift=darker)}
+    assert list(rows) == ["original", "the shift", *(f"{name}: the plainest correction" for name in TRAITS)]
+    means = [pixels(rows[title]).mean() for title in ("original", "the shift", "tone: the plainest correction")]
+    assert means == pytest.approx([127, 42, 127], abs=4)
+
+
+def test_a_single_deep_image_takes_its_white(tmp_path, strips):
+    Image.fromarray(np.full((20, 20), 500, np.uint16)).save(tmp_path / "deep.png")
+    assert pixels(strips(f"{tmp_path}/deep.png#max=2000", methods=["erm"])[0]).mean() == 64

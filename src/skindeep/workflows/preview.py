@@ -1,4 +1,4 @@
-"""`preview`: a picture of what probes and methods do to the user's images."""
+"""`preview`: a picture of what probes, methods and corrections do to the user's images."""
 
 import os
 from collections import defaultdict
@@ -11,12 +11,14 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from skindeep.causes import TRAITS
 from skindeep.core.errors import InputError, require
 from skindeep.core.folders import PathLike, write_file
 from skindeep.core.hardware import autocast, derive_seed, seeded
 from skindeep.core.options import Size
-from skindeep.core.preprocess import Preprocess
+from skindeep.core.preprocess import Levels, Preprocess
 from skindeep.core.specs import convert
+from skindeep.cues.sight import Sight
 from skindeep.data.files import looks_like_image
 from skindeep.data.imageset import Data, ImageSet, open_data, split_options
 from skindeep.data.reader import Reader
@@ -32,7 +34,8 @@ from skindeep.measure.probes.alteration import Alteration
 from skindeep.measure.probes.base import Probe, SampleProbe
 from skindeep.measure.sample import Sample
 from skindeep.models.classifier import Classifier, Loaded
-from skindeep.models.load import parse_size
+from skindeep.models.load import Model, parse_size
+from skindeep.models.teacher import Teacher, open_teacher
 from skindeep.report.grid import COLUMNS, Strip, Tile, draw_grid
 from skindeep.transforms.base import Draws
 from skindeep.transforms.randconv import RandConv
@@ -63,6 +66,8 @@ def preview(
     *,
     probes: Iterable[str] | None = None,
     methods: Iterable[str] | None = None,
+    shift: Data | None = None,
+    teacher: Model | None = None,
     seed: int = 0,
     size: Size | None = None,
 ) -> Path:
@@ -72,11 +77,13 @@ def preview(
         data: any DATA, or one image file.
         out: the PNG file to write. Only an earlier preview is overwritten.
         probes: the SPECs of probes to show.
-        methods: the SPECs of methods to show. With neither, it shows the default probes and RandConv.
+        methods: the SPECs of methods to show. With none of these three, it shows the default probes and RandConv.
+        shift: images from another site, to show with each of their traits made like DATA's.
+        teacher: the MODEL that finds objects for the probe reliance, where DATA has no masks. By default none.
         seed: chooses the images and the random changes.
         size: the side, or height and width, to show images at. By default their own, up to 224 pixels.
     """
-    if not probes and not methods:
+    if not probes and not methods and shift is None:
         probes, methods = None, ["randconv"]
     else:
         probes, methods = probes or [], [methods] if isinstance(methods, str) else methods
@@ -85,7 +92,10 @@ def preview(
     path = _check_out(Path(out).expanduser())
     images = _open(data)
     preprocess = _preprocess(images, size)
+    preprocess = replace(preprocess, levels=images.levels)  # a darker shift must stay darker
     chosen = _choose(images, preprocess, seed)
+    if teacher is not None and chosen.sample.masks is None:
+        chosen = replace(chosen, sample=_with_objects(chosen.sample, teacher))
 
     strips = [Strip("original", _tiles(chosen.shown, chosen.labels))]
     with torch.no_grad():
@@ -94,6 +104,8 @@ def preview(
         for spec, recipe in recipes.items():
             with seeded(derive_seed(seed, spec)):
                 strips += _method_strips(spec, recipe, chosen.shown, preprocess)
+        if shift is not None:
+            strips += _trait_strips(chosen, _choose(_open(shift), preprocess, seed))
     subtitle = f"At {preprocess.size[0]}×{preprocess.size[1]} pixels, with seed {seed}."
     if recipes:
         subtitle += " Where a method leaves the range from black to white, its picture is rescaled to fit."
@@ -130,7 +142,8 @@ def _open(data: Data) -> ImageSet:
             white = convert(options.pop("max", None), float | None, "#max=")
             require(not options, f"A single image takes only the option #max=, found #{next(iter(options), '')}=.")
             require(white is None or white > 0, "#max= must be above zero.")
-            return ImageSet(location, Files(path.parent, [path.name], [""]), np.arange(1), white)
+            levels = None if white is None else Levels(0, white, "max")
+            return ImageSet(location, Files(path.parent, [path.name], [""]), np.arange(1), levels)
     return open_data(data)
 
 
@@ -148,12 +161,20 @@ def _choose(images: ImageSet, preprocess: Preprocess, seed: int) -> _Chosen:
         images = images.limited(_CANDIDATES, seed)
     else:
         images = replace(images, rows=images.rows[np.sort(_in_turn(labels, random)[:_CANDIDATES])])
-    reader = Reader(images, preprocess)
+    reader = Reader(images, preprocess, with_masks=True)
     (batch,) = reader.batches(_CANDIDATES, "Reading")
     order = _in_turn(reader.labels, random)
     names = [str(reader.labels[row]) for row in order]
-    sample = Sample(batch.pixels[order], np.unique(names, return_inverse=True)[1], _CPU, seed)
+    masks = None if batch.masks is None else batch.masks[order]
+    sample = Sample(batch.pixels[order], np.unique(names, return_inverse=True)[1], _CPU, seed, masks)
     return _Chosen(sample, names, batch.digests[order])
+
+
+def _with_objects(sample: Sample, given: Model) -> Sample:
+    teacher = open_teacher(given, sample.pixels.shape[2:], _CPU)
+    if not (isinstance(teacher, Teacher) and teacher.sees_patches):
+        return sample
+    return replace(sample, masks=Sight(teacher, sample.pixels, sample.truth).objects(sample.pixels))
 
 
 def _in_turn(labels: list[Label], random: np.random.Generator) -> list[int]:
@@ -196,6 +217,18 @@ def _probe_strips(spec: str, probe: Probe, chosen: _Chosen) -> list[Strip]:
             tiles = _tiles(trial.render(slice(len(columns))))
             strips.append(Strip(f"{spec}: with its {cue}", _under(columns, tiles)))
     return strips or [Strip(spec, note="A swap needs DATA with two classes, and two images of one class.")]
+
+
+def _trait_strips(home: _Chosen, site: _Chosen) -> Iterator[Strip]:
+    """In an audit, the model's answers choose among several corrections."""
+    ours, theirs = (each.sample.images(np.arange(len(each.labels))) for each in (home, site))
+    yield Strip("the shift", _tiles(site.shown, site.labels))
+    for name, trait in TRAITS.items():
+        title = f"{name}: the plainest correction"
+        if correction := next(trait.corrections(theirs, ours), None):
+            yield Strip(title, _tiles(correction.change(site.shown)))
+        else:
+            yield Strip(title, note="These images cannot differ in it.")
 
 
 def _under(columns: np.ndarray, tiles: list[Tile]) -> list[Tile]:
