@@ -185,13 +185,20 @@ def preview(
     methods: Annotated[
         list[str] | None, Option("--method", metavar="SPEC", help="A training method. Repeatable.")
     ] = None,
+    shift: Annotated[
+        str | None, Option(metavar="DATA", help="Images from another site, to show with each trait corrected.")
+    ] = None,
+    teacher: Annotated[
+        str | None, Option(metavar="MODEL", help="A frozen model that finds the objects. By default none.")
+    ] = None,
     seed: o.Seed = None,
     size: o.Size = None,
 ) -> None:
-    """Draw what probes and methods do to your images."""
+    """Draw what probes, methods and corrections do to your images."""
     from skindeep.workflows.preview import preview
 
-    print(printable(f"Preview: {preview(data, out, **_given(probes=probes, methods=methods, seed=seed, size=size))}"))
+    asked = _given(probes=probes, methods=methods, shift=shift, teacher=teacher, seed=seed, size=size)
+    print(printable(f"Preview: {preview(data, out, **asked)}"))
 
 
 @app.command()
