@@ -71,3 +71,16 @@ def test_a_cue_without_an_overall_effect_is_clear_only_if_nothing_else_speaks_ag
 def test_the_count_of_shortcuts_is_zero_only_if_every_cue_that_counts_is_clear(others, flagged):
     found = Shortcuts.of([finding("border"), *others])
     assert found.flagged == flagged and bool(found.needs) == (flagged is None)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "images", "status"),
+    [
+        (0.045, 0.11, 1000, "clear"),
+        (0.045, 0.11, 500, "undecided"),
+        (0.051, 0.11, 1000, "flagged"),
+        (0, 0.13, 1000, "undecided"),
+    ],
+)
+def test_a_thousand_independent_images_settle_an_effect_that_lies_near_the_threshold(low, high, images, status):
+    assert Effect.of(Estimate((low + high) / 2, low, high), 0.05, images).status == status

@@ -14,6 +14,8 @@ from skindeep.core.rules import COUNT
 # How far past its threshold the interval of a clear cue may reach. With none, no number of images could settle an
 # effect that lies on the threshold.
 TOLERANCE = 0.05
+# On a thousand images an interval is up to this wide, so there it may reach as far, and they settle any effect.
+WIDE_TOLERANCE, MANY_IMAGES = 0.07, 900
 THRESHOLD, CLASS_THRESHOLD = 0.05, 0.2  # the second is high, since one of many classes passes a low one by chance
 _MOST_OF_A_CLASS = 0.5
 _LEAST_CHANGED = 0.25  # a cue of two values that is unrelated to the class changes half of the images
@@ -34,12 +36,12 @@ class Status(StrEnum):
         return {Status.FLAGGED: True, Status.CLEAR: False}.get(self)
 
 
-def status_of(estimate: Estimate, threshold: float) -> Status:
+def status_of(estimate: Estimate, threshold: float, tolerance: float = TOLERANCE) -> Status:
     if estimate.low is None or estimate.high is None:
         return Status.UNTESTED
     if estimate.low > threshold:
         return Status.FLAGGED
-    return Status.CLEAR if estimate.high <= threshold + TOLERANCE else Status.UNDECIDED
+    return Status.CLEAR if estimate.high <= threshold + tolerance else Status.UNDECIDED
 
 
 def gravest(statuses: Iterable[Status]) -> Status:
@@ -69,9 +71,8 @@ class Effect(_Measured):
 
     @classmethod
     def of(cls, estimate: Estimate, threshold: float, images: int = 0) -> "Effect":
-        return cls(
-            pull=estimate.value, interval=estimate.interval, images=images, status=status_of(estimate, threshold)
-        )
+        status = status_of(estimate, threshold, WIDE_TOLERANCE if images >= MANY_IMAGES else TOLERANCE)
+        return cls(pull=estimate.value, interval=estimate.interval, images=images, status=status)
 
     @computed_field
     def flagged(self) -> bool | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from skindeep.cues.finding import TOLERANCE, Effect, Finding, Status
+from skindeep.cues.finding import MANY_IMAGES, TOLERANCE, WIDE_TOLERANCE, Effect, Finding, Status
 from skindeep.cues.wording import cue_of, told
 from skindeep.display.blocks import Bar, Cell, Heading, Paragraph, Section, Table, figure_cell
 from skindeep.display.figures import COLORS
@@ -19,8 +19,9 @@ _METHOD = (
 )
 _STATUSES = (
     "A cue is flagged when the whole interval of its effect lies above the threshold (the dotted line), over all "
-    f"images or for one class. It is clear when the interval ends at most {points(TOLERANCE)} points past it. A swap "
-    "shows only cues that differ between the classes here: a model can still fail when all of them change."
+    f"images or for one class. It is clear when the interval ends at most {points(TOLERANCE)} points past it, or "
+    f"{points(WIDE_TOLERANCE)} from {MANY_IMAGES} images on. A swap shows only cues that differ between the "
+    "classes here: a model can still fail when all of them change."
 )
 _SWAPS = "From left to right: an image that the model got right, one of another class, and the swap that it got wrong."
 

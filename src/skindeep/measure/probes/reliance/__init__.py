@@ -60,7 +60,7 @@ class Reliance(SampleProbe):
         return [
             swap_trial(sample, f"{spec}/{cue.name}/other", swap, own, other, partial(found_in, sample, swap))
             for cue, swap in self._audited(sample.pixels.shape[2:])
-            if sample.allows(swap)
+            if sample.allows(swap) and swap.needs != "marks"  # those are chosen by the model's answers
         ]
 
     def _plan(self, bench: Bench, cue: Cue, uses_teacher: bool) -> Schedule:
