@@ -64,6 +64,7 @@ def test_a_cue_without_an_overall_effect_is_clear_only_if_nothing_else_speaks_ag
         ([finding("texture", parts=(finding("grain", 0.5, kept=True),))], 0),
         ([finding("color", changed=0, applies=False)], 0),
         ([finding("tone", 0.1, 0.2)], None),
+        ([finding("texture", 0.1, 0.2, parts=(finding("grain", 0.5, kept=True),))], None),
         ([finding("mark", images=0, overall_status=Status.UNTESTED)], None),
         ([finding("color", title="")], None),  # from an earlier release
     ],

@@ -174,11 +174,13 @@ class Shortcuts(Record):
     @classmethod
     def of(cls, findings: Iterable[Finding]) -> "Shortcuts":
         findings = list(findings)
+        is_earlier = not all(one.title for one in findings)  # its clear cues met weaker rules
         flagged = sum(one.counted_status is Status.FLAGGED for one in findings)
-        needs = " ".join(one.needs or "" for one in findings if one.counted_status.flagged is None)
-        if not flagged and not all(one.title for one in findings):  # its clear cues met weaker rules
-            needs = _EARLIER
-        return cls(flagged=flagged, needs=None) if flagged or not needs else cls(needs=needs)
+        unsettled = [one for one in findings if one.counted_status.flagged is None]
+        if flagged or not (unsettled or is_earlier):
+            return cls(flagged=flagged, needs=None)
+        needs = (one.needs or f"A part of {one.title} is unsettled." for one in unsettled)
+        return cls(needs=_EARLIER if is_earlier else " ".join(needs))
 
 
 def _status_in(stored: Json, threshold: float) -> Status:
