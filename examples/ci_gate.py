@@ -3,7 +3,7 @@
 The same from a shell, where a failed rule gives the exit status 3:
 
     skindeep audit MODEL DATA --out OUT --probe reliance --limit 2000 \\
-        --require 'clean.balanced_accuracy.low>=0.9' --require 'reliance.border.flagged<=0'
+        --require 'clean.balanced_accuracy.low>=0.9' --require 'shortcuts.flagged<=0'
 """
 
 import sys
@@ -14,8 +14,8 @@ model, data, out, *groups = sys.argv[1:]
 rules = [
     # Balanced, so that a rare class counts. The interval's lower end, so that a few lucky images do not pass.
     "clean.balanced_accuracy.low>=0.9",
-    # This holds only if the images show that the model ignores their border. "Undecided" and "not tested" fail.
-    "reliance.border.flagged<=0",
+    # This fails if any cue is flagged or undecided. Declare one that is real evidence with keep=["color"].
+    "shortcuts.flagged<=0",
     *(f"groups.{column}.worst>=0.8" for column in groups),
 ]
 result = skindeep.audit(model, data, out=out, probes=["reliance"], groups=groups, limit=2000, require=rules)

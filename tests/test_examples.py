@@ -50,39 +50,44 @@ NETWORKS = """
 import torch
 
 class Reads(torch.nn.Module):
-    def __init__(self, rows, columns, gain=20):
+    def __init__(self, evidence):
         super().__init__()
-        self.rows, self.columns, self.gain = rows, columns, gain
+        self.evidence = evidence
 
     def forward(self, x):
-        return self.gain * (x[:, :, self.rows, self.columns].mean((1, 2, 3))[:, None] - 0.5) * torch.tensor([-1, 1])
+        return 20 * self.evidence(x.mean(1))[:, None] * torch.tensor([-1, 1])
 
-middle = lambda: Reads(slice(6, 10), slice(6, 10))
-frame = lambda: Reads(slice(1), slice(None))
-constant = lambda: Reads(slice(1), slice(None), 0)
+def shape():
+    return Reads(lambda x: x[:, 8:16, 10:22].mean((1, 2)) - x[:, 16:24, 10:22].mean((1, 2)))
+
+frame = lambda: Reads(lambda x: x[:, 0].mean(1) - 0.5)
+constant = lambda: Reads(lambda x: 0 * x[:, 0, 0])
 """
 ROWS = np.arange(400)
 LABELS, UNRELATED, AT_SMALL_SITE = ROWS % 2, ROWS // 2 % 2, ROWS < 6
 
 
 @pytest.mark.parametrize(
-    ("network", "middles", "frames", "labels", "status"),
+    ("network", "upper", "frames", "labels", "status"),
     [
-        ("middle", LABELS, UNRELATED, LABELS, 0),
+        ("shape", LABELS, UNRELATED, LABELS, 0),
         ("frame", LABELS, LABELS, LABELS, 3),
-        ("middle", LABELS, 0 * LABELS, LABELS, 3),
-        ("middle", LABELS[:8], UNRELATED[:8], LABELS[:8], 3),
+        ("shape", LABELS, 0 * LABELS, LABELS, 0),
+        ("shape", LABELS[:8], UNRELATED[:8], LABELS[:8], 3),
         ("constant", AT_SMALL_SITE, UNRELATED, AT_SMALL_SITE, 3),
-        ("middle", LABELS ^ AT_SMALL_SITE, UNRELATED, LABELS, 3),
+        ("shape", LABELS ^ AT_SMALL_SITE, UNRELATED, LABELS, 3),
     ],
-    ids=["honest", "reads the border", "border not tested", "few images", "rare class", "small site"],
+    ids=["honest", "reads the border", "no border to test", "few images", "rare class", "small site"],
 )
-def test_ci_gate(tmp_path, monkeypatch, network, middles, frames, labels, status):
-    images = np.zeros((len(labels), 16, 16, 3)) + 10 + 240 * frames[:, None, None, None]
-    images[:, 3:-3, 3:-3] = np.random.default_rng(0).normal(50, 9, (len(labels), 10, 10, 3))
-    images[:, 3:-3, 3:-3] += 150 * middles[:, None, None, None]
+def test_ci_gate(tmp_path, monkeypatch, network, upper, frames, labels, status):
+    random, (y, x) = np.random.default_rng(0), np.mgrid[:32, :32]
+    blobs = np.exp(-((y - np.where(upper, 12, 19)[:, None, None]) ** 2 + (x - 15.5) ** 2) / 40)  # above or below
+    scenes = random.normal(40, 9, (len(labels), 32, 32, 3)) + random.uniform(0, 60, (len(labels), 1, 1, 3))
+    images = np.zeros((len(labels), 32, 32, 3)) + 10 + 240 * frames[:, None, None, None]
+    images[:, 4:-4, 4:-4] = (scenes + 100 * blobs[..., None])[:, 4:-4, 4:-4]
     monkeypatch.chdir(tmp_path)
     np.savez("a.npz", images=images.astype(np.uint8), labels=1 * labels, site=1 * AT_SMALL_SITE[: len(labels)])
+    monkeypatch.delenv("SKINDEEP_TEACHER")  # the default one is not loaded for images this small
     Path("net.py").write_text(NETWORKS)
     monkeypatch.setattr(sys, "argv", ["", f"net.py:{network}", "a.npz#label=labels", "audit", "site"])
     with pytest.raises(SystemExit) as stop:
