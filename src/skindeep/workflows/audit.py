@@ -117,6 +117,16 @@ def audit(
         bgr: Whether the model takes blue first.
         output: Which of the model's outputs holds the scores.
         classes: The class names in output order, or a file of them.
+
+    Example:
+        >>> import skindeep, torch
+        >>> images = torch.rand(40, 1, 8, 8, generator=torch.Generator().manual_seed(0)) / 2
+        >>> images[:20, :, :4] += 0.5
+        >>> images[20:, :, 4:] += 0.5
+        >>> data = list(zip(images, [0] * 20 + [1] * 20))
+        >>> lighter_half = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d((2, 1)), torch.nn.Flatten())
+        >>> skindeep.audit(lighter_half, data, probes=["noise"], require=["clean.accuracy>=0.9"]).passed
+        True
     """
     options, columns = bundle(ModelOptions, locals()), bundle(Columns, locals())
     target, finding = pick_device(device), convert(finding, str | None, "--finding")

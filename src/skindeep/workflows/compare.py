@@ -31,6 +31,14 @@ def compare(*audits: Audit | Iterable[Audit], out: PathLike | None = None, requi
         audits: Two or more audit folders or results of `audit`, one by one or as a list.
         out: The folder for `compare.json` and `report.html`. Without it, nothing is written.
         require: Rules such as "differences.shifts.night.accuracy.low>=0". `result.passed` says whether all held.
+
+    Example:
+        >>> import skindeep, torch
+        >>> data = [(torch.eye(2)[label].view(1, 1, 2) / level, label) for label in (0, 1) for level in range(1, 9)]
+        >>> right, wrong = torch.nn.Flatten(), torch.nn.Sequential(torch.nn.Softmin(3), torch.nn.Flatten())
+        >>> audits = [skindeep.audit(model, data, probes=[]) for model in (wrong, right)]
+        >>> skindeep.compare(audits).to_dict()["differences"]["clean"]["accuracy"]["value"]
+        1.0
     """
     given = [one for item in audits for one in ([item] if isinstance(item, str | os.PathLike | AuditResult) else item)]
     errors.require(len(given) >= 2, f"compare needs at least two audits, found {len(given)}.")
