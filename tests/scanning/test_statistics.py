@@ -8,8 +8,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from skindeep.cues.features import Category, Quantity
 from skindeep.scanning.learner import RIDGE, Accuracy, KernelMap
-from skindeep.scanning.marks import class_effects, measure_mark
 from skindeep.scanning.sample import ScanSample
+from skindeep.scanning.statements import class_effects, measure_statement
 
 
 def sample_of(classes, subjects=None):
@@ -43,10 +43,10 @@ def test_balanced_accuracy_agrees_with_scikit_learn_and_widens_with_subjects():
     assert together.low < apart.low < apart.value < apart.high < together.high
 
 
-def test_the_interval_of_a_mark_covers_its_true_effect():
+def test_the_interval_of_a_statement_covers_its_true_effect():
     random, classes = np.random.default_rng(0), np.repeat([0, 1, 2], [30, 20, 100])
     sample, shares = sample_of(classes), np.array([0.7, 0.1, 0.05])
-    found = [measure_mark(0, random.random(150) < shares[classes], sample) for _ in range(500)]
+    found = [measure_statement(0, random.random(150) < shares[classes], sample) for _ in range(500)]
     assert 0.93 < np.mean([low <= 0.7 - 2 * 0.075 <= high for _, low, high in found]) < 0.99
 
 

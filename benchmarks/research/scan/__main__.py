@@ -10,6 +10,7 @@ from PIL import Image
 
 from benchmarks.research.common import data, print_table
 from skindeep.core.options import Columns
+from skindeep.cues import CUES
 from skindeep.data.imageset import open_data
 from skindeep.scanning.results import CueFinding
 from skindeep.scanning.sample import ScanSample, rank, read_sample
@@ -17,6 +18,7 @@ from skindeep.scanning.survey import Trials, scan_cues
 
 SEED = 101  # not used in development
 SETS = ("leaves-lab-train", "leaves-field", "svhn-test-10k", "mnist-test")
+TESTED = {name: CUES[name] for name in ("file", "border", "color", "spectrum")}
 Pairs = list[tuple[Image.Image, str]]
 
 
@@ -42,7 +44,7 @@ def cell(cue: CueFinding) -> str:
 def real_sets() -> None:
     rows = []
     for name in (*SETS, "cifar10-test", "pacs-112-photo"):
-        found = scan_cues(open_data(data(f"{name}.parquet")), Columns(), SEED)
+        found = scan_cues(open_data(data(f"{name}.parquet")), Columns(), SEED, cues=TESTED)
         rows.append([name, f"{100 * found.chance:.0f}", *map(cell, found.cues.values())])
     print_table(["Set (flags in bold)", "Chance", *found.cues], rows)
 
@@ -57,7 +59,7 @@ def stored_otherwise() -> None:
         for odd in classes:
             images = open_data([(change(image) if label == odd else image, label) for image, label in pairs])
             sample, _ = read_sample(rank(images, SEED), len(images), Columns())
-            named += Trials(sample).cues["file"].finding.flagged_classes == [odd]
+            named += Trials(sample, cues=TESTED).cues["file"].finding.flagged_classes == [odd]
         rows.append([title, f"{named} of {len(classes)}"])
     print_table(["One class stored at", "That class alone is flagged"], rows)
 
@@ -70,7 +72,7 @@ def draws(sample: ScanSample, size: int, runs: int, shuffle: bool) -> Iterator[l
         labels = random.permutation(sample.classes[kept]) if shuffle else sample.classes[kept]
         present, classes = np.unique(labels, return_inverse=True)
         names, signatures = [sample.class_names[n] for n in present], [sample.signatures[n] for n in kept]
-        found = Trials(ScanSample(names, classes, sample.views[kept], signatures, None)).result()
+        found = Trials(ScanSample(names, classes, sample.views[kept], signatures, None), cues=TESTED).result()
         yield [cue.status.flagged for cue in (found.cues | found.groups).values()]
 
 

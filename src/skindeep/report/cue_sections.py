@@ -8,7 +8,7 @@ from skindeep.display.blocks import Bar, Cell, Heading, Paragraph, Section, Tabl
 from skindeep.display.figures import COLORS
 from skindeep.display.wording import counted, percent, points, span
 from skindeep.measure.gallery import flipped_cards
-from skindeep.report.shortcuts import scanned, swaps_of
+from skindeep.report.shortcuts import swaps_of
 from skindeep.results.audit import AuditRecord
 from skindeep.scanning.results import CueScan
 
@@ -80,7 +80,7 @@ def _class_rows(findings: Sequence[Finding]) -> list[list[Cell]]:
 
 
 def _scan_section(scan: CueScan) -> Section:
-    entries = scanned(scan).values()
+    entries = [row.cue for row in scan.rows()]
     rows = [
         [
             Cell(entry.title, entry.cause or ""),

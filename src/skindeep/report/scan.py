@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from skindeep.core.estimate import Estimate
 from skindeep.core.folders import read_result
@@ -11,37 +10,14 @@ from skindeep.cues.finding import Status
 from skindeep.cues.wording import capitalized
 from skindeep.display.wording import MISSING, counted, listing, one_line, percent, span, text_table
 from skindeep.report.page import write_page
-from skindeep.scanning.results import CueFinding, OtherSet, ScannedSet, ScanRecord, Transfer
+from skindeep.scanning.results import CueRow, OtherSet, ScannedSet, ScanRecord
 
 VAL = "val"
 _BEYOND = "A scan does not show whether a model uses a cue. skindeep audit does."
 
 
-class _CueRow(NamedTuple):
-    kind: str  # "cues" or "groups"
-    name: str
-    cue: CueFinding
-
-    @property
-    def heading(self) -> str:
-        return capitalized(self.cue.title)
-
-    def elsewhere(self, other: OtherSet) -> Transfer | None:
-        return (other.cues if self.kind == "cues" else other.groups).get(self.name)
-
-
-def _acting(rows: list[_CueRow], verb: str) -> str:
+def _acting(rows: list[CueRow], verb: str) -> str:
     return f"{listing([row.cue.title for row in rows])} {verb.format('s' if len(rows) == 1 else '')}"
-
-
-def _rows(scan: ScanRecord, *statuses: Status) -> list[_CueRow]:
-    """Those that cannot be the object come first. A kept cue is among all, and under no status."""
-    kinds = {"cues": scan.cues, "groups": scan.groups}
-    rows = [_CueRow(kind, name, cue) for kind, cues in kinds.items() for name, cue in cues.items()]
-    return sorted(
-        (row for row in rows if not statuses or (row.cue.status in statuses and not row.cue.kept)),
-        key=lambda row: row.cue.carries_object,
-    )
 
 
 def _sets(scan: ScanRecord) -> dict[str, ScannedSet]:
@@ -53,16 +29,16 @@ def _set_title(name: str) -> str:
 
 
 def _lead(scan: ScanRecord) -> str:
-    if flagged := _rows(scan, Status.FLAGGED):
+    if flagged := scan.rows(Status.FLAGGED):
         if all(row.cue.carries_object for row in flagged):
             return f"{capitalized(_acting(flagged, 'tell{}'))} classes apart. That may be the object, or a shortcut."
         return f"The data offers a shortcut: {_acting(flagged, 'tell{}')} classes apart."
-    if all(row.cue.status is Status.UNTESTED for row in _rows(scan)):
+    if all(row.cue.status is Status.UNTESTED for row in scan.rows()):
         return "No cue could be tested."
-    if unsettled := _rows(scan, Status.UNDECIDED, Status.UNTESTED):
+    if unsettled := scan.rows(Status.UNDECIDED, Status.UNTESTED):
         return f"No cue is flagged, but these images cannot clear {listing([row.cue.title for row in unsettled], 9)}."
     return (
-        "No cue is flagged" + ", but for those that are kept" * any(row.cue.status.flagged for row in _rows(scan)) + "."
+        "No cue is flagged" + ", but for those that are kept" * any(row.cue.status.flagged for row in scan.rows()) + "."
     )
 
 
@@ -115,24 +91,20 @@ def _transfer_sentences(scan: ScanRecord) -> Iterator[str]:
             (False, "stop{} working", "a model that relies on that will fail there"),
             (True, "still work{}", "a good score there does not clear a model"),
         ):
-            if rows := [
-                row for row in _rows(scan, *Status) if (there := row.elsewhere(other)) and there.works is works
-            ]:
+            if rows := [row for row in scan.rows(*Status) if (there := other.transfer(row)) and there.works is works]:
                 yield f"In {_set_title(name)}, {_acting(rows, verb)}, so {meaning}."
 
 
 def _sentences(scan: ScanRecord) -> Iterator[str]:
     """The first is the lead."""
-    copies, rows = list(_copy_sentences(scan)), _rows(scan, *Status)
+    copies, rows = list(_copy_sentences(scan)), scan.rows(*Status)
     yield " ".join([_lead(scan), *copies[:1]])
-    for row in _rows(scan, Status.FLAGGED):
-        accuracy, chance = row.cue.balanced_accuracy.value, percent(scan.chance)
-        told = f"alone gives {percent(accuracy)} balanced accuracy, where chance is {chance}"
-        yield f"{row.heading} {'sets a class apart' if accuracy is None else told}. {row.cue.cause}"
+    for row in scan.rows(Status.FLAGGED):
+        yield capitalized(row.cue.telling(scan.chance))
     yield from (*copies[1:], *_transfer_sentences(scan))
     for row in rows:
         if row.cue.cause and not row.cue.status.flagged:
-            yield f"{row.heading} is not flagged, but deserves a look. {row.cue.cause}"
+            yield f"{capitalized(row.cue.title)} is not flagged, but deserves a look. {row.cue.cause}"
     for status, needs in dict.fromkeys((row.cue.status, row.cue.needs) for row in rows):
         if needs and needs not in " ".join(scan.sample.notes):
             titles = [row.cue.title for row in rows if (row.cue.status, row.cue.needs) == (status, needs)]
@@ -153,9 +125,11 @@ def _overlap_cells(other: OtherSet) -> list[str]:
 def scan_text(scan: ScanRecord) -> str:
     sets = scan.sets.values()
     table = [["", "balanced accuracy", "95% interval", *(f"in {name}" for name in scan.sets), ""]]
-    for row in _rows(scan):
+    for row in scan.rows():
         own = row.cue.balanced_accuracy
-        there = [percent(entry.balanced_accuracy.value) if entry else MISSING for entry in map(row.elsewhere, sets)]
+        there = [
+            percent(entry.balanced_accuracy.value) if entry else MISSING for entry in (x.transfer(row) for x in sets)
+        ]
         table.append([row.cue.title, percent(own.value), _span(own), *there, row.cue.status + ", kept" * row.cue.kept])
     table.append(["chance", percent(scan.chance), "", *(percent(other.chance) for other in sets), ""])
     overlap = [[name, *_overlap_cells(other)] for name, other in scan.sets.items()]
@@ -164,8 +138,8 @@ def scan_text(scan: ScanRecord) -> str:
         text_table(table),
         text_table([["also in the data", "images", "subjects"], *overlap]) if overlap else "",
         *(
-            one_line(" ".join([f"{row.heading}:", *row.cue.further_causes, row.cue.advice or ""]))
-            for row in _rows(scan, Status.FLAGGED)
+            one_line(" ".join([f"{capitalized(row.cue.title)}:", *row.cue.further_causes, row.cue.advice or ""]))
+            for row in scan.rows(Status.FLAGGED)
         ),
         f"{advice}\n  {one_line(scan.split_command or '')}" if (advice := _split_advice(scan)) else "",
     ]
@@ -174,7 +148,7 @@ def scan_text(scan: ScanRecord) -> str:
 
 def write_scan_report(folder: Path) -> None:
     scan = ScanRecord.model_validate(without_paths(read_result(folder, "scan")))  # format 1 kept them
-    (lead, *details), rows = _sentences(scan), _rows(scan)
+    (lead, *details), rows = _sentences(scan), scan.rows()
     tables = [row.cue.per_class for row in rows]
     write_page(
         folder,
@@ -189,6 +163,7 @@ def write_scan_report(folder: Path) -> None:
         classes=sorted(tables[0], key=lambda name: -sum(bool(table[name].flagged) for table in tables)),
         sets=_sets(scan),
         split_advice=_split_advice(scan),
+        capitalized=capitalized,
         set_title=_set_title,
         overlap_cells=_overlap_cells,
         span=_span,

@@ -7,20 +7,14 @@ from skindeep.cues import CUES
 from skindeep.cues.finding import Finding, Status
 from skindeep.cues.wording import cue_of, evidence, phrase, told, why_untested
 from skindeep.display.blocks import Card, Picture
-from skindeep.display.wording import listing, percent
+from skindeep.display.wording import listing
 from skindeep.report.first_screen import Highlight
 from skindeep.results.audit import AuditRecord
 from skindeep.scanning.no_object import NO_OBJECT, keep_advice
-from skindeep.scanning.results import CueFinding, CueScan
+from skindeep.scanning.results import CueRow
 
 _JUDGE = "Reliance is not always a fault: ripe fruit is told by color. If it is real evidence here, give --keep CUE."
 _SWAPS = 3
-
-
-def scanned(scan: CueScan | None) -> dict[str, CueFinding]:
-    """Those first that cannot be the object."""
-    entries = {} if scan is None else scan.cues | {f"column {name}": entry for name, entry in scan.groups.items()}
-    return dict(sorted(entries.items(), key=lambda item: item[1].carries_object))
 
 
 def _scan_names(finding: Finding) -> tuple[str, ...]:
@@ -31,15 +25,15 @@ def _titles(findings: Sequence[Finding], status: Status) -> list[str]:
     return [cue_of(finding).title for finding in findings if finding.status is status and not finding.kept]
 
 
-def _offered(audit: AuditRecord) -> dict[str, CueFinding]:
-    return {name: entry for name, entry in scanned(audit.scan).items() if entry.is_finding}
-
-
-def _offer(entry: CueFinding, audit: AuditRecord) -> str:
-    accuracy, chance = entry.balanced_accuracy.value, percent(audit.scan.chance if audit.scan else None)
-    told = f"gives {percent(accuracy)} balanced accuracy, where chance is {chance}"
-    text = f"In the data, {entry.title} alone {'sets a class apart' if accuracy is None else told}."
-    return " ".join(filter(None, [text, entry.cause, "That may be the object itself." * entry.carries_object]))
+def _offers(audit: AuditRecord, alone: bool) -> Iterator[tuple[CueRow, str]]:
+    """The scan's findings, each in words. One stands `alone` if it cannot be the object, and no swap shows it too."""
+    if not (scan := audit.scan):
+        return
+    taken = {name for finding in _taken(audit) for name in _scan_names(finding)}
+    for row in scan.rows(Status.FLAGGED):
+        if alone != (row.cue.carries_object or (row.kind == "cues" and row.name in taken)):
+            doubt = " That may be the object itself." * row.cue.carries_object
+            yield row, f"In the data, {row.cue.telling(scan.chance)}{doubt}"
 
 
 def _taken(audit: AuditRecord) -> list[Finding]:
@@ -97,26 +91,20 @@ def _swaps(finding: Finding, audit: AuditRecord) -> list[Card]:
     ]
 
 
-def _offered_alone(audit: AuditRecord) -> dict[str, CueFinding]:
-    """What the data offers that cannot be the object, and that the model was not seen to take."""
-    taken = {name for finding in _taken(audit) for name in _scan_names(finding)}
-    return {name: entry for name, entry in _offered(audit).items() if name not in taken and not entry.carries_object}
-
-
 def data_highlights(audit: AuditRecord) -> Iterator[Highlight]:
     """What is no fault of the model, or may be none."""
     for finding in (finding for finding in _taken(audit) if _may_be_the_class(finding, audit)):
         sentences = " ".join([*evidence(finding), NO_OBJECT, keep_advice(finding.cue)])
         headline = f"The model reads {phrase(finding)}, which here may be the class itself."
         yield Highlight(headline, sentences, _swaps(finding, audit), f"reliance on {phrase(finding)}")
-    for name, entry in _offered_alone(audit).items():
-        swaps = _titles([finding for finding in audit.findings if name in _scan_names(finding)], Status.CLEAR)
+    for (kind, name, entry), offer in _offers(audit, alone=True):
+        swaps = _titles([one for one in audit.findings if kind == "cues" and name in _scan_names(one)], Status.CLEAR)
         outcome = (
             f"Swapping {listing(swaps)} does not show that the model takes it" if swaps else "No swap settles that"
         )
         yield Highlight(
             f"The data offers a shortcut: {entry.title} tells classes apart.",
-            f"{_offer(entry, audit)} {outcome}; only a shift can clear the model.",
+            f"{offer} {outcome}; only a shift can clear the model.",
             topic=f"a shortcut in the data ({entry.title})",
         )
 
@@ -131,14 +119,11 @@ def no_flag(findings: Sequence[Finding]) -> str:
 
 
 def remarks(audit: AuditRecord) -> Iterator[str]:
-    alone = _offered_alone(audit)
-    yield from (_offer(entry, audit) for name, entry in _offered(audit).items() if name not in alone)
+    yield from (offer for _, offer in _offers(audit, alone=False))
     for finding in audit.findings:
         yield from [finding.needs or ""] * (finding.counted_status is Status.UNDECIDED)
         yield from filter(None, [told(finding).remark])
-    if open_ := [
-        entry.title for entry in scanned(audit.scan).values() if entry.status.flagged is None and not entry.kept
-    ]:
+    if audit.scan and (open_ := [row.cue.title for row in audit.scan.rows(Status.UNDECIDED, Status.UNTESTED)]):
         yield f"The scan does not settle whether {listing(open_, len(CUES), 'or')} gives the label away in the data."
     if any(cue_of(finding).carries_object for finding in _taken(audit)):
         yield _JUDGE

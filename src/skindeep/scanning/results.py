@@ -1,6 +1,6 @@
 """What a scan finds. A stored scan of any format becomes these types here."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import BeforeValidator, computed_field
 
@@ -8,6 +8,7 @@ from skindeep.core.estimate import Estimate
 from skindeep.core.folders import Json
 from skindeep.core.records import Record
 from skindeep.cues.finding import Status
+from skindeep.display.wording import percent
 
 
 class ClassFinding(Record):
@@ -36,9 +37,21 @@ class CueFinding(Record):
     def is_finding(self) -> bool:
         return self.status is Status.FLAGGED and not self.kept
 
+    def telling(self, chance: float) -> str:
+        """A sentence on a flagged cue."""
+        accuracy = self.balanced_accuracy.value
+        told = f"alone gives {percent(accuracy)} balanced accuracy, where chance is {percent(chance)}"
+        return f"{self.title} {'sets a class apart' if accuracy is None else told}. {self.cause}"
+
     @computed_field
     def flagged(self) -> bool | None:
         return self.status.flagged
+
+
+class CueRow(NamedTuple):
+    kind: str  # "cues" or "groups"
+    name: str
+    cue: CueFinding
 
 
 class Sampled(Record):
@@ -56,6 +69,12 @@ class CueScan(Record):
     groups: dict[str, CueFinding]
     sample: Sampled
     no_object: bool = False  # the pictures seem to have no one object
+
+    def rows(self, *statuses: Status) -> list[CueRow]:
+        """Those that cannot be the object come first. A kept cue is among all, and under no status."""
+        rows = [CueRow(kind, name, cue) for kind in ("cues", "groups") for name, cue in getattr(self, kind).items()]
+        chosen = (row for row in rows if not statuses or (row.cue.status in statuses and not row.cue.kept))
+        return sorted(chosen, key=lambda row: row.cue.carries_object)
 
 
 class Transfer(Record):
@@ -127,6 +146,9 @@ class OtherSet(ScannedSet):
     copies: list[SharedImage]  # those whose labels disagree come first
     crowded: int = 0  # images that look like much of DATA, as under one fixed camera, and were taken for distinct
     shared_subjects: list[int] | None  # None without a column of subjects
+
+    def transfer(self, row: CueRow) -> Transfer | None:
+        return (self.cues if row.kind == "cues" else self.groups).get(row.name)
 
     @property
     def conflicts(self) -> int:

@@ -49,9 +49,8 @@ class Trials:
         while size < min(len(ranking.rows), POOL) and trials._wants_images():
             size = min(_GROWTH * size, POOL)
             with each_warning_once(never=[""]):
-                trials = Trials(
-                    read_sample(ranking, size, columns, "Scanning more images")[0], self._taught, self._asked
-                )
+                sample, _ = read_sample(ranking, size, columns, "Scanning more images")
+            trials = Trials(sample, self._taught, self._asked)
         return trials
 
     def _wants_images(self) -> bool:

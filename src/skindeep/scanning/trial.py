@@ -17,18 +17,18 @@ from skindeep.cues.sight import FITTED_ON
 from skindeep.cues.views import ImageViews
 from skindeep.display.wording import listing, percent, span
 from skindeep.scanning.learner import LOOK_UP, RIDGE, Accuracy, KernelMap, cross_validate
-from skindeep.scanning.marks import (
+from skindeep.scanning.results import ClassFinding, CueFinding, Transfer
+from skindeep.scanning.sample import FEWEST_UNITS, FOLDS, MAX_CLASSES, ScanSample
+from skindeep.scanning.statements import (
     ClassEffect,
-    choose_marks,
+    choose_statements,
     class_effects,
     class_list,
     judged,
     least_effect,
-    measure_mark,
+    measure_statement,
     sentence,
 )
-from skindeep.scanning.results import ClassFinding, CueFinding, Transfer
-from skindeep.scanning.sample import FEWEST_UNITS, FOLDS, MAX_CLASSES, ScanSample
 
 _ENOUGH = f"{FOLDS} images, from {FEWEST_UNITS} subjects or distinct pictures"
 _MORE = "More images or subjects would settle it. If you gave --limit, raise it."
@@ -57,11 +57,12 @@ class CueTrial:
         assert cue.scan is not None
         self.cue, self.scan, self.sample, self._lacking = cue, cue.scan, sample, lacking
         self._seen = Seen([]) if lacking else cue.scan.see(sample.views, sample.views)
-        self._is_constant = all((one.values == one.values[0]).all() for one in self._seen.features)
+        self._features = self._seen.features
+        self._is_constant = all((one.values == one.values[0]).all() for one in self._features)
 
     @cached_property
     def _encoder(self) -> Callable[[list[Feature]], np.ndarray]:
-        return KernelMap(self._seen.features)
+        return KernelMap(self._features)
 
     def obstacles(self) -> Iterable[str]:
         """Why it cannot be tested."""
@@ -118,10 +119,10 @@ class CueTrial:
             guess = Accuracy.of(answer, sample.classes, sample.units).balanced
             exact = Estimate(chance, chance, chance)
             return Accuracy(exact if sample.is_whole else guess, dict.fromkeys(tested, chance)), []
-        predicted = cross_validate(self.learner, self._encoder(self._seen.features), sample.classes, sample.folds)
-        effects = list(class_effects(self._seen.features, sample, self.scan.threshold))
-        if not self.cue.carries_object:  # there the learner's answer is a mark too, for a class that takes two traits
-            answers = {number: measure_mark(number, predicted == number, sample) for number in tested}
+        predicted = cross_validate(self.learner, self._encoder(self._features), sample.classes, sample.folds)
+        effects = list(class_effects(self._features, sample, self.scan.threshold))
+        if not self.cue.carries_object:  # the learner's answer counts too, for a class that takes two features
+            answers = {number: measure_statement(number, predicted == number, sample) for number in tested}
             effects += [judged(n, one, one.value or 0, self.scan.threshold) for n, one in answers.items()]
         return Accuracy.of(predicted, sample.classes, sample.units), sorted(effects, key=lambda one: -one.effect.size)
 
@@ -136,27 +137,27 @@ class CueTrial:
             yield f"It may set {class_list(doubtful, self.sample)} apart. {more}"
 
     def _causes(self, accuracy: Accuracy, effects: list[ClassEffect], status: Status) -> Iterator[str]:
-        """A sentence for each mark that adds a class or a topic. Failing those, the nearest miss."""
+        """A sentence for each statement that adds a class or a topic. Failing those, the nearest miss."""
         owners = [] if status is Status.CLEAR else _owners(effects, status)
-        # A mark that does not count is still worth a look, unless the cue carries the object.
+        # A statement that does not count is still worth a look, unless the cue carries the object.
         bar = 0 if status.flagged else 1 if self.cue.carries_object else CLASS_THRESHOLD
         hints = [one.owner for one in effects if status_of(one.effect.estimate, bar).flagged]
-        topics = dict.fromkeys(one.topic for one in self._seen.features if owners or hints)
+        topics = dict.fromkeys(one.topic for one in self._features if owners or hints)
         everything = np.arange(len(self.sample.classes))
         best = [
-            choose_marks((t for t in self._seen.features if t.topic == topic), self.sample, everything)
+            choose_statements((t for t in self._features if t.topic == topic), self.sample, everything)
             for topic in topics
         ]
-        marks = [found[owner] for owner in dict.fromkeys(owners or hints[:1]) for found in best if owner in found]
-        marks.sort(key=lambda mark: -round(mark.effect, 1))
+        chosen = [found[owner] for owner in dict.fromkeys(owners or hints[:1]) for found in best if owner in found]
+        chosen.sort(key=lambda one: -round(one.effect, 1))
         telling = [
-            mark for mark in marks if owners and mark.effect >= least_effect(mark.feature.is_fact, self.scan.threshold)
+            one for one in chosen if owners and one.effect >= least_effect(one.feature.is_fact, self.scan.threshold)
         ]
         told = set[tuple[int, str]]()
-        for mark in telling or [mark for mark in marks[:1] if mark.effect > 0]:
-            if (mark.owner, mark.feature.topic) not in told:
-                text, classes = sentence(mark, self.sample)
-                told |= {(number, mark.feature.topic) for number in classes}
+        for statement in telling or [one for one in chosen[:1] if one.effect > 0]:
+            if (statement.owner, statement.feature.topic) not in told:
+                text, classes = sentence(statement, self.sample)
+                told |= {(number, statement.feature.topic) for number in classes}
                 yield text
         if status.flagged and not telling:
             recalls = sorted(accuracy.recalls.items(), key=lambda item: -item[1])[:3]
@@ -179,9 +180,9 @@ class CueTrial:
         sample, shared = self.sample, np.unique(classes[classes >= 0])
         if needs := " ".join(self.obstacles()) or (len(shared) < 2 and "The sets must share two tested classes."):
             return Transfer(needs=needs)
-        # Only the shared classes, since the other set may lack those that the cue marks.
+        # Only the shared classes, since the other set may lack those that the cue sets apart.
         known = np.isin(sample.classes, shared)
-        inputs, labels = self._encoder(self._seen.features)[known], sample.classes[known]
+        inputs, labels = self._encoder(self._features)[known], sample.classes[known]
         asked = self._encoder(self.scan.see(other.views, sample.views).features)
         predicted = clone(self.learner).fit(inputs, labels).predict(asked)
         there = Accuracy.of(np.where(classes >= 0, predicted, -1), classes, other.units)

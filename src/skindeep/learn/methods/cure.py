@@ -87,10 +87,8 @@ class Cure(Method):
         return frozenset().union(*(cure.perturbs for cure in self._cures), *(GENERAL[k].perturbs for k in self.general))
 
     def stage(self, inputs: Tensor, move: Callable[[Tensor], Tensor], context: Context) -> Tensor:
-        early, visits = (
-            [cure for cure in self._cures if cure.before_crop],
-            context.unlabelled and "tint" in self.general,
-        )
+        early = [cure for cure in self._cures if cure.before_crop]
+        visits = context.unlabelled and "tint" in self.general
         if early or visits:
             images = original = context.classifier.denormalize(inputs)
             for cure in early:

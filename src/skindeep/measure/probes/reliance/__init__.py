@@ -51,9 +51,8 @@ class Reliance(SampleProbe):
 
     def _audited(self, size: Sequence[int]) -> list[tuple[Cue, Swap]]:
         """The cues that images of this height and width can show."""
-        return [
-            (cue, cue.swap) for cue in {**CUES, **self.chosen}.values() if cue.swap and cue.swap.least_side <= min(size)
-        ]
+        cues = {**CUES, **self.chosen}.values()
+        return [(cue, cue.swap) for cue in cues if cue.swap and cue.swap.least_side <= min(size)]
 
     def trials(self, sample: Sample, spec: str) -> list[Trial]:
         own, _, other = choose_donors(sample.truth, sample.seed).T
@@ -83,11 +82,8 @@ class Reliance(SampleProbe):
         bench = bench.quickened(may_round=True)  # the rounding is in both terms of an effect
         classes = dict.fromkeys([*seen.classes, *(stratum.label for stratum in seen.absent_in())], Effect())
         for cue, swap in self._audited(bench.sample.pixels.shape[2:]):
-            finding, is_possible = (
-                blank_finding(cue, swap, bench.predictor.classifier.history),
-                bench.sample.allows(swap),
-            )
-            if is_possible:
+            finding = blank_finding(cue, swap, bench.predictor.classifier.history)
+            if is_possible := bench.sample.allows(swap):
                 plan, finding = cache(partial(self._plan, bench, cue)), finding.replacing(per_class=classes)
                 test = CueTest(bench, finding, f"{spec}/{cue.name}", plan, swap, None if cue.carries_object else spared)
                 finding = swap.examine(test, swap) if len(test.schedule.pairs) else finding

@@ -1,7 +1,7 @@
-"""Marks: single statements, such as "is 1024×1024", that hold for one class and not for the others.
+"""Single statements, such as "is 1024×1024", that hold for one class and not for the others.
 
-A mark's effect is the share of its class that has it, less twice the share of the other classes. Twice, since classes
-overlap in what the object does to a picture, while a camera or a script sets a class cleanly apart.
+A statement's effect is the share of its class for which it holds, less twice the share of the other classes. Twice,
+since classes overlap in what the object does to a picture, while a camera or a script sets a class cleanly apart.
 """
 
 import math
@@ -21,7 +21,7 @@ _FALSE_HIT = 2
 _VERBS = {"is": (("is", "are"), ("is", "are")), "has": (("has", "have"), ("does", "do"))}
 
 
-class Mark(NamedTuple):
+class Statement(NamedTuple):
     owner: int  # the class that it sets apart
     feature: Feature
     cut: object
@@ -30,7 +30,7 @@ class Mark(NamedTuple):
 
 
 class ClassEffect(NamedTuple):
-    """Of a class's mark, on images that did not choose it."""
+    """Of a class's statement, on images that did not choose it."""
 
     owner: int
     effect: Effect
@@ -38,18 +38,18 @@ class ClassEffect(NamedTuple):
 
 
 def least_effect(is_fact: bool, least: float) -> float:
-    """An object's own color or shape can set half of one class apart, so a mark in the pixels must be strong."""
+    """An object's own color or shape can set half of a class apart, so one about the pixels must be strong."""
     return CLASS_THRESHOLD if is_fact else (1 + least) / 2
 
 
 def judged(owner: int, measured: Estimate, strength: float, least: float, is_fact: bool = False) -> ClassEffect:
-    """A mark that is too weak to count leaves its class clear."""
+    """A statement that is too weak to count leaves its class clear."""
     threshold = (CLASS_THRESHOLD if is_fact else least) if strength >= least_effect(is_fact, least) else math.inf
     return ClassEffect(owner, effect := Effect.of(measured, threshold), effect.bearing(threshold, threshold))
 
 
 def _few_with_it(shares: np.ndarray) -> np.ndarray:
-    """The classes that mostly have a mark, if they are a minority. They are not held against each other."""
+    """The classes for which it mostly holds, if they are a minority. They are not held against each other."""
     has = shares > 0.5
     return has & (2 * has.sum(-1, keepdims=True) <= shares.shape[-1])
 
@@ -61,10 +61,10 @@ def _elsewhere(shares: np.ndarray) -> np.ndarray:
     return np.where(few, shares.mean(-1, keepdims=True, where=~few), others)
 
 
-def choose_marks(features: Iterable[Feature], sample: ScanSample, rows: np.ndarray) -> dict[int, Mark]:
-    """The best mark of each class among these rows."""
+def choose_statements(features: Iterable[Feature], sample: ScanSample, rows: np.ndarray) -> dict[int, Statement]:
+    """The best statement of each class among these rows."""
     owners, classes, sizes = np.unique(sample.classes[rows], return_inverse=True, return_counts=True)
-    marks, merits = dict[int, Mark](), np.full(len(owners), -np.inf)
+    statements, merits = dict[int, Statement](), np.full(len(owners), -np.inf)
     for feature in features if len(owners) > 1 else ():
         cuts, counts = feature.cuts(rows, classes, len(owners))
         for within in (True, False) if len(cuts) else ():
@@ -73,12 +73,12 @@ def choose_marks(features: Iterable[Feature], sample: ScanSample, rows: np.ndarr
             best = effects.argmax(0)
             for code in np.flatnonzero(effects.max(0) > merits).tolist():
                 merits[code] = effect = float(effects[best[code], code])
-                marks[int(owners[code])] = Mark(int(owners[code]), feature, cuts[best[code]], within, effect)
-    return marks
+                statements[int(owners[code])] = Statement(int(owners[code]), feature, cuts[best[code]], within, effect)
+    return statements
 
 
 def class_effects(features: list[Feature], sample: ScanSample, least: float) -> Iterator[ClassEffect]:
-    """Each fold gets the marks that the other folds chose. `least` is the cue's threshold."""
+    """Each fold gets the statements that the other folds chose. `least` is the cue's threshold."""
     folds = range(sample.folds.max() + 1)
     for is_fact in (True, False):
         if kind := [
@@ -89,16 +89,16 @@ def class_effects(features: list[Feature], sample: ScanSample, least: float) -> 
                 np.zeros(len(sample.class_names)),
             )
             for asked in (sample.folds == fold for fold in folds):
-                for mark in choose_marks(kind, sample, (sample.folds >= 0) & ~asked).values():
-                    has[mark.owner] |= asked & (mark.feature.within(mark.cut) == mark.within)
-                    chosen[mark.owner] += mark.effect / len(folds)
+                for statement in choose_statements(kind, sample, (sample.folds >= 0) & ~asked).values():
+                    has[statement.owner] |= asked & (statement.feature.within(statement.cut) == statement.within)
+                    chosen[statement.owner] += statement.effect / len(folds)
             for owner in sample.tested.tolist():
-                measured = measure_mark(owner, has[owner], sample)
-                # A mark looks too strong where it was chosen, and one that few images chose too weak elsewhere.
+                measured = measure_statement(owner, has[owner], sample)
+                # It looks too strong where it was chosen, and too weak elsewhere if few images chose it.
                 yield judged(owner, measured, (chosen[owner] + measured.value) / 2, least, is_fact)
 
 
-def measure_mark(owner: int, has: np.ndarray, sample: ScanSample) -> Estimate:
+def measure_statement(owner: int, has: np.ndarray, sample: ScanSample) -> Estimate:
     """With Newcombe's interval for a difference of two shares."""
     shares, units = _shares(has, sample)[sample.tested], sample.class_units[sample.tested]
     is_own = sample.tested == owner
@@ -121,11 +121,11 @@ def class_list(classes: Iterable[int], sample: ScanSample) -> str:
     return listing([f"class {name}" if name.isdecimal() else name for name in names], 3)
 
 
-def sentence(mark: Mark, sample: ScanSample) -> tuple[str, list[int]]:
+def sentence(statement: Statement, sample: ScanSample) -> tuple[str, list[int]]:
     """As in "Every Normal image is 1024×1024, and no Covid image is.", and the classes that it tells apart."""
-    predicate, has = mark.feature.statement(mark.cut, mark.within)
+    predicate, has = statement.feature.statement(statement.cut, statement.within)
     shares = _shares(has, sample)
-    mostly = shares > (shares[mark.owner] + np.median(np.delete(shares, mark.owner))) / 2
+    mostly = shares > (shares[statement.owner] + np.median(np.delete(shares, statement.owner))) / 2
     fewer, more = sorted([np.flatnonzero(mostly), np.flatnonzero(~mostly)], key=len)
     verb, complement = predicate.split(" ", 1)
     clauses = []
@@ -139,4 +139,4 @@ def sentence(mark: Mark, sample: ScanSample) -> tuple[str, list[int]]:
     (first, number), (second, other_number) = clauses
     full, echo = _VERBS[verb]
     text = f"{first[0].upper()}{first[1:]} {full[number]} {complement}, and {second} {echo[other_number]}."
-    return text, [mark.owner, *fewer, *(more if len(fewer) == len(more) else ())]
+    return text, [statement.owner, *fewer, *(more if len(fewer) == len(more) else ())]
