@@ -40,8 +40,12 @@ def test_a_better_alternative_leads_and_is_a_run_but_is_not_recommended(tmp_path
     result = harden("mark", data, val, shifts={"new": TensorDataset(*shift[:2])}, out=tmp_path)
     found = result.to_dict()
     assert found["alternative"]["better"] and found["alternative"]["gain"]["value"] == pytest.approx(0.5)
-    assert found["alternative"]["weights"] == {"alternative": 98, "recommended": 7} and found["recommended"] == "before"
+    assert found["alternative"]["weights"] == {"alternative": 98, "recommended": 7} and found["recommended"] is None
     assert str(result).splitlines()[1].startswith("Another backbone does clearly better.")
+    again = skindeep.audit(
+        ToyTeacher(), TensorDataset(*shift[:2]), weights=tmp_path / "alternative/model.safetensors", probes=[]
+    )
+    assert again.to_dict()["clean"]["accuracy"] == found["alternative"]["audit"]["shifts"]["new"]["accuracy"]
     assert json.loads((tmp_path / "alternative" / "run.json").read_text())["settings"]["method"] == "head"
 
 
@@ -58,4 +62,18 @@ def test_training_images_like_a_slice_are_drawn_evenly(monkeypatch):
     data = with_rare_tone(140, seed=2)
     found = harden("tone", data, with_rare_tone(160)).to_dict()
     assert found["before"]["slices"] and found["cure"]["method"].endswith("+balanced")
-    assert sorted(asked[0]) == data[2].nonzero().flatten().tolist()
+    assert sorted(asked[-1]) == data[2].nonzero().flatten().tolist()
+
+
+def test_an_alternative_that_loses_stops_at_its_sample_and_is_not_exported(tmp_path):
+    data, val, shift = (scenes("mark", 40, seed) for seed in range(3))
+    found = harden("mark", data, val, shifts={"new": TensorDataset(*shift[:2])}, out=tmp_path).to_dict()
+    assert found["alternative"]["sampled"] and found["alternative"]["better"] is False
+    with pytest.raises(skindeep.InputError, match="--anyway"):
+        skindeep.export(tmp_path / "alternative", tmp_path / "model.pt2")
+
+
+def test_an_alternative_wins_nothing_on_its_training_images():
+    data = scenes("tone", 40)
+    result = harden("mark", data, data, require=["alternative.better>=1", "alternative.gain>=0"])
+    assert not any(rule["passed"] for rule in result.to_dict()["rules"]) and "clearly better." not in str(result)[:400]

@@ -16,10 +16,9 @@ from skindeep.cues import CUES
 from skindeep.learn.methods import parse_method
 from skindeep.learn.methods.base import Context
 from skindeep.learn.methods.cure import CURES, GENERAL
-from skindeep.learn.prescription import fine_tuning
 from skindeep.transforms import scene
 from skindeep.transforms.base import Draws
-from tests.learn.tiny import CPU, make_loop, network
+from tests.learn.tiny import CPU, make_loop
 
 
 def draws(count):
@@ -28,12 +27,6 @@ def draws(count):
 
 def noise(*shape):
     return torch.rand(shape, generator=torch.Generator().manual_seed(1))
-
-
-@pytest.mark.parametrize("gentle", [False, True])
-def test_hardens_default_stays_within_30000_views(gentle):
-    chosen = make_loop(network(), **fine_tuning(network(), gentle, pretrained=True)).trainer.settings
-    assert 27_000 < (chosen.length + chosen.head_steps(10**6)) * chosen.batch_size <= 30_000
 
 
 def changed_by(spec, images, unlabelled=0):

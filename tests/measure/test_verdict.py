@@ -57,7 +57,9 @@ SAME = [(100, 100)] * 3
     [
         ((50, 50, 80), True, "after"),
         ((50, 80, 81), False, "control"),
-        ((50, 51, 52), False, "before"),
+        ((70, 71, 72), False, "before"),
+        ((50, 51, 52), False, None),
+        ((0, 0, 40), True, None),
         ((93, 10, 23), True, "before"),
     ],
 )
@@ -93,7 +95,7 @@ def test_a_class_that_only_the_shortcut_found_is_not_lost():
     assert verdict([(100, 100), (100, 100), (90, 45)], [(10, 10), (10, 10), (90, 45)]).recommended == "after"
 
 
-@pytest.mark.parametrize(("right", "recommended"), [((45, 400), "after"), ((10, 380), "before")])
+@pytest.mark.parametrize(("right", "recommended"), [((45, 400), "after"), ((10, 380), None)])
 def test_nor_is_one_that_was_the_answer_to_every_image_unless_its_f1_fell(right, recommended):
     assert verdict(SAME, [(100, 0), (100, 0), right], shift_sizes=(100, 400)).recommended == recommended
 
@@ -105,7 +107,7 @@ def test_a_gain_on_average_does_not_pay_for_the_worst_group(groups, recommended)
     assert found.recommended == recommended
 
 
-@pytest.mark.parametrize(("right", "recommended"), [(98, "after"), (96, "before"), (0, "before")])
+@pytest.mark.parametrize(("right", "recommended"), [(99, "after"), (96, "before"), (0, "before")])
 def test_without_a_shift_nothing_is_proven_and_only_a_cheap_cure_ships(right, recommended):
     found = verdict([(100, 100), (100, 100), (right, right)])
     assert (found.beat_control, found.evidence.names, found.recommended) == (None, [], recommended)
@@ -126,3 +128,15 @@ def test_a_cure_does_not_ship_untested(options):
 def test_a_shift_of_one_class_can_show_harm_but_no_gain(right, recommended):
     found = verdict(SAME, [(80, 0), (80, 0), (right, 0)], shift_sizes=(100, 0))
     assert (found.beat_control, found.recommended) == (None, recommended)
+
+
+def test_without_a_shift_a_small_clear_loss_for_no_gain_does_not_ship():
+    found = verdict([(1000, 1000), (1000, 1000), (985, 985)], sizes=(1000, 1000))
+    assert found.recommended == "before" and "better in nothing" in found.reason
+
+
+def test_a_large_loss_is_called_one():
+    assert (
+        "clearly worse than the starting model on site, by -29.0"
+        in verdict(SAME, [(90, 90), (90, 90), (61, 61)]).reason
+    )

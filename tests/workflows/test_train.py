@@ -53,7 +53,7 @@ def test_a_run_learns_and_its_folder_gives_the_same_model(tmp_path):
     run = result.to_dict()
     assert set(files(tmp_path)) == FILES and run == json.loads((tmp_path / "run.json").read_text())
     assert (run["format"], run["classes"], run["data"]["images"], run["settings"]["lr"]) == (
-        1,
+        2,
         ["0", "1", "2"],
         48,
         0.02,

@@ -19,6 +19,10 @@ def harden(
         str | None, Option(metavar="DATA", help="The images to audit on. By default a tenth of DATA is held out.")
     ] = None,
     shifts: o.Shifts = None,
+    site: Annotated[
+        str | None,
+        Option(metavar="DATA", help="Labelled images from where the model will work. With no --shift, half judge it."),
+    ] = None,
     keep: Annotated[
         list[str] | None, Option(metavar="CUE", help="A cue to leave alone, as the audit names it. Repeatable.")
     ] = None,
@@ -29,10 +33,10 @@ def harden(
     tuning: TrainingOptions,
     options: ModelOptions,
 ) -> None:
-    """Audit a model, train out what it leans on, and test the cure against a control."""
+    """Audit a model, try remedies, and test the best against a control."""
     from skindeep.core.hardware import keep_freed_memory
     from skindeep.hardening.command import harden
 
     keep_freed_memory()
     given = {"val": val, "shifts": parse_pairs(shifts or [], "--shift"), **keywords_of(columns, tuning, options)}
-    finish(harden(model, data, out=out, keep=keep or (), limit=limit, require=rules or (), **given))
+    finish(harden(model, data, out=out, site=site, keep=keep or (), limit=limit, require=rules or (), **given))

@@ -13,7 +13,7 @@ from skindeep.core.errors import InputError, blame_input, require, some
 from skindeep.core.pseudonyms import SUBJECTS_FILE, own_pseudonyms, pseudonyms
 
 # The format that this release writes, for each kind of folder. It reads every earlier one too.
-FORMATS = {"run": 2, "export": 2, "audit": 4, "compare": 4, "harden": 3, "scan": 2, "split": 1, "study": 1}
+FORMATS = {"run": 2, "export": 2, "audit": 4, "compare": 4, "harden": 4, "scan": 2, "split": 1, "study": 1}
 _REQUEST = ".request.json"
 PathLike = str | os.PathLike[str]
 Json = dict[str, Any]  # what a JSON or TOML file holds

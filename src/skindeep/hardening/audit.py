@@ -20,7 +20,9 @@ def scanned(case: Case) -> Case:
     groups = [name for name in columns.groups if name != columns.subject]
     known = columns_in(case.training, Columns(groups, columns.subject))
     taught = guide if isinstance(guide, NoTeacher) else read_taught(case.training, guide, known.subject, seed)
-    return replace(case, exam=replace(case.exam, scan=scan_cues(case.training, known, seed, taught=taught)))
+    return replace(
+        case, exam=replace(case.exam, scan=scan_cues(case.training, known, seed, taught=taught, cues=case.exam.cues))
+    )
 
 
 def audit(case: Case, name: str, model: Classifier, **changes: object) -> NamedAudit:

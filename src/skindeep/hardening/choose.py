@@ -1,115 +1,115 @@
-"""The cure that an audit calls for."""
+"""Choosing the remedies: those that may destroy evidence get a short trial each, and the losers end there."""
 
-import sys
-from collections import Counter
+import json
+import time
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from skindeep.core.folders import Json
-from skindeep.core.hardware import pick_precision
-from skindeep.core.messages import warn
-from skindeep.core.options import Columns
-from skindeep.cues import CUES
-from skindeep.data.imageset import ImageSet
-from skindeep.data.reader import Reader
+from skindeep.core.errors import blame_input
+from skindeep.core.folders import Json, write_json
+from skindeep.core.messages import each_warning_once
+from skindeep.display.wording import listing, percent
+from skindeep.hardening import remedies
 from skindeep.hardening.prepare import Case
-from skindeep.learn.duration import estimate_seconds, roughly
-from skindeep.learn.orientation import has_no_upright
-from skindeep.learn.prescription import Prescription, Situation, fine_tuning, is_uneven, prescribe
-from skindeep.learn.settings import check_settings, is_pretrained
-from skindeep.measure.groups import LEAST_IMAGES
-from skindeep.measure.inferred_groups import inferred_group
-from skindeep.measure.observations import MAIN, rows_by_value
-from skindeep.measure.slices import appearance
-from skindeep.measure.survey import match_to
-from skindeep.models.classifier import Classifier
-from skindeep.models.teacher import Teacher
+from skindeep.hardening.treatment import Remedy, Treatment
+from skindeep.hardening.yardstick import IMAGES, SITE, Score, Yardstick, yardstick
 from skindeep.results.comparison import NamedAudit
-from skindeep.scanning.results import CueScan
-from skindeep.workflows.train import Plan
+from skindeep.results.hardening import Stage, Trial
+from skindeep.workflows.train import run_plan
 
-# An audit shows the model each image about so often, and those of its sample so much more often.
-_PASSES, _SAMPLE_PASSES, _SAMPLE = 5, 12, 1000
-_OF_OTHER_CLASSES = 2000  # images that the teacher sees, beside all those of a class with a slice
-_TURNED = "Turning an image seldom changes the model's answer, so the cure and the control both turn and mirror images."
+_ENOUGH_AT_SITE = 60  # images; fewer have less say in a trial
 
 
-def cure_settings(start: Classifier, given: Json, gentle: bool) -> Json:
-    defaults = fine_tuning(start, gentle, _is_careful(start, given))
-    return {key: value for key, value in defaults.items() if key != "steps" or "epochs" not in given} | given
+class Log:
+    """The evidence on each remedy. A folder keeps it, so that a resumed run makes the same choices."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._path, self.trials = folder and folder / "remedies.json", dict[str, Trial]()
+        if self._path and self._path.exists():
+            with blame_input(f"Cannot read {self._path}"):
+                self.trials = {one["name"]: Trial.model_validate(one) for one in json.loads(self._path.read_bytes())}
+
+    def note(self, trial: Trial) -> Trial:
+        self.trials[trial.name] = trial
+        if self._path:
+            write_json(self._path, [one.to_json() for one in self.trials.values()])
+        return trial
+
+    def measured(self, name: str, stage: Stage, work: Callable[[], Score]) -> Trial:
+        """It is not chosen yet."""
+        if name in self.trials:
+            return self.trials[name]
+        started, (score, accuracies) = time.perf_counter(), work()
+        evidence = listing(
+            [f"{percent(share)} {_WHERE.get(kind, f'with other {kind}')}" for kind, share in accuracies.items()]
+        )
+        found: Json = {"score": score, "accuracies": accuracies, "evidence": f"{evidence}."}
+        return self.note(Trial(name=name, stage=stage, chosen=False, seconds=time.perf_counter() - started, **found))
 
 
-def _is_careful(start: Classifier, given: Json) -> bool:
-    return bool(given.get("careful", is_pretrained(start)))
+_WHERE = {"home": "at home", "site": "at the site"}
 
 
-def _inferred_rows(audit: NamedAudit, start: Classifier, images: ImageSet, teacher: Teacher) -> dict[str, list[int]]:
-    """For each class, the rows of its training images in a group that a slice of the clean audited images reveals."""
-    seen, labels = audit.sets[MAIN], images.labels or [item.label for item in images]
-    outputs = match_to(start, images, labels).outputs
-    classes = np.array([outputs[label] for label in labels])
-    slices = {own: one for one in seen.slices.values() if (own := int(seen.truth[one.rows[0]])) in classes}
-    if not slices:
-        return {}
-    is_shown, random = np.isin(classes, list(slices)), np.random.default_rng(audit.summary["seed"])
-    is_shown[random.permutation(np.flatnonzero(~is_shown))[:_OF_OTHER_CLASSES]] = True
-    reader = Reader(replace(images, rows=images.rows[is_shown]), start.preprocess)
-    features = np.concatenate([appearance(teacher, part.pixels) for part in reader.batches(64, "Looking for slices")])
-    is_read = np.isin(images.rows, reader.rows)
-    rows, classes, names = images.rows[is_read], classes[is_read], np.array(labels, str)[is_read]
-    inside = inferred_group(features, classes, {own: one.resemblance(features) for own, one in slices.items()})
-    sizes = Counter(map(str, labels))
-    found = {str(names[own[0]]): rows[own[inside[own]]].tolist() for own in rows_by_value(names)}
-    return {name: part for name, part in found.items() if LEAST_IMAGES <= len(part) <= sizes[name] - LEAST_IMAGES}
+class Choice(NamedTuple):
+    control: Treatment
+    treatment: Treatment
+    yardstick: Yardstick
+    log: Log
 
 
-def choose(case: Case, before: NamedAudit) -> tuple[Plan, Prescription]:
-    start, images, given, audit, groups = (
-        case.start,
-        case.training,
-        case.settings,
-        before.summary,
-        case.exam.columns.groups,
-    )
-    known = tuple(name for name in groups if images.has_column(name))
-    warnings = [
-        warn(f"{images.name} has no column {name!r}, so the cure cannot draw its groups evenly.")
-        for name in groups
-        if name not in known
-    ]
-    findings, careful, seed = before.record.findings, _is_careful(start, given), audit["seed"]
-    # One gray photo among colored ones is no gray data.
-    gray = start.preprocess.channels == 1 or (
-        audit["data"]["gray"] and any(one.changes_too_little and CUES[one.cue].carries_object for one in findings)
-    )
-    uneven = careful and is_uneven(images.labels or (item.label for item in images))
-    scanned = CueScan.model_validate(audit["scan"]).cues
-    in_data = [name for name, found in scanned.items() if found.status.flagged or found.flagged_classes]
-    slices = (
-        _inferred_rows(before, start, images, case.teacher) if isinstance(case.teacher, Teacher) and not known else {}
-    )
-    cure = prescribe(
-        findings, in_data, case.kept, Situation(careful, gray, images.has_masks, known, uneven, tuple(slices))
-    )
-    # Going back toward the start would undo the new head.
-    own: Json = {"fit_head": True, "keep_start": 0.0} if known or slices else {}
-    if careful and cure.gentle and "turn" not in given and has_no_upright(start, images, seed):
-        own["turn"] = True
-        cure = cure._replace(reasons=[*cure.reasons, _TURNED])
-    settings = cure_settings(start, own | given, cure.gentle) | {"method": cure.method}
-    inferred = [row for rows in slices.values() for row in rows]
-    plan = Plan(start, [images], settings, keep_head=True, columns=Columns(known), warnings=warnings, slices=inferred)
-    return replace(plan, unlabelled=case.unlabelled, teacher=case.guide, finder=case.teacher), cure
+def trial_steps(case: Case) -> int:
+    """A twentieth of the run. Under about 20 steps a trial shows nothing, so a short run gives it up to a quarter."""
+    return max(1, case.steps // 20, min(20, case.steps // 4))
 
 
-def announce_duration(case: Case) -> None:
-    exam, asked = case.exam, check_settings(cure_settings(case.start, case.settings, gentle=True))
-    views = asked.length * asked.batch_size or round((asked.epochs or 0) * len(case.training))
-    views *= 1 if asked.careful else 2  # a gentle cure has two views
-    held_out, *shifted = (min(len(images), exam.limit or len(images)) for images in exam.sets.values())
-    audited = sum(shifted) + (1 + _PASSES) * held_out + _SAMPLE_PASSES * min(held_out, _SAMPLE)
-    precision = pick_precision(asked.precision, exam.device, training=True)
-    duration = roughly(estimate_seconds(case.start, precision, 2 * views, 3 * audited))
-    more = ", and the teacher's pass over the images" * isinstance(case.teacher, Teacher)
-    print(f"Three audits and two fine-tunings will take {duration} on this {exam.device.type}{more}.", file=sys.stderr)
+def choose(case: Case, before: NamedAudit) -> Choice:
+    log = Log(case.folder)
+    control = _with(remedies.STOCK, case, before, Treatment(), log)
+    best = _with(remedies.SAFE, case, before, control, log)
+    offers = ((remedy, remedy.add(case, before, best)) for remedy in remedies.ON_TRIAL)
+    risks = {remedy: offer.risk for remedy, offer in offers if offer and offer.risk}
+    measure = yardstick(case, before, replace(best.cure, general=()), risks.values())
+
+    site_rows = np.random.default_rng(case.exam.seed).permutation(len(best.site.store) if best.site else 0)
+    held = site_rows[: min(IMAGES, len(site_rows) // 3)]
+    on_trial = measure.with_site(best.site, held, SITE * min(1, len(held) / _ENOUGH_AT_SITE))
+    steps = trial_steps(case)
+    images = case.training.limited(max(IMAGES, steps * case.batch_size), case.exam.seed, best.groups) if risks else None
+
+    def tried(name: str, treatment: Treatment) -> Trial:
+        def work() -> Score:
+            plan = treatment.plan(case, steps=steps, warmup=0)
+            plan = replace(plan, data=[images or case.training], site=plan.site and plan.site.without(held))
+            with each_warning_once(never=[""]):  # the fine-tuning gives them
+                return on_trial(run_plan(plan, None, case.exam.device).model)
+
+        return log.measured(name, "trial", work)
+
+    if risks:
+        leader = log.note(tried("nothing more", best).replacing(chosen=True))
+    for remedy, risk in risks.items():
+        rival = remedy.add(case, before, best)
+        assert rival is not None
+        # The site's own images are better evidence than the audit's at home.
+        trial, leeway = tried(remedy.name, rival), 0 if case.unlabelled else risk.leeway
+        if (trial.score or 0) >= (1 - leeway) * (leader.score or 0):
+            best, leader = rival, log.note(trial.replacing(chosen=True))
+    return Choice(control, best, measure.with_site(best.site, site_rows[:IMAGES], SITE), log)
+
+
+def _with(added: Iterable[Remedy], case: Case, before: NamedAudit, treatment: Treatment, log: Log) -> Treatment:
+    for remedy in added:
+        started = time.perf_counter()
+        if (found := remedy.add(case, before, treatment)) is None:
+            continue
+        seconds, reasons = time.perf_counter() - started, found.reasons[len(treatment.reasons) :]
+        if reasons:
+            log.note(Trial(name=remedy.name, stage="safe", chosen=True, seconds=seconds, evidence=" ".join(reasons)))
+        for trial in found.trials[len(treatment.trials) :]:
+            log.note(trial)
+        treatment = found
+    return treatment

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+import pyarrow as pa
 import torch
 
 from skindeep.core import errors
@@ -15,15 +16,17 @@ from skindeep.core.privacy import without_paths
 from skindeep.core.results import Result
 from skindeep.data.imageset import Data
 from skindeep.hardening.audit import audit, scanned
-from skindeep.hardening.choose import announce_duration, choose
+from skindeep.hardening.choose import choose
+from skindeep.hardening.duration import announce_duration
 from skindeep.hardening.fit import fit
 from skindeep.hardening.judge import judge
 from skindeep.hardening.prepare import Request, prepare
+from skindeep.measure.predictions_file import predictions_table
 from skindeep.models.classifier import Classifier
 from skindeep.models.load import Model
 from skindeep.report.harden import harden_text, write_harden_report
 from skindeep.report.shipping import objection
-from skindeep.results.hardening import HardenRecord
+from skindeep.results.comparison import NamedAudit
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,14 @@ class HardenResult(Result):
     # Each is an nn.Module from floats in [0, 1] to logits.
     model: Classifier = field(repr=False)
     control: Classifier = field(repr=False)
+    audits: Sequence[NamedAudit] = field(repr=False)
+
+    @property
+    def predictions(self) -> pa.Table:
+        """The rows of the three audits' predictions.parquet. The column `model` is before, control or after."""
+        tables = [(one.name, predictions_table(one.sets)) for one in self.audits]
+        named = [table.append_column("model", pa.repeat(name, len(table))) for name, table in tables]
+        return pa.concat_tables(named, promote_options="default")
 
 
 def harden(
@@ -40,6 +51,7 @@ def harden(
     out: PathLike | None = None,
     val: Data | None = None,
     shifts: Mapping[str, Data] | None = None,
+    site: Data | None = None,
     keep: Iterable[str] = (),
     limit: int | None = None,
     require: Iterable[str] = (),
@@ -72,18 +84,20 @@ def harden(
         data: The images to fine-tune on: a DATA string, a DataFrame, a Dataset or a DataLoader.
         out: The folder for the results. Without one, nothing is written.
         val: The images to audit on. By default a tenth of `data` is held out.
-        shifts: Labelled images from other cameras or sites, by name. The verdict rests on them.
+        shifts: Labelled images from other cameras or sites, by name. They decide the verdict, and nothing else.
+        site: Labelled images from where the model will work, to learn from and to choose with. As few as five of
+            each class help. Without `shifts`, half are held out as the shift "site".
         keep: Cues to leave alone, since they are real evidence.
         limit: Audit a seeded sample of so many images of each set.
         require: Rules, such as "recommended>=1". The result's `.passed` says whether all held.
         groups: Columns, such as the site. The cure draws them evenly, and the verdict minds the worst group.
         subject: The column of the patient or the like. No subject is both trained on and audited.
         steps: The length of each fine-tuning.
-        lr: The learning rate. The default depends on the model and the cure.
+        lr: The learning rate. The default depends on the model.
         config: A TOML file or a dict with further training settings. Keywords win over it.
-        unlabelled: Images from where the model will work, for the cure to learn from.
+        unlabelled: Images from where the model will work, to learn from through pseudo-labels.
         teacher: The frozen MODEL that finds objects, marks and slices, and bears the alternative; or "none". By default
-            a small DINOv2. One that you name also guides the cure.
+            a small DINOv2. It also has a vote on pseudo-labels.
         seed: Decides all randomness. The default is 0.
         device: Such as "cpu" or "cuda:1". The default is the fastest at hand.
         batch_size: The images in a training step.
@@ -105,10 +119,11 @@ def harden(
         announce_duration(case)
         case = scanned(case)
         before = audit(case, "before", case.start)
-        plan, cure = choose(case, before)
-        cured, control = fit(case, plan, cure.control)
-        content = without_paths(judge(case, before, plan, cure, (cured, control)).to_json())
-        record = HardenRecord.model_validate(content)
+        choice = choose(case, before)
+        control, cured = fit(case, choice)
+        record, audits = judge(case, before, choice, control, cured)
+        record = without_paths(record)
+        content = record.to_json()
         if case.folder:
             write_json(case.folder / "harden.json", content)
             write_harden_report(case.folder)
@@ -117,6 +132,7 @@ def harden(
             case.folder,
             cured.model.replacing(not_recommended=objection(record, "after", case.folder)),
             control.model.replacing(not_recommended=objection(record, "control", case.folder)),
+            audits,
             _text=partial(harden_text, record),
             _report=partial(write_harden_report, record=record),
         )

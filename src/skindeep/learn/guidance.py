@@ -25,7 +25,6 @@ from skindeep.models.classifier import Classifier
 MAX_UNLABELLED = 20_000  # more are sampled, since each is compared with every other
 _FOR_A_HEAD, _OF_EACH_CLASS = 3000, 10  # images
 _TEMPERATURE = 0.2
-_UNLABELLED_ONE_IN = 4
 
 
 class Guidance(nn.Module):
@@ -33,6 +32,8 @@ class Guidance(nn.Module):
 
     guesses: Tensor  # the pseudo-labels; checkpoints hold them under this name
     teacher: Classifier | None
+    one_in = 4  # of the images of a batch is unlabelled
+    moves_norms = False
 
     def __init__(
         self,
@@ -58,12 +59,15 @@ class Guidance(nn.Module):
             return
         start, seed = max(first, self._first), derive_seed(settings.seed, "unlabelled")
         yield from islice(batches, start - first)
-        own = max(1, settings.batch_size // ranks.world // _UNLABELLED_ONE_IN)
-        drawn = (batch_indices(seed, step, own * ranks.world, len(unlabelled)) for step in count(start))
+        own = max(1, settings.batch_size // ranks.world // self.one_in)
+        drawn = (self.drawn(seed, step, own * ranks.world) for step in count(start))
         others = unlabelled.fetch(rows[ranks.rank :: ranks.world] for rows in drawn)
         for (pixels, labels, indices), (more, _, rows) in zip(batches, others, strict=False):
             images = torch.cat([to_float(pixels[:-own]), to_float(more)])
             yield images, labels[:-own], torch.cat([indices[:-own], rows + len(self.store)])
+
+    def drawn(self, seed: int, step: int, size: int) -> np.ndarray:
+        return batch_indices(seed, step, size, len(self.guesses))
 
     def consult_teacher(self, needed: np.ndarray) -> None:
         """`needed` are the rows that the run draws."""

@@ -7,8 +7,10 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, linear, pad
 
 from skindeep.core.hardware import seeded
+from skindeep.measure.inference import Predictor
 from skindeep.models.classifier import Classifier
 from skindeep.models.layers import listening
+from skindeep.models.runtime import quickest, running
 
 # The weight of the penalty beside the summed loss, for features of unit variance: scikit-learn's 1/C.
 PENALTY = 30.0
@@ -67,13 +69,16 @@ def has_plain_head(classifier: Classifier) -> bool:
 def fit_head(
     classifier: Classifier,
     batches: Iterable[tuple[Tensor, Tensor]],
-    autocast: torch.autocast,
+    precision: str,
     emphasis: Tensor | float = 1.0,
 ) -> Tensor:
     """`batches` hold normalized images and their labels. Returns the loss on them."""
-    with autocast:
-        seen = ((features_and_logits(classifier, inputs)[0], labels) for inputs, labels in batches)
-        features, labels = (torch.cat(parts) for parts in zip(*seen, strict=True))
+    route, size, seen = None, Predictor(classifier).batch_size, []
+    for inputs, labels in batches:
+        route = route or quickest(classifier, precision, classifier.denormalize(inputs[:2]))
+        with running(classifier.device, route.precision):
+            seen.append((torch.cat([features_and_logits(route.classifier, x)[0] for x in inputs.split(size)]), labels))
+    features, labels = (torch.cat(parts) for parts in zip(*seen, strict=True))
     head = classifier.head
     weight, bias = logistic_regression(features, labels, head.weight.flatten(1), head.bias, emphasis)
     head.weight.copy_(weight.view_as(head.weight))

@@ -31,6 +31,7 @@ from skindeep.learn.objective import Objective, parse_filters
 from skindeep.learn.ranks import Ranks
 from skindeep.learn.record import RunRecord, inheriting
 from skindeep.learn.settings import Settings, check_settings, is_careful, model_defaults, resolve_settings
+from skindeep.learn.site import SiteGuidance, SiteImages
 from skindeep.learn.store import Store
 from skindeep.learn.trainer import Trainer
 from skindeep.learn.validation import Change, EvaluationSet
@@ -58,6 +59,9 @@ class Plan:
     teacher: Model | None = None  # it guides the training
     finder: Teacher | NoTeacher | None = None  # it finds marks; by default `teacher`, or the default one
     slices: Collection[int] = ()  # rows of the data that are drawn as a group of their own
+    recipe: Recipe | None = None  # the methods themselves, which the setting `method` then only names
+    site: SiteImages | None = None  # in place of `unlabelled`
+    finish: Callable[[Classifier], Classifier] | None = None  # from the trained model to the one to deliver
 
 
 class Prepared(NamedTuple):
@@ -70,7 +74,10 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
     given = inheriting(plan.settings, earlier) if earlier else plan.settings
     asked = check_settings(given)
     keep_private(plan.columns.subject, [*plan.data, plan.val, plan.unlabelled])
-    recipe, precision = parse_method(asked.method), pick_precision(asked.precision, device, training=True)
+    recipe, precision = (
+        plan.recipe or parse_method(asked.method),
+        pick_precision(asked.precision, device, training=True),
+    )
     classifier = load_model(plan.model, plan.options, device, plan.data[0].first_shape, asked.seed, to_train=True)
     recipe = recipe.careful() if is_careful(given, recipe, classifier) else recipe
     keeps_crop = plan.options.resize is not None or bool(earlier and earlier["preprocessing"]["resize"])
@@ -84,7 +91,7 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
     store = Store(plan.data, classifier.preprocess, device, recipe.needs_masks)
     sample = plan.unlabelled and plan.unlabelled.limited(MAX_UNLABELLED, asked.seed)
     unlabelled = Store([sample], classifier.preprocess, device) if sample else None
-    learned = [store, unlabelled] if unlabelled else [store]
+    learned = [part for part in (store, unlabelled, plan.site and plan.site.store) if part]
     warnings = [*plan.warnings, *(warning for part in learned for warning in part.warnings)]
     if plan.keep_head:
         classifier = assign_labels(classifier, store)
@@ -122,16 +129,16 @@ def prepare(plan: Plan, device: torch.device, ranks: Ranks, earlier: RunRecord |
     settings = _suited(settings, recipe, classifier, plan, warnings)
     reason = "as given" if "lr" in given else model_defaults(given, recipe, classifier)[1]
     classifier = classifier.replacing(trained=True)
-    is_guided = unlabelled is not None or teacher is not None
-    guidance = (
-        Guidance(store, unlabelled, teacher, classifier.outputs, settings.length, precision) if is_guided else None
-    )
+    guidance: Guidance | None = SiteGuidance(store, plan.site, precision) if plan.site else None
+    if unlabelled is not None or teacher is not None:
+        guidance = Guidance(store, unlabelled, teacher, classifier.outputs, settings.length, precision)
     trainer = Trainer(Objective(classifier, recipe, settings, store, cells, precision, ranks, guidance))
     about_inputs = {
         "model": classifier.name,
         "data": store.describe(),
         "val": val and val.store.describe(),
         "unlabelled": unlabelled and unlabelled.describe(),
+        "site": plan.site and plan.site.store.describe(),
         "teacher": teacher and {"name": teacher.name, "fingerprint": teacher.fingerprint()},
         "warnings": warnings,
     }
@@ -182,7 +189,9 @@ def _training_subjects(classifier: Classifier, learned: Sequence[Store]) -> Trai
 
 
 def _finder(plan: Plan, asked: Settings, student: Classifier) -> Teacher:
-    finder = plan.finder or open_teacher(plan.teacher, student.preprocess.size, student.device, side=asked.teacher_size)
+    finder = plan.finder or open_teacher(
+        plan.teacher, student.preprocess.size, student.device, asked.precision, asked.teacher_size
+    )
     if isinstance(finder := seeing_patches(finder), NoTeacher):
         raise InputError(f"{asked.method} needs a teacher to find the marks, and {finder.reason}.")
     return finder

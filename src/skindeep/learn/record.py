@@ -25,6 +25,7 @@ class RunRecord(TypedDict):
     data: DataRecord
     val: DataRecord | None
     unlabelled: NotRequired[DataRecord | None]
+    site: NotRequired[DataRecord | None]
     teacher: NotRequired[dict[str, str] | None]
     warnings: list[str]
     result: NotRequired[Outcome]

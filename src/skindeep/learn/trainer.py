@@ -43,14 +43,15 @@ class Trainer:
         )
         require(
             objective.guidance is None or settings.batch_size >= 2 * ranks.world,
-            "--unlabelled and --teacher need a --batch-size of at least 2 for each process.",
+            "--site, --unlabelled and --teacher need a --batch-size of at least 2 for each process.",
         )
         most = MAX_BATCH_VALUES // (recipe.views.count * math.prod(classifier.preprocess.shape)) * ranks.world
         require(
             settings.batch_size <= most,
             f"With this method and size of image, --batch-size may be at most {most:,}, found {settings.batch_size:,}.",
         )
-        self.frozen = frozen_norms(classifier, every=settings.careful or recipe.head_only)
+        keeps_norms = settings.careful and not (objective.guidance and objective.guidance.moves_norms)
+        self.frozen = frozen_norms(classifier, every=keeps_norms or recipe.head_only)
         self._sample = EvenSampler(objective.cells.of_image) if recipe.samples_evenly else batch_indices
         self._kept = first_weights(classifier) if settings.careful else []
         self._kept = _backbone(classifier) if recipe.head_only else self._kept
@@ -144,7 +145,7 @@ class Trainer:
                     bar.update()
 
         with seeded(derive_seed(self.settings.seed, "head"), self.device):
-            loss = fit_head(self.classifier.eval(), views(), autocast(self.device, objective.precision), emphasis)
+            loss = fit_head(self.classifier.eval(), views(), self.settings.precision, emphasis)
         self.ranks.copy_from_leader(weight.data for weight in self.classifier.head.parameters())
         return loss
 

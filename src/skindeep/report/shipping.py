@@ -8,9 +8,9 @@ from skindeep.results.hardening import MODELS, Choice, HardenRecord
 def objection(verdict: HardenRecord, model: Choice, folder: Path | None) -> str | None:
     """Why `model` must not ship, and which one should. None for the recommended model."""
     if verdict.recommended is None:
-        return _no_verdict(folder)
+        return f"harden found no model fit to ship. {verdict.reason}" if verdict.reason else _no_verdict(folder)
     instead = {
-        "before": f"Keep the starting model, {verdict.before['model']['name']}.",
+        "before": f"Keep the starting model, {verdict.before.model.name}.",
         "control": f"Export the control instead: {folder / 'control' if folder else 'result.control'}.",
         "after": f"Export the hardened model instead: {folder or 'result.model'}.",
     }
@@ -19,7 +19,12 @@ def objection(verdict: HardenRecord, model: Choice, folder: Path | None) -> str 
 
 
 def stored_objection(folder: Path) -> str | None:
-    """For any folder. Only those of `harden`, and their controls, can have one."""
+    """For any folder. Only those of `harden`, and the runs within them, can have one."""
+    if folder.resolve().name == "alternative" and _began_as_hardening(whole := folder.resolve().parent):
+        if not (whole / "harden.json").exists():
+            return _no_verdict(whole)
+        found = HardenRecord.read(whole).alternative
+        return None if found and found.better else "harden did not find the alternative better than its own models."
     places: dict[Choice, Path] = {"after": folder}
     if folder.resolve().name == "control":
         places["control"] = folder.resolve().parent

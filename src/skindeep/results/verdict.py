@@ -1,11 +1,11 @@
 """Which of the three models of `harden` to ship, and why."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from skindeep.core.estimate import Estimate
 from skindeep.cues import CUES
-from skindeep.display.wording import listing, percent, points
+from skindeep.display.wording import change, listing, percent, points
 from skindeep.measure.metrics import Path
 from skindeep.measure.observations import MAIN
 from skindeep.measure.probes.reliance.figures import path_of
@@ -13,7 +13,7 @@ from skindeep.measure.statistics import mean_of_independent
 from skindeep.results.comparison import NamedAudit, changes
 from skindeep.results.hardening import Choice, ClearlyWorse, Evidence, Gains, Regression, Verdict
 
-# The balanced accuracy that a cure may cost where no shift shows its gain. See docs/results/verdicts.md.
+# The balanced accuracy that a cure may cost where no shift shows its gain.
 SMALL_COST, LARGE_COST = 0.03, 0.1
 _NEEDS_SHIFT = "Add --shift NAME=DATA, with new images from another camera or site for two or more classes."
 
@@ -35,13 +35,13 @@ class _Duel:
     """A later model against an earlier one, on the same images."""
 
     def __init__(self, first: NamedAudit, last: NamedAudit) -> None:
-        self._first, self._last = first, last
+        self._first, self.last = first, last
         self._changes = {change.metric.path: change for change in changes(first, last)}
 
     def _values(self, path: Path) -> tuple[float, float]:
         metric = self._changes[path].metric
         earlier, now = (
-            (metric.read(audit.record.tree) or Estimate()).value or 0.0 for audit in (self._first, self._last)
+            (metric.read(audit.record.tree) or Estimate()).value or 0.0 for audit in (self._first, self.last)
         )
         return earlier, now
 
@@ -58,14 +58,14 @@ class _Duel:
 
         worst: dict[str, list[Path]] = {}
         for name, root in roots.items():
-            for column in self._last.sets[name].groups:
+            for column in self.last.sets[name].groups:
                 worst.setdefault(column, []).append((*root, "groups", column, "worst"))
         balanced = mean([(*(root or ("clean",)), "balanced_accuracy") for root in roots.values()])
         return Gain(balanced, {column: mean(paths) for column, paths in worst.items()})
 
     def _loss(self, path: Path) -> Regression:
         metric, (earlier, now) = self._changes[path].metric, self._values(path)
-        figures = {"earlier": earlier, "now": now, "difference": self.difference(path)}
+        figures: dict[str, Any] = {"earlier": earlier, "now": now, "difference": self.difference(path)}
         return Regression(than=self._first.name, shift=metric.shift, name=metric.population, **figures)
 
     def _populations(self) -> dict[Path, Regression]:
@@ -90,7 +90,7 @@ class _Duel:
                 yield loss
 
     def _classes(self, name: str) -> int:
-        return len(self._last.sets[name].classes)
+        return len(self.last.sets[name].classes)
 
     def _was_a_guess(self, recall: Path) -> bool:
         """A model that gives one answer to most images has a high recall there, and a low F1."""
@@ -121,11 +121,14 @@ def decide(audits: Sequence[NamedAudit], held_out: Collection[str], classes: int
             return f"is clearly worse than the starting model on {listing(worse)}"
         if untested >= LARGE_COST * classes:
             return f"was not tested on {untested} of the {classes} classes, since no audited image shows them"
-        if shifts and duel.gain(shifts).sign < 1:
-            return f"is not clearly better than the starting model on {listing(shifts)}"
+        if shifts and (gain := duel.gain(shifts)).sign < 1:
+            how = "clearly worse" if gain.sign else "not clearly better"
+            return f"is {how} than the starting model on {listing(shifts)}, by {change(gain.balanced)}"
+        if guessed := _no_better_than_chance(duel.last, unseen, classes):
+            return f"is not clearly above chance on {listing(guessed)}"
         return ""
 
-    choice: Choice
+    choice: Choice | None
     if not shifts:
         ships, reason = (False, flaw) if (flaw := fault(cured)) else _without_shift(cured, MAIN in held_out, treated)
         choice, reason = "after" if ships else "before", f"The hardened model {reason}."
@@ -135,8 +138,10 @@ def decide(audits: Sequence[NamedAudit], held_out: Collection[str], classes: int
     elif control_flaw := fault(controlled):
         choice, reason = "before", f"The hardened model {flaw}. The control {control_flaw}."
     else:
-        flaw = flaw or "is not clearly better than the control"
+        flaw = flaw or f"is {'clearly worse' if gains['difference'].sign else 'not clearly better'} than the control"
         choice, reason = "control", f"The control is clearly better than the starting model. The hardened model {flaw}."
+    if choice == "before" and (guessed := _no_better_than_chance(before, unseen, classes)):
+        choice, reason = None, f"The starting model is not clearly above chance on {listing(guessed)}. {reason}"
     losses = [*cured.clear_losses(), *rival.clear_losses()]
     columns, balanced = gains["difference"].worst_groups, {key: gain.balanced for key, gain in gains.items()}
     worst = {column: Gains(**{key: gain.worst_groups[column] for key, gain in gains.items()}) for column in columns}
@@ -150,6 +155,20 @@ def decide(audits: Sequence[NamedAudit], held_out: Collection[str], classes: int
         ),
         clearly_worse=ClearlyWorse(count=len(losses), figures=losses),
     )
+
+
+def _no_better_than_chance(audit: NamedAudit, shifts: Sequence[str], classes: int) -> list[str]:
+    """The shifts on which the model is at or under chance; or all of them, if it is clearly above on none."""
+
+    def over_chance(name: str) -> Estimate:
+        own = audit.record.sets[name]
+        is_balanced = own.balanced_accuracy.value is not None
+        score, chance = (own.balanced_accuracy, 1 / len(own.per_class)) if is_balanced else (own.accuracy, 1 / classes)
+        return Estimate(*((figure or 0) - chance for figure in score))
+
+    gains = {name: over_chance(name) for name in shifts}
+    is_shown = any(gain.sign > 0 for gain in gains.values())
+    return [name for name, gain in gains.items() if not is_shown or (gain.value or 0) <= 0]
 
 
 def gain_over(first: NamedAudit, last: NamedAudit, shifts: Sequence[str]) -> Gain:
@@ -168,6 +187,11 @@ def _without_shift(cured: _Duel, is_held_out: bool, treated: Collection[str]) ->
     removed = [title for title, path in paths.items() if cured.difference(path).sign < 0]
     merits = [f"relies clearly less on {listing(removed)}"] if removed else []
     merits += ["is clearly better on the worst group"] if any(gain.sign > 0 for gain in worst_groups.values()) else []
+    if not merits and min(balanced.sign, cured.difference(("clean", "accuracy")).sign) < 0:
+        return (
+            False,
+            "is clearly worse than the starting model on the clean images, and was shown to be better in nothing",
+        )
     cost, limit = round(-balanced.value, 9), LARGE_COST if merits else SMALL_COST
     price = f"costs {points(cost)} points of" if cost > 0 else "costs no"
     if cost < limit:

@@ -186,6 +186,7 @@ def fit(plan: Plan, output: Output | None, folder: Path | None, device: torch.de
             if output:
                 loop.on_checkpoint = partial(write_json, output.path / "run.json", record)
             model = loop.run()
+            model = plan.finish(model) if plan.finish else model
             record = record | {"finished": True, "result": loop.outcome()}
             with ranks.together():
                 if output:
@@ -203,9 +204,9 @@ def _expect(output: Output, loop: Loop, record: RunRecord, columns: Columns, ear
     """Refuse a folder that holds another run."""
     trainer = loop.trainer
     cells = (trainer.objective.cells, loop.val and loop.val.cells)
-    data, val, unlabelled, teacher = (
+    data, val, unlabelled, site, teacher = (
         part and part["fingerprint"]
-        for part in (record["data"], record["val"], record["unlabelled"], record["teacher"])
+        for part in (record["data"], record["val"], record["unlabelled"], record["site"], record["teacher"])
     )
     # Under this key, one that the folder lacks counts as null.
     settings = {
@@ -213,6 +214,7 @@ def _expect(output: Output, loop: Loop, record: RunRecord, columns: Columns, ear
         "subject": columns.subject,
         "masks": record["data"].get("masks"),
         "unlabelled": unlabelled,
+        "site": site,
         "teacher": teacher,
     }
     began = settings_of(earlier) if earlier else trainer.settings

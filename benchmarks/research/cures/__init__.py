@@ -1,0 +1,1 @@
+"""For docs/results/cures.md."""

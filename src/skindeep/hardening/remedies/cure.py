@@ -1,0 +1,72 @@
+"""For each cue that the audit flagged, the augmentation that makes it useless."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from skindeep.cues import CUES
+from skindeep.cues.finding import Finding, Status
+from skindeep.cues.wording import phrase
+from skindeep.hardening.prepare import Case
+from skindeep.hardening.treatment import Remedy, Risk, Treatment
+from skindeep.learn.methods.cure import CURES, GENERAL, Cure
+from skindeep.results.comparison import NamedAudit
+
+# Both are multiplied by the cue's effect. A short trial understates a cure, whose cost at home comes before its gain.
+_WEIGHT, _LEEWAY = 8.0, 0.15
+
+
+def _flagged(case: Case, before: NamedAudit) -> Iterator[tuple[Finding, Cure]]:
+    for finding in (each for whole in before.record.findings for each in whole.with_parts):
+        if finding.cue in CURES and finding.own_status is Status.FLAGGED:
+            cure = _cure_of(finding, case.training.has_masks)
+            if case.may_change(cure.perturbs() | CURES[finding.cue].perturbs):
+                yield finding, cure
+
+
+def _add_foreign(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
+    """Marks, borders, a camera's grain and the like are no part of the object."""
+    found = so_far
+    for finding, cure in _flagged(case, before):
+        if not CUES[finding.cue].carries_object:
+            found = _treating(found, finding, cure)
+    # A refitted head starts blind to them, which spares the features.
+    return None if found is so_far else found.because(settings={"fit_head": True} if case.is_careful else {})
+
+
+def _add_one(cue: str, case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
+    """Tone, color and texture are often real evidence."""
+    for finding, cure in _flagged(case, before):
+        if finding.cue == cue:
+            effect = max(0, finding.size)
+            return replace(_treating(so_far, finding, cure), risk=Risk(cue, cure, _WEIGHT * effect, _LEEWAY * effect))
+    return None
+
+
+def _treating(so_far: Treatment, finding: Finding, added: Cure) -> Treatment:
+    own = so_far.cure
+    cues, general = tuple(dict.fromkeys((*own.cues, *added.cues))), (*added.general, *own.general)
+    cure = replace(own, cues=cues, general=general, box=own.box or added.box)
+    return so_far.because(_reason(finding), cure=cure, treated=(*so_far.treated, finding))
+
+
+def _cure_of(finding: Finding, has_masks: bool) -> Cure:
+    key = finding.cue
+    if CURES[key].needs == "objects" and not has_masks:
+        key = "border"  # the teacher's masks are too rough to train on
+    if finding.details.get("surroundings"):
+        key = "exposure"  # the negative of a dark picture still shows its exposure
+    box = tuple(round(edge, 3) for edge in finding.details.get("box") or ())
+    return Cure((), (key,)) if key in GENERAL else Cure((key,), box=box)
+
+
+def _reason(finding: Finding) -> str:
+    size, where = finding.size, ""
+    if finding.overall_status is not Status.FLAGGED:
+        label = finding.classes_that_are(Status.FLAGGED)[0]
+        size, where = finding.per_class[label].size, f" in the class {label}"
+    return f"Swapping {phrase(finding)} costs the starting model {100 * size:.0f} points{where}."
+
+
+OF_FOREIGN_CUES = Remedy("cure", _add_foreign)
+OF_OBJECT_CUES = [Remedy(f"cure of {name}", partial(_add_one, name)) for name in CURES if CUES[name].carries_object]

@@ -1,0 +1,99 @@
+"""Training on the site's unlabelled images, with the labels that a vote gives them."""
+
+import time
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from skindeep.display.wording import counted
+from skindeep.hardening.features import home_sample, model_features, teacher_features
+from skindeep.hardening.prepare import Case
+from skindeep.hardening.remedies.batch_norm import with_statistics_of
+from skindeep.hardening.remedies.site_labels import evening
+from skindeep.hardening.remedies.traits import home_colors
+from skindeep.hardening.treatment import Remedy, Treatment
+from skindeep.hardening.voting import SITE_LABEL_WEIGHT, Voter, learning_curve, vote
+from skindeep.learn.site import SiteImages
+from skindeep.learn.store import Store
+from skindeep.models.teacher import Teacher
+from skindeep.results.comparison import NamedAudit
+from skindeep.results.hardening import SiteRecord, Trial
+
+_MOST_UNLABELLED = 5000  # more are sampled: a default run draws about so many
+_AT_HOME = 0.9  # where the model and the teacher agree so often as they are, the site needs no correction
+_TO_LABEL = 5  # for each class
+_AS_THEY_ARE = "the model", "the teacher"
+
+
+def _add(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
+    """With labelled images alone, it only says how much they helped."""
+    pool = case.unlabelled and case.unlabelled.limited(_MOST_UNLABELLED, case.exam.seed)
+    parts = [images for images in (case.site, pool) if images is not None]
+    if not parts or not case.student.behavior.heads:
+        return None
+    home, site = home_sample(case), Store(parts, case.student.preprocess, case.exam.device)
+    labels = so_far.site.store.truth if so_far.site else home.truth[:0]
+    classes, places = torch.cat([home.truth, labels]).cpu().unique(return_inverse=True)
+    home_targets, site_targets = one_hot(places).float().split([len(home), len(labels)])
+
+    voters, seconds, started = {}, {}, time.perf_counter()
+    for name, voter in _voters(case, home, site):
+        voters[name], seconds[name], started = voter, time.perf_counter() - started, time.perf_counter()
+    voters = _trusted(voters, home_targets)
+    found = vote(voters, home_targets, site_targets)
+    curve = learning_curve(voters, found, home_targets, site_targets) if len(labels) else {}
+    if pool is None:
+        return so_far.because(advice=SiteRecord(labelled=len(labels), learning_curve=curve))
+
+    targets = torch.zeros(len(site), case.student.outputs).index_copy_(1, classes, found.probabilities)
+    weights = evening(targets)
+    weights[: len(labels)] *= SITE_LABEL_WEIGHT
+    first, second = found.probabilities[len(labels) :].topk(2).values.T
+    doubtful = (first - second).argsort(stable=True)[: _TO_LABEL * len(classes)].tolist()
+    names = [site.readers[-1].names[row] for row in doubtful]
+    trials = [
+        Trial(
+            name=f"pseudo-labels by {name}",
+            stage="vote",
+            chosen=share >= 0.1,
+            seconds=seconds[name],
+            score=max(0, found.agreements[name]),
+            evidence=f"Like images agree by {found.agreements[name]:.2f}, so it has {share:.0%} of the vote.",
+        )
+        for name, share in found.shares.items()
+    ]
+    images = SiteImages(site, targets.to(site.device), weights, len(labels))
+    return so_far.because(
+        f"The site's half of each batch {'also ' * bool(len(labels))}draws on "
+        f"{counted(images.unlabelled, 'image')} with pseudo-labels.",
+        site=images,
+        advice=SiteRecord(labelled=len(labels), learning_curve=curve, label_first=names),
+        trials=tuple(trials),
+    )
+
+
+def _voters(case: Case, home: Store, site: Store) -> Iterator[tuple[str, Voter]]:
+    model, precision = case.student, case.exam.precision
+    known = model_features(model, home, precision)
+    if (adapted := with_statistics_of(site, model)) is not None:
+        yield "the model with the site's BatchNorm", Voter.centered(known, model_features(adapted, site, precision))
+    else:
+        corrected = model_features(model, site, precision, home_colors(site, home))
+        yield "the model, in home's colors", Voter.centered(known, corrected)
+    yield "the model", Voter.as_it_is(known, model_features(model, site, precision))
+    if isinstance(case.teacher, Teacher):
+        both = teacher_features(case.teacher, home), teacher_features(case.teacher, site)
+        yield "the teacher, centered", Voter.centered(*both)
+        yield "the teacher", Voter.as_it_is(*both)
+
+
+def _trusted(voters: dict[str, Voter], home_targets: Tensor) -> dict[str, Voter]:
+    """Adapting assumes that the site has about home's shares of classes, so it is left out where nothing needs it."""
+    plain = {name: voters[name] for name in _AS_THEY_ARE if name in voters}
+    answers = [voter.scores(home_targets, torch.arange(0), home_targets[:0]).argmax(1) for voter in plain.values()]
+    return plain if len(plain) == 2 and answers[0].eq(answers[1]).float().mean() >= _AT_HOME else voters
+
+
+REMEDY = Remedy("pseudo-labels", _add)

@@ -1,0 +1,113 @@
+"""The images by which remedies are chosen. No shift is among them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skindeep.core.hardware import autocast, derive_seed
+from skindeep.core.messages import each_warning_once
+from skindeep.data.reader import to_float
+from skindeep.hardening.prepare import Case
+from skindeep.hardening.treatment import Risk
+from skindeep.learn.adaptation import assign_labels
+from skindeep.learn.methods.base import Context, Method
+from skindeep.learn.methods.cure import Cure
+from skindeep.learn.site import SiteImages
+from skindeep.learn.store import Store
+from skindeep.measure.observations import MAIN
+from skindeep.models.classifier import Classifier
+from skindeep.models.runtime import quickest
+from skindeep.models.teacher import Teacher
+from skindeep.results.comparison import NamedAudit
+from skindeep.transforms.base import Draws
+
+IMAGES, _OF_EACH_CLASS, _BATCH = 192, 2, 32
+HOME, SITE = 4.0, 2.0  # how much these kinds of image count
+_FLOOR = 0.01  # of the way from chance to 100%
+
+
+class Images(NamedTuple):
+    pixels: Tensor  # half-precision floats, on the CPU
+    truth: Tensor
+    cells: Tensor  # each counts the same: the classes or, where there are groups, their pairs with a group
+
+
+class Score(NamedTuple):
+    value: float  # from chance at 0 to 1
+    accuracies: dict[str, float]  # balanced, on each kind of image
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    kinds: dict[str, tuple[float, Sequence[Images]]]  # each with its weight. Of several versions, the worst counts
+    classes: int
+    precision: str
+
+    def __call__(self, model: Classifier) -> Score:
+        """A weighted geometric mean, so that no gain on one kind of image pays for a collapse on another."""
+        first = self.kinds["home"][1][0].pixels[:8].to(model.device).float()
+        route = quickest(model.eval(), self.precision, first)
+
+        def accuracy(images: Images) -> float:
+            answers = [route.logits(part.to(model.device).float()).argmax(1) for part in images.pixels.split(_BATCH)]
+            right, cells = torch.cat(answers).cpu() == images.truth, images.cells.unique(return_inverse=True)[1]
+            return float((cells.bincount(right.double()) / cells.bincount()).mean())
+
+        found = {name: min(map(accuracy, versions)) for name, (_, versions) in self.kinds.items()}
+        above_chance = [max(_FLOOR, (self.classes * share - 1) / (self.classes - 1)) for share in found.values()]
+        weights = [weight for weight, _ in self.kinds.values()]
+        return Score(float(np.exp(np.average(np.log(above_chance), weights=weights))), found)
+
+    def with_site(self, site: SiteImages | None, rows: np.ndarray, weight: float) -> "Yardstick":
+        """Pseudo-labels stand in for the labels that are missing."""
+        if site is None or not len(rows):
+            return self
+        pixels = torch.cat([to_float(pixels).half().cpu() for pixels, _, _ in site.store.fetch([rows])])
+        truth = site.targets.argmax(1).cpu()[rows]
+        return replace(self, kinds=self.kinds | {"site": (weight, [Images(pixels, truth, truth)])})
+
+
+def yardstick(case: Case, before: NamedAudit, foreign: Cure, risks: Iterable[Risk]) -> Yardstick:
+    """From a sample of the clean audited images.
+
+    A `foreign` cue is no part of the object, so an answer that rests on it earns nothing, even at home. The changes
+    of the `risks` come on top of that.
+    """
+    exam, seen = case.exam, before.sets[MAIN]
+    sample = exam.selections[MAIN].sampled.limited(
+        max(IMAGES, _OF_EACH_CLASS * case.classes), exam.seed, exam.columns.groups
+    )
+    with each_warning_once(never=[""]):  # the audit has given them
+        store = Store([sample], case.student.preprocess, exam.device, sample.has_masks)
+    assign_labels(case.student, store)
+    if "marks" in foreign.regions and isinstance(case.teacher, Teacher):
+        store.find_marks(case.teacher)
+
+    # By content, so that the order of the rows changes nothing. What the audit left out is no evidence here either.
+    order = np.argsort(store.digests, kind="stable")
+    order = order[is_new] if (is_new := np.isin(store.digests, seen.digests)[order]).any() else order
+    in_slice = np.isin(store.digests, [seen.digests[row] for one in seen.slices.values() for row in one.rows])
+    columns = [store.truth.cpu().numpy(), in_slice, *map(store.readers[0].column, exam.columns.groups)]
+    cells = np.unique(np.stack([np.asarray(column, str) for column in columns], 1), axis=0, return_inverse=True)[1]
+
+    def changed(*changes: Method) -> Images:
+        generator, parts = torch.Generator(exam.device).manual_seed(derive_seed(exam.seed, "yardstick")), []
+        for pixels, _, rows in store.fetch(np.array_split(order, 1 + len(order) // _BATCH)):
+            draws, masks = (
+                Draws(len(pixels), exam.device, generator),
+                {kind: store.masks(rows, kind) for kind in ("objects", "marks")},
+            )
+            context = Context(case.student, draws, autocast(exam.device, "fp32"), **masks)  # type: ignore[arg-type]
+            inputs = case.student.normalize(to_float(pixels))
+            for change in changes:
+                inputs = change.augment(change.stage(inputs, lambda same: same, context), context)
+            parts.append(case.student.denormalize(inputs).half().cpu())
+        return Images(torch.cat(parts), store.truth.cpu()[order], torch.from_numpy(cells.ravel()[order]))
+
+    kinds = {"home": (HOME, [changed(), *([changed(foreign)] if foreign.cues else [])])}
+    kinds |= {risk.name: (risk.weight, [changed(foreign, risk.change)]) for risk in risks}
+    return Yardstick(dict(kinds), case.classes, exam.precision)

@@ -1,0 +1,53 @@
+"""Learning from the site, where the colors of the two classes are reversed."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+
+import skindeep
+from tests.hardening.test_harden import MODEL, harden
+from tests.learn.tiny import weights
+
+
+def part(file, rows):
+    return f"{file}#rows={rows}"
+
+
+def test_half_of_the_site_judges_and_the_control_gets_the_other_half_too(files, tmp_path):
+    result = harden(files, shifts=None, site=files[2], unlabelled=files[2], keep="color", out=tmp_path)
+    found = result.to_dict()
+    before, control, after = (found[name]["shifts"]["site"] for name in ("before", "control", "after"))
+    assert (after["images"], after["left_out"], found["cure"]["unlabelled"]) == (40, 0, None)
+    assert before["accuracy"] == 0 and min(control["accuracy"], after["accuracy"]) > 0.9
+    assert found["recommended"] == "control" and not found["beat_control"]
+    runs = [json.loads((folder / "run.json").read_text()) for folder in (tmp_path, tmp_path / "control")]
+    assert runs[0]["site"] == runs[1]["site"] and runs[0]["site"]["images"] == found["site"]["labelled"] == 40
+    assert str(result).startswith(f"Recommended: the control. It goes from 0.0% to {control['accuracy']:.1%} on site")
+    assert set(result.predictions["model"].to_pylist()) == {"before", "control", "after"}
+
+
+def test_a_shift_chooses_nothing_and_doubtful_images_are_named(files):
+    asked = {"site": part(files[2], "0:10"), "unlabelled": part(files[2], "10:40"), "steps": 4}
+    first, second = (harden(files, shifts={"new": shift}, **asked) for shift in (part(files[2], "40:"), files[1]))
+    assert torch.equal(weights(first.model), weights(second.model))
+    found = first.to_dict()
+    assert found["cure"]["unlabelled"] == 30 and len(set(found["site"]["label_first"])) == 10
+    assert list(found["site"]["learning_curve"]) == ["0", "1", "2", "4"] and "Label these first" in str(first)
+    assert all(one.keys() >= {"name", "chosen", "seconds"} and one["evidence"] for one in found["remedies"])
+    assert sum(one["chosen"] for one in found["remedies"] if one["stage"] == "average") == 1
+
+
+def test_the_site_is_halved_by_subject(files, tmp_path):
+    for name, file, first in (("home", files[0], 0), ("site", files[2], 100)):
+        np.savez(tmp_path / f"{name}.npz", **np.load(file), plant=first + np.arange(80) // 8)
+    home, site = (f"{tmp_path}/{name}.npz#label=labels" for name in ("home", "site"))
+    found = skindeep.harden(MODEL, home, site=site, subject="plant", steps=1).to_dict()["after"]["shifts"]["site"]
+    assert (found["images"], found["subjects"], found["left_out"]) == (40, 5, 0)
+
+
+def test_a_site_with_an_unknown_class_is_refused(files, tmp_path):
+    np.savez(tmp_path / "a.npz", images=np.load(files[2])["images"], labels=np.arange(80) % 3)
+    with pytest.raises(skindeep.InputError, match="a.npz"):
+        harden(files, site=tmp_path / "a.npz")
