@@ -240,3 +240,15 @@ def test_digits_reads_the_layouts_of_synth_and_mnist_c(tmp_path):
     content = shortened("digits", tmp_path / "out", data | {"mnist-c": tmp_path / "c.parquet"}).to_dict()
     assert content["rows"][0]["cells"]["MNIST-C"]["mean"] == pytest.approx(6 / 15)
     assert content["data"]["mnist-c"]["images"] == 21 * 20
+
+
+def test_a_grid_may_give_only_its_changes_to_a_built_in_one(tmp_path):
+    path = tmp_path / "mine.toml"
+    path.write_text('base = "pacs"\nseeds = [7]\nsettings.epochs = 2')
+    mine, base = read_grid(path, "paper"), paper("pacs")
+    lengths = {"steps": None, "epochs": 2}
+    assert (mine.seeds, mine.rows, mine.data) == ((7,), base.rows, base.data)
+    assert {"steps": None} | mine.settings == base.settings | lengths
+    path.write_text('base = "pax"')
+    with pytest.raises(skindeep.InputError, match="pacs"):
+        read_grid(path, "paper")

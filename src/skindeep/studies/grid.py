@@ -16,6 +16,7 @@ from skindeep.measure.probes import parse_probes
 from skindeep.measure.probes.alteration import Alteration
 
 BUILT_IN = Path(__file__).parent / "builtin"
+_BASES = ("digits", "pacs", "fourier-cifar10", "fourier-svhn")  # a grid may give only its changes to one of these
 MAX_RUNS = 100_000
 MAX_TERMS = 10 * MAX_RUNS  # over all rows and seeds
 _REDUCED_SCALES = ("small", "fitted")  # each is a table of changes to the grid, which as written is at paper scale
@@ -213,6 +214,10 @@ def find_grid(name: str) -> Path:
 
 def read_grid(path: Path, scale: str) -> Grid:
     table = read_toml(path)
+    if "base" in table:
+        base = convert(table.pop("base"), str, "base")
+        _require_known("base", (base,), _BASES)
+        table = _merged(read_toml(find_grid(base)), table)
     _require_known("scale", (scale,), ["paper", "small", *table.keys() & {"fitted"}])
     table = _at_scale(table, scale)
     rows = convert(table.get("rows", []), tuple[dict, ...], f"rows in {path.name}")
