@@ -1,4 +1,4 @@
-"""Shifts of one known trait. They share no code with the corrections, and were written after those were fixed."""
+"""Shifts of one known trait. They share no code with the corrections."""
 
 from collections.abc import Callable
 from io import BytesIO

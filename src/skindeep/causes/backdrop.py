@@ -10,12 +10,12 @@ import torch.nn.functional as F
 from scipy import ndimage
 from torch import Tensor
 
-from skindeep.causes.trait import FITTED_ON, Change, Correction, Trait, thinned
+from skindeep.causes.trait import FITTED_ON, Change, Correction, Trait, blurred, thinned
 from skindeep.transforms.regions import depth, widened
 
 _BINS = 12
 _TIGHT, _WIDE = 0.03, 0.12  # how far from the rim's color a pixel of the backdrop may be
-_PLAIN = 0.04  # how far a plain backdrop typically strays from its color
+_PLAIN = 0.04  # how far a plain backdrop typically strays from its surface
 _HUES = {15: "red", 45: "orange", 70: "yellow", 165: "green", 200: "cyan", 260: "blue", 300: "purple", 340: "pink"}
 _IN_THE_IMAGE = np.pad(ndimage.generate_binary_structure(2, 1)[None, None], [(1, 1), (1, 1), (0, 0), (0, 0)])
 
@@ -67,9 +67,9 @@ def _behind(images: Tensor, backdrop: Tensor, tolerance: float, is_joined: bool 
     if is_joined:
         parts = _parts(behind)
         sizes = parts.flatten().bincount()
-        counts = (parts.flatten().bincount(distance.flatten()) < 0.01 * sizes) & (sizes > 2)
-        counts[_rim(parts)] = True
-        behind &= counts[parts]
+        is_kept = (parts.flatten().bincount(distance.flatten()) < 0.01 * sizes) & (sizes > 2)
+        is_kept[_rim(parts)] = True
+        behind &= is_kept[parts]
     objects = _parts(~behind)  # noise and compression leave specks
     return behind | (objects.flatten().bincount() < behind[0].numel() / 500)[objects]
 
@@ -87,10 +87,6 @@ def inpainted(images: Tensor, holes: Tensor) -> Tensor:
     return filled(images, (~holes).to(images))
 
 
-def _blurred(values: Tensor, reach: int) -> Tensor:
-    return F.avg_pool2d(F.pad(values, [reach] * 4, "replicate"), 2 * reach + 1, 1)
-
-
 def _outlined(behind: Tensor) -> Tensor:
     return widened(behind, 1 + min(behind.shape[2:]) // 100)
 
@@ -98,7 +94,7 @@ def _outlined(behind: Tensor) -> Tensor:
 def _painted_over(images: Tensor, paint: Tensor) -> Tensor:
     """The object keeps its outline as it is, which may pass for a shadow."""
     behind = _behind(images, rim_color(images), _WIDE, is_joined=False).to(images)
-    return torch.lerp(images, paint, (behind + _blurred(behind, 1)) / 2)
+    return torch.lerp(images, paint, (behind + blurred(behind, 1)) / 2)
 
 
 def _carried_outwards(images: Tensor) -> Tensor:
@@ -111,9 +107,7 @@ def _repainted(images: Tensor, paint: Tensor, tolerance: float, is_joined: bool 
     behind = _behind(images, color, tolerance, is_joined)
     # Along the outline a pixel is a blend of the backdrop and of the object, which is purest a little further in.
     distance = (images - color).abs().amax(1, keepdim=True)
-    padded, (height, width) = F.pad(distance, [2] * 4), images.shape[2:]
-    rows = reduce(torch.maximum, (padded.narrow(2, start, height) for start in range(5)))
-    purest = reduce(torch.maximum, (rows.narrow(3, start, width) for start in range(5)))
+    purest = F.max_pool2d(distance, 5, 1, 2)
     share = (1 - distance / purest.clamp(min=1e-3)) * _outlined(behind)
     return torch.where(behind, paint, images + share * (paint - color)).clamp(0, 1)
 
@@ -130,16 +124,14 @@ def _palette(images: Tensor, where: Tensor) -> Tensor:
 
 def _by_palette(site: Tensor, home: Tensor, paint: Tensor) -> Change:
     """For a patterned backdrop. By Bayes' rule, from the colors of the site's rims, and where home has its objects."""
-    rim, objects = (
-        depth(*site.shape[2:], device=site.device)[None, None] < 1 / 16,
-        ~_behind(home, _surface(home), _TIGHT),
-    )
+    rim = depth(*site.shape[2:], device=site.device)[None, None] < 1 / 16
+    objects = ~_behind(home, _surface(home), _TIGHT)
     evidence = (_palette(site, rim) / (_palette(home, objects) + 1e-4)).log().clamp(-8, 4)
     prior, reach = -objects.float().mean(0).logit(0.02), 1 + min(site.shape[2:]) // 100
 
     def repainted(images: Tensor) -> Tensor:
         odds = evidence[_bins(images)] + prior
-        odds = odds + _blurred(odds, reach)
+        odds = odds + blurred(odds, reach)
         return torch.lerp(images, paint, odds.sigmoid())
 
     return repainted

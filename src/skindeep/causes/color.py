@@ -73,6 +73,9 @@ def _corrections(site: Tensor, home: Tensor) -> Iterator[Correction]:
     words, turn, tint = _describe(given, wanted), _best_turn(given, wanted), _tint(home).mean(0)
     for matrix in (_transport(given, wanted), _alignment(given, wanted), _transport(given @ turn.T, wanted) @ turn):
         yield Correction(_linear(matrix, given, wanted), words)
+    # Light on dark, as with a fluorescent stain. A mere negative is a matter of tone.
+    if np.linalg.norm(_AXES[1:] @ (given.mean(0) + wanted.mean(0))) > 0.1:
+        yield Correction(_linear(-_alignment(given, wanted), given, wanted), words)
     curves = [matching_curve(site[:, [channel]], home[:, [channel]]) for channel in range(3)]
     yield Correction(lambda images: torch.stack([curves[c](images[:, c]) for c in range(3)], 1), words)
     yield Correction(lambda images: (images * tint / _tint(images)).clamp(0, 1), words)

@@ -1,5 +1,6 @@
 """Corrections are fitted and chosen on some of the site's images, and what they win back is measured on others."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -9,13 +10,13 @@ from torch import Tensor
 
 from skindeep.causes.explanation import Cause, Explanation
 from skindeep.causes.samples import Labelled
-from skindeep.causes.search import Search, Step
+from skindeep.causes.search import Candidate, Choice, Search
 from skindeep.causes.trait import Change, changed
 from skindeep.core.estimate import Estimate
 from skindeep.measure.statistics import Average, mean_of_independent
 
-BUDGET = 2800  # images through the model
-_SEARCHED, _SCORED, _SHOWN = 96, 600, 6
+BUDGET = 2700  # images through the model
+_SEARCHED, _SCORED, _SHOWN = 96, 500, 6
 _PIXELS_HELD = 96 * 512**2  # of larger images, fewer are searched on
 
 
@@ -61,20 +62,20 @@ def diagnose(
     searched, others = site.split(rows, min(_SEARCHED, held))
     truth = site.truth[searched]
     search = Search(counted, home.images(home.matching(truth)), truth)
-    if not (steps := list(search.steps(site.images(searched), fall.value or 0))):
+    if (choice := search.choose(site.images(searched), fall.value or 0)) is None:
         return Diagnosis(Explanation(fall=fall), shown=shown)
 
-    chains = [[step.chained.change for step in steps[: at + 1]] for at in range(len(steps))]
-    trials = [*chains, *([step.alone.change] for step in steps[1:])]
+    first, *later = (one.correction.change for one in choice if one)
+    trials = [[first], [first, later[0]], [later[1]]] if later else [[first]]
     scored = site.typical(others, min(_SCORED, (BUDGET - spent) // len(trials)))
     answers = [
         [choose(logits(changed(images, changes))).cpu() for changes in trials]
-        for images in map(site.images, np.array_split(scored, -(-len(scored) // min(held, 128))))
+        for images in map(site.images, np.array_split(scored, math.ceil(len(scored) / min(held, 128))))
     ]
     rights = (torch.cat(parts).numpy() == site.truth[scored] for parts in zip(*answers, strict=True))
     scores = [site.balanced_accuracy(scored), *(site.balanced_accuracy(scored, right) for right in rights)]
-    found, kept = _judged(steps, scores, site.subjects, fall)
-    return Diagnosis(found, chains[kept - 1] if kept else (), shown)
+    found, changes = _judged(choice, scores, site.subjects, fall)
+    return Diagnosis(found, changes, shown)
 
 
 def _fall(home: Labelled, site: Labelled, classes: np.ndarray) -> Estimate:
@@ -82,26 +83,28 @@ def _fall(home: Labelled, site: Labelled, classes: np.ndarray) -> Estimate:
     return Estimate(*(2 * np.array(mean_of_independent([here, there.negated()]))).tolist())
 
 
-def _judged(steps: list[Step], scores: list[Average], subjects: np.ndarray, fall: Estimate) -> tuple[Explanation, int]:
-    """With the number of steps that hold. `scores` are: before, after each step, and under each later step alone."""
-    chain, alone = scores[: len(steps) + 1], [scores[1], *scores[len(steps) + 1 :]]
+def _judged(
+    choice: Choice, scores: list[Average], subjects: np.ndarray, fall: Estimate
+) -> tuple[Explanation, list[Change]]:
+    """With the changes that hold. `scores` are: before, with the first, with both, and with the second alone."""
 
-    def gain(after: Average, before: Average = scores[0]) -> Estimate:
-        return after.minus(before).estimate(subjects)
+    def cause(candidate: Candidate, last: int, earlier: int = 0) -> Cause:
+        return Cause(
+            trait=candidate.trait.name,
+            recovered=scores[last].minus(scores[earlier]).estimate(subjects),
+            description=candidate.correction.description,
+            after=[choice.first.trait.name] if earlier else [],
+        )
 
-    causes, kept = [], 0
-    for at, step in enumerate(steps):
-        added, own = gain(chain[at + 1], chain[at]), gain(alone[at])
-        if added.sign > 0 and gain(chain[at + 1]).sign > 0:
-            after = [] if own.sign > 0 else [earlier.trait.name for earlier in steps[:at]]
-            recovered, correction = (added, step.chained) if after else (own, step.alone)
-            causes.append(
-                Cause(trait=step.trait.name, recovered=recovered, description=correction.description, after=after)
-            )
-            kept = at + 1
-    if causes:
-        causes.sort(key=lambda cause: -(cause.recovered.value or 0))
-        return Explanation(causes=causes, explained=gain(chain[kept]), fall=fall), kept
-    first = Cause(trait=steps[0].trait.name, recovered=gain(chain[1]), description=steps[0].alone.description)
-    is_possible = (first.recovered.value or 0) > (fall.value or 0) / 4
-    return Explanation(fall=fall, possible_cause=first if is_possible else None), 0
+    first, changes = cause(choice.first, 1), [choice.first.correction.change]
+    causes, explained = [first] * (first.recovered.sign > 0), first.recovered
+    if choice.second and choice.second_alone:
+        added, together, alone = cause(choice.second, 2, 1), cause(choice.second, 2), cause(choice.second_alone, 3)
+        if added.recovered.sign > 0 and together.recovered.sign > 0:
+            causes.append(alone if alone.recovered.sign > 0 else added)
+            explained, changes = together.recovered, [*changes, choice.second.correction.change]
+    if not causes:
+        is_possible = (first.recovered.value or 0) > (fall.value or 0) / 4
+        return Explanation(fall=fall, possible_cause=first if is_possible else None), []
+    causes.sort(key=lambda one: -(one.recovered.value or 0))
+    return Explanation(causes=causes, explained=explained, fall=fall), changes

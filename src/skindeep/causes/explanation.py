@@ -8,7 +8,7 @@ class Cause(Record):
     trait: str
     recovered: Estimate
     description: str
-    after: list[str] = []  # traits that were undone first, if this one wins nothing alone
+    after: list[str] = []  # the trait that was undone first, if this one wins nothing alone
 
 
 class Explanation(Record):

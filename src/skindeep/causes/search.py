@@ -1,7 +1,8 @@
 """Choosing corrections on a few images of the site. Nothing that is measured here is reported."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,24 +21,19 @@ TRAITS = {trait.name: trait for trait in (SCALE, SHARPNESS, BACKDROP, TONE, COLO
 _HEATS = ((20, 8, 3), (48, 4, 2))  # after so many images, so many candidates stay, and at most so many of one trait
 _AS_GOOD = 0.8  # of the best gain
 _LEAST_GAIN, _MENDED = 0.04, 0.9  # the second is a share of the fall
-_MOST_CAUSES = 3
 
 
 @dataclass(eq=False)
 class Candidate:
     trait: Trait
-    index: int  # among the trait's corrections
     correction: Correction
     scores: np.ndarray = field(default_factory=lambda: np.empty(0))  # for the first images
 
 
-@dataclass(frozen=True)
-class Step:
-    """The correction that helps after the steps before it, and the trait's best one for uncorrected images."""
-
-    trait: Trait
-    chained: Correction
-    alone: Correction
+class Choice(NamedTuple):
+    first: Candidate
+    second: Candidate | None = None  # of another trait, for images that the first has corrected
+    second_alone: Candidate | None = None  # that trait's best for uncorrected ones
 
 
 @dataclass(frozen=True)
@@ -46,31 +42,18 @@ class Search:
     home: Tensor  # of the same classes as the site's images
     truth: np.ndarray
 
-    def steps(self, site: Tensor, fall: float) -> Iterator[Step]:
-        """The best correction, then the best of another trait on top of it, and so on while they help."""
-        start = before = self._scores(site, 0)
-        traits, first_round, candidates = list(TRAITS.values()), [], []
-        for taken in range(_MOST_CAUSES):
-            earlier, candidates = candidates, self._candidates(traits, site)
-            if taken == 2:  # the budget allows only one more try for each trait
-                kept = {(one.trait, one.index) for one in _best_of_each_trait(earlier)}
-                candidates = [one for one in candidates if (one.trait, one.index) in kept]
-            candidates = self._ranked(candidates, site)
-            first_round = first_round or candidates
-            finalists = [one for one in candidates if len(one.scores) == len(site)]
-            if (best := self._plainest(finalists, site, before)) is None:
-                return
-            if taken and self._mean(best.scores - before) < 2 * np.std(best.scores - before) / np.sqrt(len(site)):
-                return
-            alone = next((one for one in first_round if taken and one.trait is best.trait), best)
-            yield Step(best.trait, best.correction, alone.correction)
-            if self._mean(best.scores - start) > _MENDED * fall:
-                return
-            site, before = changed(site, [best.correction.change]), best.scores
-            traits.remove(best.trait)
-
-    def _candidates(self, traits: list[Trait], site: Tensor) -> list[Candidate]:
-        return [Candidate(trait, *each) for trait in traits for each in enumerate(trait.corrections(site, self.home))]
+    def choose(self, site: Tensor, fall: float) -> Choice | None:
+        before, ranked = self._scores(site, 0), self._ranked(TRAITS.values(), site)
+        if (first := self._plainest(ranked, site, before)) is None:
+            return None
+        if self._mean(first.scores - before) > _MENDED * fall:
+            return Choice(first)
+        site, others = changed(site, [first.correction.change]), [t for t in TRAITS.values() if t is not first.trait]
+        second = self._plainest(self._ranked(others, site), site, first.scores)
+        # A second correction takes images from the first one's score, so it must be likely to hold.
+        if not second or self._mean(added := second.scores - first.scores) < 2 * added.std() / np.sqrt(len(added)):
+            return Choice(first)
+        return Choice(first, second, next((one for one in ranked if one.trait is second.trait), second))
 
     def _scores(self, images: Tensor, start: int) -> np.ndarray:
         """The probability of the right class, which tells more than a few answers do."""
@@ -82,9 +65,10 @@ class Search:
         _, classes, sizes = np.unique(self.truth[: len(scores)], return_inverse=True, return_counts=True)
         return float(np.average(scores, weights=1 / sizes[classes]))
 
-    def _ranked(self, candidates: list[Candidate], site: Tensor) -> list[Candidate]:
+    def _ranked(self, traits: Iterable[Trait], site: Tensor) -> list[Candidate]:
         """By successive halving: only the better ones see more images."""
-        racing, beaten = candidates, []
+        racing = [Candidate(trait, correction) for trait in traits for correction in trait.corrections(site, self.home)]
+        beaten: list[Candidate] = []
         for count, staying, of_a_trait in (*_HEATS, (len(site), 0, 0)):
             for one in racing:
                 if len(images := site[len(one.scores) : count]):
@@ -95,9 +79,10 @@ class Search:
             beaten = [one for one in ranked if one not in racing] + beaten
         return beaten
 
-    def _plainest(self, finalists: list[Candidate], site: Tensor, before: np.ndarray) -> Candidate | None:
+    def _plainest(self, ranked: list[Candidate], site: Tensor, before: np.ndarray) -> Candidate | None:
         """Of those that do about as well as the best, the first trait, unless a later one looks more like home."""
-        gains = {one: self._mean(one.scores - before) for one in _best_of_each_trait(finalists)}
+        finalists = _best_of_each_trait([one for one in ranked if len(one.scores) == len(site)])
+        gains = {one: self._mean(one.scores - before) for one in finalists}
         if (most := max(gains.values(), default=0)) < _LEAST_GAIN:
             return None
         tied = [

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skindeep.causes.trait import Change, Correction, Trait, thinned
+from skindeep.causes.trait import Change, Correction, Trait, blurred, thinned
 from skindeep.transforms.color import luminance
 from skindeep.transforms.gray import is_gray
 
 _RANKS, _LEVELS = np.linspace(0.001, 0.999, 200), 1021  # each level of 8 bits is one of these
+_WHITE = 0.998
 _BETTER_SWAPPED = "The model does better on the site's images with light and dark swapped."
 
 
@@ -24,6 +25,12 @@ def matching_curve(site: Tensor, home: Tensor) -> Change:
     return lambda images: table[(images.clamp(0, 1) * (_LEVELS - 1)).round().int()]
 
 
+def _with_soft_highlights(images: Tensor, curve: Change) -> Tensor:
+    """What was clipped to white would become a flat patch with a hard edge."""
+    toned, least = curve(images), curve(images.new_tensor([_WHITE - 0.01]))
+    return torch.where(images > _WHITE, blurred(toned, 2).maximum(least), toned)
+
+
 def _levelled(images: Tensor, mean: Tensor, spread: Tensor) -> Tensor:
     """Each image by its own measure, for an exposure that varies."""
     own_spread, own_mean = torch.std_mean(luminance(thinned(images)), (1, 2, 3), correction=0, keepdim=True)
@@ -33,7 +40,7 @@ def _levelled(images: Tensor, mean: Tensor, spread: Tensor) -> Tensor:
 def _corrections(site: Tensor, home: Tensor) -> Iterator[Correction]:
     given, wanted = luminance(thinned(site)), luminance(thinned(home))
     words, mean, spread = _describe(given, wanted), wanted.mean(), wanted.std((1, 2, 3), correction=0).mean()
-    yield Correction(matching_curve(site, home), words)
+    yield Correction(partial(_with_soft_highlights, curve=matching_curve(site, home)), words)
     yield Correction(partial(_levelled, mean=mean, spread=spread), words)
 
     curve = matching_curve(1 - site, home)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 Change = Callable[[Tensor], Tensor]  # of floats in [0, 1], (N, C, H, W). It treats each image by itself
@@ -36,3 +37,7 @@ def changed(images: Tensor, changes: Sequence[Change]) -> Tensor:
 def thinned(images: Tensor) -> Tensor:
     """Every few pixels, which is enough for statistics of their values."""
     return images[..., :: max(1, images.shape[2] // _GRID), :: max(1, images.shape[3] // _GRID)]
+
+
+def blurred(images: Tensor, reach: int) -> Tensor:
+    return F.avg_pool2d(F.pad(images, [reach] * 4, "replicate"), 2 * reach + 1, 1)
