@@ -364,3 +364,10 @@ def test_images_that_would_be_cropped_again_are_pointed_out(tmp_path):
         reader = Reader(images, Preprocess(size, resize=resize))
         list(reader.batches(5, ""))
         assert ["edges are cut off" in note and "--size 8x12" in note for note in reader.warnings] == [True] * count
+
+
+def test_a_scan_without_a_window_keeps_its_whole_range_for_a_model_of_sixteen_bits(tmp_path):
+    images = open_data(write_folder(tmp_path, pictures(1), lambda _: dicom(GRAY, bits=16, **RESCALE), ""))
+    for levels, white in ((None, 5119), (Levels(0, 65535), 65535)):
+        (batch,) = Reader(images, Preprocess(SIZE, 1, levels=levels)).batches(3, "")
+        np.testing.assert_allclose(batch.pixels[0, 0], GRAY / white, atol=1e-6)

@@ -1,6 +1,5 @@
 """Sharing a set out among parts, so that nothing leaks from one to another."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from scipy.sparse import coo_array
 
 from skindeep.copies.coverage import covering
 from skindeep.copies.matching import Clusters, clusters, joined
+from skindeep.data.sampling import seeded_keys
 
 # What looks alike depends a little on the rest of the set. With this margin, a later search of the parts is clean.
 _REACH = 1.5
@@ -55,7 +55,7 @@ def share_out(
         strata += [values, np.unique(values * len(classes) + classes, return_inverse=True)[1]]
 
     draws = np.full(units.max() + 1, np.iinfo(np.uint64).max, np.uint64)
-    np.minimum.at(draws, units, np.array([_draw(seed, each) for each in signatures], np.uint64))
+    np.minimum.at(draws, units, seeded_keys((each[:8] for each in signatures), seed))
     # Large units go first, so that small ones can even the shares out.
     units = np.argsort(np.lexsort((draws, -np.log2(np.bincount(units)).astype(int))))[units]
     parts = covering(_deal(units, strata, shares), units, classes, len(shares))[units]
@@ -106,10 +106,6 @@ def _is_starved(units: np.ndarray, classes: np.ndarray, parts: int) -> np.ndarra
 
 def _numbers(values: Column) -> np.ndarray:
     return np.unique(np.array([str(value) for value in values], object), return_inverse=True)[1]
-
-
-def _draw(seed: int, signature: bytes) -> int:
-    return int.from_bytes(hashlib.blake2b(f"{seed} ".encode() + signature[:8], digest_size=8).digest())
 
 
 def _deal(units: np.ndarray, strata: list[np.ndarray], shares: Sequence[float]) -> np.ndarray:

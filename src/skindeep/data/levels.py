@@ -71,7 +71,7 @@ def from_scan(scan: Scan, levels: Levels | None, name: str) -> tuple[np.ndarray,
     reach = None
     if levels and levels.origin != "data":
         pixels = _between(scan.values, levels.black, levels.white)
-    elif levels and states_no_range(scan):
+    elif levels and levels.white - levels.black != 65535 and states_no_range(scan):
         pixels, reach = _in_range(scan.values, levels, name)
     else:
         with decoding(""):
