@@ -8,14 +8,13 @@ from scipy.sparse import coo_array
 
 from skindeep.copies.coverage import covering
 from skindeep.copies.matching import Clusters, clusters, joined
-from skindeep.data.sampling import seeded_keys
+from skindeep.data.sampling import Column, numbered, seeded_keys
 
 # What looks alike depends a little on the rest of the set. With this margin, a later search of the parts is clean.
 _REACH = 1.5
 # A class has enough independent units if its largest holds at most 80% of it, and its two largest 90%.
 _MOST_IN_LARGEST = (0.8, 0.9)
 _MOST_COPIES = 16  # of one picture; more are the frames or the parts of one camera
-Column = Sequence[object] | np.ndarray
 
 
 class Assignment(NamedTuple):
@@ -46,12 +45,12 @@ def share_out(
     Equal pixels and subjects stay together, and so do look-alikes wherever enough groups remain. Each class and group
     gets its share. A class always reaches the first part, and every part if some split allows that.
     """
-    found, classes = clusters(signatures, _REACH), _numbers(labels)
-    facts = found.exact if subjects is None else joined(found.exact, _numbers(subjects))
+    found, classes = clusters(signatures, _REACH), numbered(labels)
+    facts = found.exact if subjects is None else joined(found.exact, numbered(subjects))
     look_alikes = _kept_together(found, facts, classes, len(shares))
     units = joined(facts, look_alikes)
     strata = [classes, np.zeros_like(classes)]
-    for values in map(_numbers, groups):
+    for values in map(numbered, groups):
         strata += [values, np.unique(values * len(classes) + classes, return_inverse=True)[1]]
 
     draws = np.full(units.max() + 1, np.iinfo(np.uint64).max, np.uint64)
@@ -62,18 +61,6 @@ def share_out(
     scenes = _with_crowd(found)
     parts_of_scene = np.bincount(np.unique(scenes * len(shares) + parts) // len(shares))
     return Assignment(parts, look_alikes, parts_of_scene[scenes] > 1)
-
-
-def assign(
-    signatures: Sequence[bytes],
-    shares: Sequence[float],
-    labels: Column,
-    *,
-    groups: Sequence[Column] = (),
-    subjects: Column | None = None,
-    seed: int = 0,
-) -> np.ndarray:
-    return share_out(signatures, shares, labels, groups=groups, subjects=subjects, seed=seed).parts
 
 
 def _with_crowd(found: Clusters) -> np.ndarray:
@@ -102,10 +89,6 @@ def _is_starved(units: np.ndarray, classes: np.ndarray, parts: int) -> np.ndarra
         shares = np.sort(sizes)[::-1].cumsum() / sizes.sum()
         starved.append(any(share > limit for share, limit in zip(shares, limits, strict=False)))
     return np.array(starved)[classes]
-
-
-def _numbers(values: Column) -> np.ndarray:
-    return np.unique(np.array([str(value) for value in values], object), return_inverse=True)[1]
 
 
 def _deal(units: np.ndarray, strata: list[np.ndarray], shares: Sequence[float]) -> np.ndarray:

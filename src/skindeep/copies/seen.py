@@ -22,11 +22,6 @@ def match_hashes(signatures: Sequence[bytes], hashes: np.ndarray | None) -> Matc
     return match_records(_shortened(signatures), _from_stored(hashes))
 
 
-def was_seen(signatures: Sequence[bytes], hashes: np.ndarray | None) -> np.ndarray:
-    """For each image, whether it or a copy is among the hashes. Each call builds an index: ask for a set at once."""
-    return match_hashes(signatures, hashes).nearest >= 0
-
-
 def _shortened(signatures: Sequence[bytes]) -> np.ndarray:
     records, hashes = as_records(signatures), np.empty(len(signatures), _HASH)
     for name in _HASH.names or ():

@@ -14,6 +14,7 @@ from skindeep.core.messages import progress
 from skindeep.data.labels import Label
 from skindeep.data.sources.base import Item, Raw
 
+Column = Sequence[object] | np.ndarray
 # With it, a sample holds every class if it can, and every class within each value of these columns.
 Cover = Sequence[np.ndarray]
 _LEAST_OF_A_CLASS = 5
@@ -25,9 +26,10 @@ def spread(count: int) -> np.ndarray:
     return np.arange(0, count, 1 + count // 200)
 
 
-def _class_numbers(labels: Sequence[Label] | np.ndarray) -> np.ndarray:
-    numbers = {name: number for number, name in enumerate(sorted({str(label) for label in labels}))}
-    return np.array([numbers[str(label)] for label in labels])
+def numbered(values: Column) -> np.ndarray:
+    """A number from 0 for each value, in the order of their texts."""
+    numbers = {name: number for number, name in enumerate(sorted({str(value) for value in values}))}
+    return np.array([numbers[str(value)] for value in values])
 
 
 def seeded_keys(contents: Iterable[int | bytes | str], seed: int) -> np.ndarray:
@@ -35,10 +37,10 @@ def seeded_keys(contents: Iterable[int | bytes | str], seed: int) -> np.ndarray:
     return np.array([derive_seed(seed, content) for content in contents], np.uint64)
 
 
-def sample_order(keys: np.ndarray, labels: Sequence[Label] | np.ndarray | None = None) -> np.ndarray:
+def sample_order(keys: np.ndarray, labels: Column | None = None) -> np.ndarray:
     """Positions, of which any first part is a sample. With labels, each class in turn gives its lowest key."""
     order = np.argsort(keys, kind="stable")
-    return order if labels is None else order[np.argsort(_turns(_class_numbers(labels)[order]), kind="stable")]
+    return order if labels is None else order[np.argsort(_turns(numbered(labels)[order]), kind="stable")]
 
 
 def _turns(kinds: np.ndarray) -> np.ndarray:
@@ -52,7 +54,7 @@ def _first_of(
     order: np.ndarray, labels: Sequence[Label], count: int, random: np.random.Generator, cover: Cover | None
 ) -> np.ndarray:
     """Each class gives its first rows in `order`."""
-    classes = _class_numbers(labels)[order]
+    classes = numbered(labels)[order]
     sizes, turns = np.bincount(classes), _turns(classes)
     ranks = (turns + random.random(len(sizes))[classes]) / sizes[classes]
     if cover is not None:
@@ -102,7 +104,7 @@ def content_keys(items: Iterable[Item], total: int, seed: int) -> tuple[np.ndarr
             labels.append(item.label)
             bar.update()
     # Each further copy of a file draws anew, or all would be taken together.
-    order, copies = np.lexsort((_class_numbers(labels), keys)), Counter[int]()
+    order, copies = np.lexsort((numbered(labels), keys)), Counter[int]()
     for position in order[1:][keys[order[1:]] == keys[order[:-1]]].tolist():
         key = int(keys[position])
         copies[key] += 1

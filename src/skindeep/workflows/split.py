@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from skindeep.copies import Assignment, read_signatures, share_out
+from skindeep.copies import read_signatures
+from skindeep.copies.assignment import Assignment, share_out
 from skindeep.copies.manifests import ManifestWriter, write_csv
 from skindeep.copies.matching import equal_pixels, joined
 from skindeep.core.errors import require, some
