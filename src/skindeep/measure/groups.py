@@ -110,7 +110,7 @@ def _confounding(column: str, seen: Observations) -> str:
         if label not in row and (label in alone or next(iter(row)) in alone)
     ]
     return (
-        f"The {column} alone tells {listing(alone, 3)} from the other classes. "
+        f"The {column} gives the class away: wherever {listing(alone, 3, 'or')} occurs, no other class does. "
         f"Add images of {listing(missing, 4, 'or')}."
     )
 
