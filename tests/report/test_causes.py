@@ -32,7 +32,7 @@ def test_a_cause_that_needs_another_comes_after_it():
     later = Cause(trait="scale", recovered=about(0.3), description="It is small.", after=["backdrop"])
     assert told(causes=[later, backdrop(0.1)], explained=about(0.4)) == (
         "It is black. Repainting it wins back 10 of the 50 points. "
-        "It is small. With the backdrop matched, zooming wins back 30 more. "
+        "It is small. Zooming wins back 30 more. "
         "Together they win back 40 of the 50 points."
     )
 

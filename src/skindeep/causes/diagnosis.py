@@ -13,7 +13,7 @@ from skindeep.causes.samples import Labelled
 from skindeep.causes.search import Candidate, Choice, Search
 from skindeep.causes.trait import Change, changed
 from skindeep.core.estimate import Estimate
-from skindeep.measure.statistics import Average, mean_of_independent
+from skindeep.measure.statistics import mean_of_independent
 
 BUDGET = 2700  # images through the model
 _SEARCHED, _SCORED, _SHOWN = 96, 500, 6
@@ -44,7 +44,7 @@ def diagnose(
 ) -> Diagnosis:
     """Why the model does worse at the site, on the classes that both sets have. `logits` takes floats in [0, 1]."""
     classes = np.intersect1d(home.truth, site.truth)
-    if not len(rows := site.rows_of(classes)):
+    if not len(rows := np.flatnonzero(np.isin(site.truth, classes))):
         return Diagnosis()
     some = site.in_turns(rows)[:_SHOWN]
     shown = {"clean": home.images(home.matching(site.truth[some])), "site": site.images(some)}
@@ -72,28 +72,29 @@ def diagnose(
         [choose(logits(changed(images, changes))).cpu() for changes in trials]
         for images in map(site.images, np.array_split(scored, math.ceil(len(scored) / min(held, 128))))
     ]
-    rights = (torch.cat(parts).numpy() == site.truth[scored] for parts in zip(*answers, strict=True))
-    scores = [site.balanced_accuracy(scored), *(site.balanced_accuracy(scored, right) for right in rights)]
-    found, changes = _judged(choice, scores, site.subjects, fall)
+    rights = [
+        site.right[scored],
+        *(torch.cat(parts).numpy() == site.truth[scored] for parts in zip(*answers, strict=True)),
+    ]
+    found, changes = _judged(choice, lambda last, earlier: site.gain(scored, rights[last], rights[earlier]), fall)
     return Diagnosis(found, changes, shown)
 
 
 def _fall(home: Labelled, site: Labelled, classes: np.ndarray) -> Estimate:
-    here, there = (part.balanced_accuracy(part.rows_of(classes)).estimate(part.subjects) for part in (home, site))
+    here, there = home.balanced_accuracy(classes), site.balanced_accuracy(classes)
     return Estimate(*(2 * np.array(mean_of_independent([here, there.negated()]))).tolist())
 
 
-def _judged(
-    choice: Choice, scores: list[Average], subjects: np.ndarray, fall: Estimate
-) -> tuple[Explanation, list[Change]]:
-    """With the changes that hold. `scores` are: before, with the first, with both, and with the second alone."""
+def _judged(choice: Choice, gain: Callable[[int, int], Estimate], fall: Estimate) -> tuple[Explanation, list[Change]]:
+    """With the changes that hold. `gain` compares 0, no change; 1, the first; 2, both; and 3, the second alone."""
 
     def cause(candidate: Candidate, last: int, earlier: int = 0) -> Cause:
+        words, after = candidate.correction.description, [choice.first.trait.name] if earlier else []
         return Cause(
             trait=candidate.trait.name,
-            recovered=scores[last].minus(scores[earlier]).estimate(subjects),
-            description=candidate.correction.description,
-            after=[choice.first.trait.name] if earlier else [],
+            recovered=gain(last, earlier),
+            description=f"With the {after[0]} matched, {words[0].lower()}{words[1:]}" if after else words,
+            after=after,
         )
 
     first, changes = cause(choice.first, 1), [choice.first.correction.change]

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from skindeep.core.estimate import Estimate
 from skindeep.data.reader import to_float
 from skindeep.data.sampling import sample_order
 from skindeep.measure.observations import CLEAN, rows_by_value
-from skindeep.measure.statistics import Average, Share
+from skindeep.measure.statistics import Average, Paired, Share
 from skindeep.measure.survey import Survey
+
+_ENOUGH_SUBJECTS = 20
 
 
 @dataclass(frozen=True)
@@ -37,13 +41,24 @@ class Labelled:
     def images(self, rows: np.ndarray) -> Tensor:
         return to_float(self.read(rows))
 
-    def rows_of(self, classes: np.ndarray) -> np.ndarray:
-        return np.flatnonzero(np.isin(self.truth, classes))
+    @cached_property
+    def _units(self) -> np.ndarray:
+        """What an interval resamples. A few subjects say nothing of others, so then it is about these alone.
 
-    def balanced_accuracy(self, rows: np.ndarray, right: np.ndarray | None = None) -> Average:
-        """With the model's own answers, unless `right` gives others for these rows."""
-        right = (self.right[rows] if right is None else right).astype(float)
-        return Average({self.truth[rows[at[0]]]: Share(rows[at], right[at]) for at in rows_by_value(self.truth[rows])})
+        It still keeps a subject's images of one class together, since those may be near-copies.
+        """
+        if self.subjects.max() + 1 >= _ENOUGH_SUBJECTS:
+            return self.subjects
+        return np.unique(self.subjects * (self.truth.max() + 1) + self.truth, return_inverse=True)[1]
+
+    def balanced_accuracy(self, classes: np.ndarray) -> Estimate:
+        parts = {self.truth[rows[0]]: Share(rows, self.right[rows].astype(float)) for rows in rows_by_value(self.truth)}
+        return Average({label: parts[label] for label in classes}).estimate(self._units)
+
+    def gain(self, rows: np.ndarray, after: np.ndarray, before: np.ndarray) -> Estimate:
+        """In balanced accuracy, from which of these rows were right."""
+        _, classes, sizes = np.unique(self.truth[rows], return_inverse=True, return_counts=True)
+        return Paired(rows, (after.astype(float) - before) * sizes.mean() / sizes[classes]).estimate(self._units)
 
     def in_turns(self, rows: np.ndarray) -> np.ndarray:
         """So that any first part holds the classes evenly."""

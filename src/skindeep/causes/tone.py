@@ -44,16 +44,16 @@ def _corrections(site: Tensor, home: Tensor) -> Iterator[Correction]:
     yield Correction(partial(_levelled, mean=mean, spread=spread), words)
 
     curve = matching_curve(1 - site, home)
-    is_negative = _skew(given) * _skew(wanted) < -0.25
+    is_negative = _polarity(given) * _polarity(wanted) < -0.5
     swapped = "Light and dark are swapped at the site." if is_negative else _BETTER_SWAPPED
     yield Correction(lambda images: curve(1 - images), swapped)
     if not is_gray(thinned(site)).all() and site.shape[1] == 3:  # the hues may have stayed
         yield Correction(lambda images: (images + 1 - 2 * luminance(images)).clamp(0, 1), swapped)
 
 
-def _skew(tones: Tensor) -> float:
-    """Above zero where most is dark and a little is light."""
-    return float(((tones - tones.mean()) / (tones.std() + 1e-3)).pow(3).mean())
+def _polarity(tones: Tensor) -> float:
+    """From 1, where every image is a little light on much dark, to -1 for the reverse."""
+    return float((tones - tones.mean((1, 2, 3), keepdim=True)).pow(3).sum((1, 2, 3)).sign().mean())
 
 
 def _describe(given: Tensor, wanted: Tensor) -> str:

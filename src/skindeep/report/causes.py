@@ -26,16 +26,14 @@ def _sentences(found: Explanation) -> list[str]:
         return [""]
     if doubtful := found.possible_cause:
         gain = f"{_points(doubtful.recovered)} points (95% interval {span(doubtful.recovered.interval, decimals=0)})"
-        return [doubtful.description, f"{_action(doubtful)} may win back {gain}, but the images are too few to tell."]
+        return [f"{_told(doubtful)} may win back {gain}, but the images are too few to tell."]
     if found.explained is None and (found.fall.low or 0) < (found.fall.value or 0) / 2:
         return ["No cause was found, but the images are too few to rule one out."]
     if found.explained is None:
         return [_DEEPER, f"Undoing the site's {listing(sorted(TRAITS), word='or')} wins nothing back."]
     first, *others = sorted(found.causes, key=lambda cause: len(cause.after))
-    sentences = [f"{first.description} {_action(first)} wins back {_share(first.recovered, found.fall)}."]
-    for cause in others:
-        more = " more" * bool(cause.after)
-        sentences.append(f"{cause.description} {_action(cause)} wins back {_points(cause.recovered)}{more}.")
+    sentences = [f"{_told(first)} wins back {_share(first.recovered, found.fall)}."]
+    sentences += [f"{_told(one)} wins back {_points(one.recovered)}{' more' * bool(one.after)}." for one in others]
     if others:
         sentences.append(f"Together they win back {_share(found.explained, found.fall)}.")
     if (found.explained.high or 0) < (found.fall.value or 0) / 2:
@@ -43,9 +41,8 @@ def _sentences(found: Explanation) -> list[str]:
     return sentences
 
 
-def _action(cause: Cause) -> str:
-    action = TRAITS[cause.trait].action
-    return f"With the {listing(cause.after)} matched, {action.lower()}" if cause.after else action
+def _told(cause: Cause) -> str:
+    return f"{cause.description} {TRAITS[cause.trait].action}"
 
 
 def _points(figure: Estimate) -> str:
