@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from skindeep.workflows.demo_digits import generate_digits
+from skindeep.demo.digits import generate_digits
 
 _CANVAS, _WIDTH, _HEIGHT = 1024, 500, 375
 

@@ -9,7 +9,7 @@ from torchvision.transforms.v2.functional import gaussian_blur
 
 from skindeep.causes import Labelled, diagnose
 from skindeep.report.causes import why
-from skindeep.workflows.demo_digits import generate_digits
+from skindeep.demo.digits import generate_digits
 
 
 @cache
@@ -146,3 +146,21 @@ def test_the_scored_images_hold_each_class_evenly_with_its_share_of_errors():
     scored = Labelled(truth, right, np.arange(1000), None).typical(np.arange(1000), 80)
     assert len(set(scored)) == 80
     assert [right[scored][truth[scored] == label].sum() for label in (0, 1)] == [30, 30]
+
+
+def test_a_site_of_five_people_gets_its_cause(model):
+    images, truth = digits(2)
+    site = labelled(model, 1 - images, truth, np.arange(400) % 5)
+    assert diagnose(model, labelled(model, *digits(1)), site).found.causes[0].trait == "tone"
+
+
+@pytest.mark.parametrize("copies", [1, 5])
+def test_the_interval_of_a_gain_covers_the_truth_with_uneven_classes_and_copies(copies):
+    random, truth = np.random.default_rng(0), np.repeat([0, 1, 2], [80, 30, 10])
+    chances = np.array([0.4, 0.6, 0.9])[truth]
+    site, covered = Labelled(truth.repeat(copies), None, np.arange(120).repeat(copies), None), 0
+    for _ in range(300):
+        after, before = ((random.random(120) < chance).repeat(copies) for chance in (chances, 0.4))
+        gain = site.gain(np.arange(120 * copies), after, before)
+        covered += gain.low <= (0 + 0.2 + 0.5) / 3 <= gain.high
+    assert covered >= 0.92 * 300

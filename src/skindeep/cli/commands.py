@@ -50,8 +50,8 @@ def skindeep(
 def demo(
     out: o.Out = Path("skindeep-demo"), seed: o.Seed = None, device: o.Device = None, precision: o.Precision = None
 ) -> None:
-    """Scan generated digits, train a plain and a RandConv model on them, audit both, and compare."""
-    from skindeep.workflows.demo import NOTICE, demo
+    """Train a model on generated digits, see why it falls at two new sites, and mend it."""
+    from skindeep.demo.command import NOTICE, demo
 
     _keep_freed_memory()
     result = demo(out, **_given(seed=seed, device=device, precision=precision))

@@ -3,14 +3,15 @@ import json
 import numpy as np
 import pytest
 
-from skindeep.workflows import demo
-from skindeep.workflows.demo_digits import STYLES, generate_digits
+from skindeep.demo import command as demo
+from skindeep.demo.digits import STYLES, generate_digits
 
 
 @pytest.fixture(autouse=True)
 def reduced(monkeypatch):
     monkeypatch.setattr(demo, "_TRAIN_IMAGES", 40)
     monkeypatch.setattr(demo, "_TEST_IMAGES", 20)
+    monkeypatch.setattr(demo, "_HARDENING_STEPS", 2)
     monkeypatch.setattr(demo, "_SETTINGS", demo._SETTINGS | {"steps": 2, "warmup": 1, "batch_size": 8})
 
 
@@ -20,22 +21,18 @@ def test_demo_runs_says_that_its_data_is_generated_and_repeats(cli, tmp_path, mo
     assert first.returncode == 0, first.stderr
     assert demo.NOTICE in first.stdout
     assert (tmp_path / first.stdout.split("Report: ")[1].strip()).is_file()
-    reports = list(tmp_path.rglob("report.html"))
-    assert [report.read_text().count("data is generated") for report in reports] == [1] * 4
-    assert first.stderr.index("Scanning") < first.stderr.index("Training")
-    assert first.stderr.count("sparse") == 1
-    assert (tmp_path / "demo/compare/report.html").read_text().count('alt="Examples"') == 3
-    before = (tmp_path / "demo/compare/compare.json").read_text()
-    plain, randconv = json.loads(before)["audits"]
-    assert list(plain["shifts"]) == ["colored", "textured"]
-    assert (plain["probes"]["radial"]["trained_on"], randconv["probes"]["radial"]["trained_on"]) == (False, True)
+    for folder in ("audits/plain", "hardened"):
+        assert "data is generated" in (tmp_path / "demo" / folder / "report.html").read_text()
+    assert first.stderr.index("Training") < first.stderr.index("Auditing it") < first.stderr.index("Hardening")
+    before = (tmp_path / "demo/hardened/harden.json").read_text()
+    assert list(json.loads(before)["after"]["shifts"]) == ["colored", "textured"]
     trained, tested = (np.load(tmp_path / f"demo/data/generated-{name}.npz")["images"] for name in ("train", "test"))
     assert not {image.tobytes() for image in trained} & {image.tobytes() for image in tested}
 
     assert cli("demo", "--out", tmp_path / "demo").returncode == 0
     other_seed = cli("demo", "--out", "demo", "--seed", 1)
     assert (other_seed.returncode, "another seed" in other_seed.stderr) == (2, True)
-    assert (tmp_path / "demo/compare/compare.json").read_text() == before
+    assert json.loads((tmp_path / "demo/hardened/harden.json").read_text())["after"] == json.loads(before)["after"]
 
 
 def test_demo_refuses_a_folder_that_holds_other_files(cli, tmp_path):
