@@ -8,8 +8,8 @@ from torch import nn
 from torchvision.transforms.v2.functional import gaussian_blur
 
 from skindeep.causes import Labelled, diagnose
-from skindeep.report.causes import why
 from skindeep.demo.digits import generate_digits
+from skindeep.report.causes import why
 
 
 @cache
