@@ -85,3 +85,11 @@ def test_the_count_of_shortcuts_is_zero_only_if_every_cue_that_counts_is_clear(o
 )
 def test_a_thousand_independent_images_settle_an_effect_that_lies_near_the_threshold(low, high, images, status):
     assert Effect.of(Estimate((low + high) / 2, low, high), 0.05, images).status == status
+
+
+@pytest.mark.parametrize(
+    ("value", "images", "bearing"), [(0.23, 90, "clear"), (0.23, 30, "undecided"), (0.27, 90, "undecided")]
+)
+def test_a_class_of_many_images_has_the_tolerance_of_its_cue(value, images, bearing):
+    found = Effect.of(Estimate(value, value - 0.11, value + 0.11), CLASS_THRESHOLD, images)
+    assert (found.status, found.bearing(0.05, CLASS_THRESHOLD)) == ("undecided", bearing)

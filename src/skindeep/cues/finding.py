@@ -17,7 +17,7 @@ TOLERANCE = 0.05
 # On a thousand images an interval is up to this wide, so there it may reach as far, and they settle any effect.
 WIDE_TOLERANCE, MANY_IMAGES = 0.07, 900
 THRESHOLD, CLASS_THRESHOLD = 0.05, 0.2  # the second is high, since one of many classes passes a low one by chance
-_MOST_OF_A_CLASS = 0.5
+_MOST_OF_A_CLASS, _MANY_OF_A_CLASS = 0.5, 50  # an effect, and images
 _LEAST_CHANGED = 0.25  # a cue of two values that is unrelated to the class changes half of the images
 _EARLIER = "An earlier release made this audit. Run it again."
 
@@ -82,11 +82,11 @@ class Effect(_Measured):
         """What this class makes of its cue's status.
 
         Among many small classes some interval always spans the threshold. So a class leaves the cue undecided only if
-        it was not tried, or if its few images point to a large effect.
+        it was not tried, or if its few images point to a large effect. With many images, one within the tolerance
+        is not large, as it would not be over all classes.
         """
-        is_large = self.size > _MOST_OF_A_CLASS or (
-            self.size > class_threshold and (self.estimate.low or 0) > threshold
-        )
+        least = class_threshold + (TOLERANCE if self.images >= _MANY_OF_A_CLASS else 0)
+        is_large = self.size > _MOST_OF_A_CLASS or (self.size > least and (self.estimate.low or 0) > threshold)
         if self.status is Status.UNDECIDED and not is_large:
             return Status.CLEAR
         return Status.UNDECIDED if self.status is Status.UNTESTED else self.status
