@@ -1,11 +1,10 @@
-"""Does the audit name a planted shortcut, and does `harden` remove it?"""
+"""Does the audit name a shortcut that is planted at 32 pixels, and pass its twin? See docs/results/shortcuts.md."""
 
 import os
 from collections import Counter
 from functools import cache
 from itertools import product
 from pathlib import Path
-from statistics import mean
 from typing import Any
 
 import torch
@@ -14,7 +13,7 @@ from torch import Tensor, nn
 from torch.utils.data import TensorDataset
 
 import skindeep
-from benchmarks.research.common import SEEDS, Job, data, over_seeds, percent, print_table, run_jobs
+from benchmarks.research.common import Job, data, print_table, run_jobs
 from benchmarks.research.shortcuts.planting import FAMILIES, SIDE, plant
 from skindeep.core.folders import write_file
 from skindeep.core.preprocess import Preprocess
@@ -23,7 +22,7 @@ from skindeep.data.imageset import open_data
 from skindeep.learn.store import Store
 
 SOURCES = {"MNIST": ("mnist-train-10k", "mnist-test"), "CIFAR-10": ("cifar10-train-20k", "cifar10-test")}
-AGREEMENTS, CURED = ("0.9", "0.99", "1.0"), ("0.99", "1.0")
+AGREEMENTS = "0.9", "0.99", "1.0"
 TRAINING = {"method": "erm", "steps": 1000, "batch_size": 64, "lr": 3e-3, "shift": 2, "mean": 0.5, "std": 0.5}
 # Points of accuracy below its twin, on the shuffled test, at which a model counts as having learned the shortcut.
 LEARNED = 0.1
@@ -67,26 +66,23 @@ def trained(train: TensorDataset, source: str, family: str, agreement: str, seed
     return network
 
 
-def experiment(task: str, source: str, family: str, agreement: str, seed: int) -> dict[str, Any]:
-    """Accuracies on the shuffled test, and what the first audit found."""
+def experiment(source: str, family: str, agreement: str, seed: int) -> dict[str, Any]:
+    """The accuracy on the shuffled test, and what the audit found."""
     train, val, shuffled = make_sets(source, family, agreement, seed)
     model = trained(train, source, family, agreement, seed)
-    asked = {"shifts": {"shuffled": shuffled}, "mean": 0.5, "std": 0.5, "seed": seed}
-    if task == "cure":
-        report = skindeep.harden(model, train, val=val, **asked).to_dict()
-    else:
-        report = {"before": skindeep.audit(model, val, probes=["reliance"], **asked).to_dict()}
-    audits = {key: report[key] for key in ("before", "control", "after") if key in report}
-    accuracies = {key: audit["shifts"]["shuffled"]["accuracy"] for key, audit in audits.items()}
-    return accuracies | {key: report["before"][key] for key in ("reliance", "shortcuts")}
+    audit = skindeep.audit(model, val, probes=["reliance"], mean=0.5, std=0.5, seed=seed).to_dict()
+    images, labels = shuffled.tensors
+    with torch.no_grad():
+        accuracy = float((model(images / 127.5 - 1).argmax(1) == labels).float().mean())
+    return {"shuffled": accuracy} | {key: audit[key] for key in ("reliance", "shortcuts")}
 
 
-def with_twins(results: dict[Job, Any], task: str) -> dict[Job, Any]:
-    """Each result of that task with its twin's accuracy. Those whose twin has not run are left out."""
+def with_twins(results: dict[Job, Any]) -> dict[Job, Any]:
+    """Each result with its twin's accuracy. Those whose twin has not run are left out."""
     return {
-        (source, family, agreement, seed): result | {"twin": twin["before"]}
-        for (own, source, family, agreement, seed), result in results.items()
-        if own == task and (twin := results.get(("audit", source, family, "twin", seed)))
+        (source, family, agreement, seed): result | {"twin": twin["shuffled"]}
+        for (source, family, agreement, seed), result in results.items()
+        if (twin := results.get((source, family, "twin", seed)))
     }
 
 
@@ -108,7 +104,7 @@ def print_diagnosis(results: dict[Job, Any]) -> None:
         cue = FAMILIES[family].cue
         models = {job[2:]: result for job, result in results.items() if job[:2] == (source, family)}
         twins = [model for (agreement, _), model in models.items() if agreement == "twin"]
-        learned = [model for model in models.values() if model["before"] <= model["twin"] - LEARNED]
+        learned = [model for model in models.values() if model["shuffled"] <= model["twin"] - LEARNED]
         named, flagged_twins = sum(cue in flags(model) for model in learned), sum(bool(flags(twin)) for twin in twins)
         others = Counter(name for model in learned for name in flags(model) if name != cue)
         pulls = [[model["reliance"][cue]["pull"] for model in group] for group in (learned, twins)]
@@ -120,21 +116,5 @@ def print_diagnosis(results: dict[Job, Any]) -> None:
     print_statuses([result for job, result in results.items() if job[2] == "twin"])
 
 
-def print_cures(results: dict[Job, Any]) -> None:
-    rows, groups = [], over_seeds(results)
-    for agreement, source, family in product(CURED, SOURCES, FAMILIES):
-        if runs := groups.get((source, family, agreement)):
-            columns = [[run[key] for run in runs] for key in ("before", "control", "after", "twin")]
-            before, _, after, twin = map(mean, columns)
-            recovered = f"{(after - before) / (twin - before):.2f}" if twin - before >= LEARNED else "not learned"
-            rows.append(
-                [f"{source}, {family}", f"{float(agreement):.0%}", len(runs), *map(percent, columns), recovered]
-            )
-    print_table(["Shortcut", "Agreement", "Seeds", "Before", "Control", "Hardened", "Twin", "Recovered"], rows)
-
-
 if __name__ == "__main__":
-    audits = product(["audit"], SOURCES, FAMILIES, ("twin", *AGREEMENTS), SEEDS)
-    found = run_jobs(experiment, [*audits, *product(["cure"], SOURCES, FAMILIES, CURED, SEEDS)])
-    print_diagnosis(with_twins(found, "audit"))
-    print_cures(with_twins(found, "cure"))
+    print_diagnosis(with_twins(run_jobs(experiment, [*product(SOURCES, FAMILIES, ("twin", *AGREEMENTS), range(5))])))

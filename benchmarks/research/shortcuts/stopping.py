@@ -51,8 +51,7 @@ def simulate(cue: str, images: int, effect: float, label: str | None, runs: int,
 
 
 if __name__ == "__main__":
-    cases = [("border", effect, None) for effect in (0, 0.05, 0.12)]
-    cases += [("color", effect, None) for effect in (0, 0.3)] + [("border", effect, "0") for effect in (0.3, 0.6)]
+    cases = [("border", 0.05, None), ("border", 0.12, None), ("border", 0.3, "0")]
     rows = []
     for cue, effect, label in cases:
         for images in (300, 2000):

@@ -1,4 +1,4 @@
-"""The cure that `harden` builds from an audit's findings. Its keys are the cues, and a few general changes."""
+"""The method `cure`. Its keys are the cues, and a few general changes."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -26,7 +26,6 @@ _DEFAULTS = tuple(name for name, cure in CURES.items() if cure.is_default)
 class GeneralChange(NamedTuple):
     """What another camera or light would change, whatever the audit found."""
 
-    words: str
     perturbs: frozenset[str]
     apply: Callable[[Tensor, Context], Tensor]
 
@@ -41,15 +40,15 @@ def _exposed(images: Tensor, context: Context) -> Tensor:
 
 
 GENERAL = {
-    "exposure": GeneralChange("another image's exposure", LIGHTNESS_CUES, _exposed),
-    "cast": GeneralChange("another image's color cast", POINTWISE_CUES, lambda x, _: scene.swap_cast(x, x.roll(2, 0))),
-    "gray": GeneralChange("often no color", POINTWISE_CUES, lambda x, context: random_gray(x, 0.5, context.draws)),
-    "tint": GeneralChange("a random tint", POINTWISE_CUES, lambda x, context: scene.tinted(x, context.draws)),
-    "light": GeneralChange("other light", frozenset(), lambda x, context: scene.relit(x, context.draws)),
+    "exposure": GeneralChange(LIGHTNESS_CUES, _exposed),
+    "cast": GeneralChange(POINTWISE_CUES, lambda x, _: scene.swap_cast(x, x.roll(2, 0))),
+    "gray": GeneralChange(POINTWISE_CUES, lambda x, context: random_gray(x, 0.5, context.draws)),
+    "tint": GeneralChange(POINTWISE_CUES, lambda x, context: scene.tinted(x, context.draws)),
+    "light": GeneralChange(frozenset(), lambda x, context: scene.relit(x, context.draws)),
     "focus": GeneralChange(
-        "another focus", FILTER_CUES - POINTWISE_CUES | {"waves"}, lambda x, context: scene.refocused(x, context.draws)
+        FILTER_CUES - POINTWISE_CUES | {"waves"}, lambda x, context: scene.refocused(x, context.draws)
     ),
-    "resurface": GeneralChange("now and then a random surface or a drawn look", FILTER_CUES | {"waves"}, _resurfaced),
+    "resurface": GeneralChange(FILTER_CUES | {"waves"}, _resurfaced),
 }
 
 
