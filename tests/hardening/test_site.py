@@ -24,7 +24,9 @@ def test_half_of_the_site_judges_and_the_control_gets_the_other_half_too(files, 
     assert found["recommended"] == "control" and not found["beat_control"]
     runs = [json.loads((folder / "run.json").read_text()) for folder in (tmp_path, tmp_path / "control")]
     assert runs[0]["site"] == runs[1]["site"] and runs[0]["site"]["images"] == found["site"]["labelled"] == 40
-    assert str(result).startswith(f"Recommended: the control. It goes from 0.0% to {control['accuracy']:.1%} on site")
+    assert str(result).startswith(
+        f"Recommended: the control. It goes from 0.0% to {control['accuracy']:.1%} on the shift site"
+    )
     assert set(result.predictions["model"].to_pylist()) == {"before", "control", "after"}
 
 

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ from skindeep.results.comparison import NamedAudit
 from skindeep.results.hardening import Stage, Trial
 from skindeep.workflows.train import run_plan
 
+Try = Callable[[str, Treatment], Trial]
+_WHERE = {"home": "at home", "site": "at the site"}
 _ENOUGH_AT_SITE = 60  # images; fewer have less say in a trial
 
 
@@ -51,9 +54,6 @@ class Log:
         return self.note(Trial(name=name, stage=stage, chosen=False, seconds=time.perf_counter() - started, **found))
 
 
-_WHERE = {"home": "at home", "site": "at the site"}
-
-
 class Choice(NamedTuple):
     control: Treatment
     treatment: Treatment
@@ -72,33 +72,44 @@ def choose(case: Case, before: NamedAudit) -> Choice:
     best = _with(remedies.SAFE, case, before, control, log)
     offers = ((remedy, remedy.add(case, before, best)) for remedy in remedies.ON_TRIAL)
     risks = {remedy: offer.risk for remedy, offer in offers if offer and offer.risk}
-    measure = yardstick(case, before, replace(best.cure, general=()), risks.values())
+    measure = yardstick(case, before, best.shortcuts, risks.values())
 
     site_rows = np.random.default_rng(case.exam.seed).permutation(len(best.site.store) if best.site else 0)
-    held = site_rows[: min(IMAGES, len(site_rows) // 3)]
-    on_trial = measure.with_site(best.site, held, SITE * min(1, len(held) / _ENOUGH_AT_SITE))
-    steps = trial_steps(case)
-    images = case.training.limited(max(IMAGES, steps * case.batch_size), case.exam.seed, best.groups) if risks else None
-
-    def tried(name: str, treatment: Treatment) -> Trial:
-        def work() -> Score:
-            plan = treatment.plan(case, steps=steps, warmup=0)
-            plan = replace(plan, data=[images or case.training], site=plan.site and plan.site.without(held))
-            with each_warning_once(never=[""]):  # the fine-tuning gives them
-                return on_trial(run_plan(plan, None, case.exam.device).model)
-
-        return log.measured(name, "trial", work)
-
     if risks:
-        leader = log.note(tried("nothing more", best).replacing(chosen=True))
-    for remedy, risk in risks.items():
-        rival = remedy.add(case, before, best)
-        assert rival is not None
-        # The site's own images are better evidence than the audit's at home.
-        trial, leeway = tried(remedy.name, rival), 0 if case.unlabelled else risk.leeway
-        if (trial.score or 0) >= (1 - leeway) * (leader.score or 0):
+        held = site_rows[: min(IMAGES, len(site_rows) // 3)]
+        on_trial = measure.with_site(best.site, held, SITE * min(1, len(held) / _ENOUGH_AT_SITE))
+        best = _after_trials(risks, case, before, best, _trial_of(case, best, on_trial, held, log), log)
+    # Both fine-tunings will know the site's labels by heart, so only the pseudo-labels can tell averages apart.
+    guessed = site_rows[site_rows >= (best.site.labelled if best.site else 0)][:IMAGES]
+    return Choice(control, best, measure.with_site(best.site, guessed, SITE), log)
+
+
+def _trial_of(case: Case, base: Treatment, measure: Yardstick, held: np.ndarray, log: Log) -> Try:
+    """Every trial has the same steps and images, and none learns from the `held` rows of the site."""
+    steps = trial_steps(case)
+    images = case.training.limited(max(IMAGES, steps * case.batch_size), case.exam.seed, base.groups)
+
+    def score(treatment: Treatment) -> Score:
+        plan = treatment.plan(case, steps=steps, warmup=0)
+        plan = replace(plan, data=[images], site=plan.site and plan.site.without(held))
+        with each_warning_once(never=[""]):  # the fine-tuning gives them
+            return measure(run_plan(plan, None, case.exam.device).model)
+
+    return lambda name, treatment: log.measured(name, "trial", partial(score, treatment))
+
+
+def _after_trials(
+    on_trial: Iterable[Remedy], case: Case, before: NamedAudit, best: Treatment, tried: Try, log: Log
+) -> Treatment:
+    """Each remedy in turn joins those that have won so far, and stays if that does no worse."""
+    leader = baseline = tried("no further remedy", best)
+    for remedy in on_trial:
+        rival = remedy.add(case, before, best) or best
+        trial = tried(remedy.name, rival)
+        if (trial.score or 0) >= (1 - (rival.risk.leeway if rival.risk else 0)) * (leader.score or 0):
             best, leader = rival, log.note(trial.replacing(chosen=True))
-    return Choice(control, best, measure.with_site(best.site, site_rows[:IMAGES], SITE), log)
+    log.note(baseline.replacing(chosen=leader is baseline))
+    return best
 
 
 def _with(added: Iterable[Remedy], case: Case, before: NamedAudit, treatment: Treatment, log: Log) -> Treatment:

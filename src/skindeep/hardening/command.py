@@ -110,6 +110,18 @@ def harden(
         std: Divides them next.
         bgr: Whether the model takes blue first.
         output: Which of the model's outputs holds the scores.
+
+    Example:
+        >>> import skindeep, torch
+        >>> images = torch.rand(40, 1, 8, 8, generator=torch.Generator().manual_seed(0)) / 2
+        >>> images[:20, :, :4] += 0.5
+        >>> images[20:, :, 4:] += 0.5
+        >>> data = list(zip(images, [0] * 20 + [1] * 20))
+        >>> network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(64, 2))
+        >>> start = skindeep.train(network, data[::2], method="erm", steps=30, lr=0.05).model
+        >>> found = skindeep.harden(start, data[::2], val=data[1::2], steps=4).to_dict()
+        >>> found["remedies"][0]["name"], found["beat_control"]  # only a shift can show a gain
+        ('stock augmentation', None)
     """
     request, tuning = bundle(Request, locals()), bundle(TrainingOptions, locals())
     options = bundle(ModelOptions, locals())

@@ -21,11 +21,15 @@ def fit(case: Case, choice: Choice) -> tuple[TrainResult, TrainResult]:
     plan = choice.control.plan(case, seed=case.exam.seed ^ 1)
     control = train.run_plan(plan, case.folder and case.folder / "control", case.exam.device)
 
+    margin = _MARGIN * (choice.treatment.reasons != choice.control.reasons)
+    # With labels alone, no image would show what going back to the start loses at the site.
+    start = None if case.site and not case.unlabelled else case.student
+
     def best_average(tuned: Classifier) -> Classifier:
         best = None
-        for name, model in averages(tuned, control.model, case.student):
+        for name, model in averages(tuned, control.model, start):
             trial = choice.log.measured(name, "average", partial(choice.yardstick, model))
-            merit = (trial.score or 0) * (1 + _MARGIN * (model is tuned))
+            merit = (trial.score or 0) * (1 + margin * (model is tuned))
             if best is None or merit > best[0]:
                 best = merit, trial, model
         assert best is not None

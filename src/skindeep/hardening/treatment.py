@@ -40,6 +40,11 @@ class Treatment:
     reasons: tuple[str, ...] = ()
     trials: tuple[Trial, ...] = ()  # what a remedy measured by itself
 
+    @property
+    def shortcuts(self) -> Cure:
+        """The cure of its cues alone."""
+        return replace(self.cure, general=())
+
     def because(self, *reasons: str, **changes: Any) -> "Treatment":
         """With those changes. New `settings` join the earlier ones."""
         changes["settings"] = {**self.settings, **changes.get("settings", {})}
@@ -49,14 +54,20 @@ class Treatment:
         """`settings` win even over the user's."""
         parts = {_spec(self.cure): self.cure} if self.cure.cues or self.cure.general else {}
         methods: dict[str, Method] = parts | dict([self.augmentation]) | {"balanced": Balanced()}
-        own = {**self.settings, **case.settings, "steps": case.steps, "method": "+".join(methods), **settings}
+        recipe = Recipe([*methods.values()]).careful() if case.is_careful else Recipe([*methods.values()])
+        # Every treatment has the same number of views in a step.
+        budget = {
+            "steps": case.steps,
+            "batch_size": max(min(2, case.batch_size), case.batch_size // recipe.views.count),
+        }
+        own = {**self.settings, **case.settings, **budget, "method": "+".join(methods), **settings}
         own.pop("epochs", None)
         return Plan(
             case.student,
             [case.training],
             own,
             case.options,
-            recipe=Recipe([*methods.values()]),
+            recipe=recipe,
             keep_head=True,
             columns=Columns(self.groups),
             slices=self.slices,

@@ -8,22 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skindeep.core.hardware import autocast, derive_seed
-from skindeep.core.messages import each_warning_once
 from skindeep.data.reader import to_float
+from skindeep.hardening.features import content_order, images_of, sample_of
 from skindeep.hardening.prepare import Case
 from skindeep.hardening.treatment import Risk
-from skindeep.learn.adaptation import assign_labels
-from skindeep.learn.methods.base import Context, Method
+from skindeep.learn.methods.base import Method
 from skindeep.learn.methods.cure import Cure
 from skindeep.learn.site import SiteImages
-from skindeep.learn.store import Store
 from skindeep.measure.observations import MAIN
 from skindeep.models.classifier import Classifier
 from skindeep.models.runtime import quickest
-from skindeep.models.teacher import Teacher
 from skindeep.results.comparison import NamedAudit
-from skindeep.transforms.base import Draws
 
 IMAGES, _OF_EACH_CLASS, _BATCH = 192, 2, 32
 HOME, SITE = 4.0, 2.0  # how much these kinds of image count
@@ -71,43 +66,24 @@ class Yardstick:
         return replace(self, kinds=self.kinds | {"site": (weight, [Images(pixels, truth, truth)])})
 
 
-def yardstick(case: Case, before: NamedAudit, foreign: Cure, risks: Iterable[Risk]) -> Yardstick:
+def yardstick(case: Case, before: NamedAudit, shortcuts: Cure, risks: Iterable[Risk]) -> Yardstick:
     """From a sample of the clean audited images.
 
-    A `foreign` cue is no part of the object, so an answer that rests on it earns nothing, even at home. The changes
-    of the `risks` come on top of that.
+    An answer that rests on what `shortcuts` cures earns nothing, even at home. The changes of the `risks` come on top.
     """
     exam, seen = case.exam, before.sets[MAIN]
-    sample = exam.selections[MAIN].sampled.limited(
-        max(IMAGES, _OF_EACH_CLASS * case.classes), exam.seed, exam.columns.groups
-    )
-    with each_warning_once(never=[""]):  # the audit has given them
-        store = Store([sample], case.student.preprocess, exam.device, sample.has_masks)
-    assign_labels(case.student, store)
-    if "marks" in foreign.regions and isinstance(case.teacher, Teacher):
-        store.find_marks(case.teacher)
-
-    # By content, so that the order of the rows changes nothing. What the audit left out is no evidence here either.
-    order = np.argsort(store.digests, kind="stable")
-    order = order[is_new] if (is_new := np.isin(store.digests, seen.digests)[order]).any() else order
+    store = sample_of(exam.selections[MAIN].sampled, max(IMAGES, _OF_EACH_CLASS * case.classes), case)
+    order, truth = content_order(store), store.truth.cpu()
     in_slice = np.isin(store.digests, [seen.digests[row] for one in seen.slices.values() for row in one.rows])
-    columns = [store.truth.cpu().numpy(), in_slice, *map(store.readers[0].column, exam.columns.groups)]
+    columns = [truth.numpy(), in_slice, *map(store.readers[0].column, exam.columns.groups)]
     cells = np.unique(np.stack([np.asarray(column, str) for column in columns], 1), axis=0, return_inverse=True)[1]
+    counts = np.isin(store.digests, seen.digests)[order]  # what the audit left out is no evidence here either
+    counts |= not counts.any()
 
     def changed(*changes: Method) -> Images:
-        generator, parts = torch.Generator(exam.device).manual_seed(derive_seed(exam.seed, "yardstick")), []
-        for pixels, _, rows in store.fetch(np.array_split(order, 1 + len(order) // _BATCH)):
-            draws, masks = (
-                Draws(len(pixels), exam.device, generator),
-                {kind: store.masks(rows, kind) for kind in ("objects", "marks")},
-            )
-            context = Context(case.student, draws, autocast(exam.device, "fp32"), **masks)  # type: ignore[arg-type]
-            inputs = case.student.normalize(to_float(pixels))
-            for change in changes:
-                inputs = change.augment(change.stage(inputs, lambda same: same, context), context)
-            parts.append(case.student.denormalize(inputs).half().cpu())
-        return Images(torch.cat(parts), store.truth.cpu()[order], torch.from_numpy(cells.ravel()[order]))
+        pixels = torch.cat([part.half().cpu() for part in images_of(store, case, *changes)])
+        return Images(pixels[counts], truth[order[counts]], torch.from_numpy(cells.ravel()[order[counts]]))
 
-    kinds = {"home": (HOME, [changed(), *([changed(foreign)] if foreign.cues else [])])}
-    kinds |= {risk.name: (risk.weight, [changed(foreign, risk.change)]) for risk in risks}
+    kinds = {"home": (HOME, [changed(), *([changed(shortcuts)] if shortcuts.cues else [])])}
+    kinds |= {risk.name: (risk.weight, [changed(shortcuts, risk.change)]) for risk in risks}
     return Yardstick(dict(kinds), case.classes, exam.precision)

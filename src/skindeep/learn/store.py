@@ -93,6 +93,8 @@ class Store:
 
     def find_marks(self, teacher: Teacher) -> None:
         """`truth` must be set."""
+        if "marks" in self._masks:
+            return
         order, masks, sight = random_order(np.array(self.digests), 0), list[np.ndarray](), None
         with progress("Looking for marks", len(self)) as bar:
             for pixels, truth, _ in self.fetch(np.array_split(order, range(FITTED_ON, len(order), FITTED_ON))):

@@ -18,13 +18,13 @@ from skindeep.results.hardening import MODELS, Alternative, Evidence, HardenReco
 from skindeep.results.scores import Scores
 
 _MOST_LOSSES, _MOST_NAMES = 5, 5
-_STAGES = {"safe": "Given", "vote": "Vote", "trial": "Trial", "average": "Average"}
+_STAGES = {"safe": "Needs no trial", "vote": "Vote", "trial": "Trial", "average": "Average"}
 _HOW_CHOSEN = (
     "No shift chose anything here. Bars compare only within a stage. In the vote, a bar is the agreement between like "
     "images. In a trial or an average it joins the accuracies beside it, from chance to 100%. A trial is short, and "
     "has the chosen remedies above it too."
 )
-_ADD_SITE = "Five labelled images of each class from the site, as --site DATA, help more than any other remedy."
+_ADD_SITE = "Five labelled images of each class from the site, as --site DATA, help most."
 _ADD_UNLABELLED = "Unlabelled images from the site help too: add --unlabelled DATA."
 _UNPROVEN = "That also tests the alternative, a head on a stronger backbone. Its gain seldom shows on clean images."
 _ADD_SHIFT = "To measure the gain, add --shift NAME=DATA, with images from another camera, site or season."
@@ -96,7 +96,7 @@ def _figures(verdict: HardenRecord) -> dict[str, list[Estimate]]:
     def score(own: Scores) -> Estimate:
         return own.accuracy if own.balanced_accuracy.value is None else own.balanced_accuracy
 
-    places = {f"on {name}": name for name in verdict.before.shifts} | {"at home": MAIN}
+    places = {f"on the shift {name}": name for name in verdict.before.shifts} | {"at home": MAIN}
     return {place: [score(one.sets[name]) for one in verdict.audits.values()] for place, name in places.items()}
 
 

@@ -102,6 +102,17 @@ def train(
         std: what each channel is then divided by.
         bgr: the model takes blue first.
         output: which of several outputs holds the scores.
+
+    Example:
+        >>> import skindeep, torch
+        >>> images = torch.rand(40, 1, 8, 8, generator=torch.Generator().manual_seed(0)) / 2
+        >>> images[:20, :, :4] += 0.5
+        >>> images[20:, :, 4:] += 0.5
+        >>> data = list(zip(images, [0] * 20 + [1] * 20))
+        >>> network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(64, 2))
+        >>> model = skindeep.train(network, data, method="erm", steps=30, lr=0.05).model
+        >>> model(images[[0, -1]]).argmax(1).tolist()
+        [0, 1]
     """
     training, columns = bundle(TrainingOptions, locals()), bundle(Columns, locals())
     settings, options = read_options(training, bundle(ModelOptions, locals()))

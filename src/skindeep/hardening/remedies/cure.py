@@ -14,6 +14,7 @@ from skindeep.results.comparison import NamedAudit
 
 # Both are multiplied by the cue's effect. A short trial understates a cure, whose cost at home comes before its gain.
 _WEIGHT, _LEEWAY = 8.0, 0.15
+_STRONG, _DECISIVE = 0.25, 0.5  # effects over all images
 
 
 def _flagged(case: Case, before: NamedAudit) -> Iterator[tuple[Finding, Cure]]:
@@ -24,20 +25,25 @@ def _flagged(case: Case, before: NamedAudit) -> Iterator[tuple[Finding, Cure]]:
                 yield finding, cure
 
 
-def _add_foreign(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
-    """Marks, borders, a camera's grain and the like are no part of the object."""
+def _is_plain_shortcut(finding: Finding) -> bool:
+    """No part of the object, and either free to cure or so strong that even the clean images' accuracy rests on it."""
+    cue = CUES[finding.cue]
+    return not cue.carries_object and (CURES[cue.name].is_harmless or finding.size >= _STRONG)
+
+
+def _add_plain(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
     found = so_far
     for finding, cure in _flagged(case, before):
-        if not CUES[finding.cue].carries_object:
-            found = _treating(found, finding, cure)
+        found = _treating(found, finding, cure) if _is_plain_shortcut(finding) else found
     # A refitted head starts blind to them, which spares the features.
     return None if found is so_far else found.because(settings={"fit_head": True} if case.is_careful else {})
 
 
-def _add_one(cue: str, case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
-    """Tone, color and texture are often real evidence."""
+def _add_doubtful(cue: str, case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
+    """Unlabelled images show which cues differ at the site, unless one decides the answers, pseudo-labels and all."""
+    least = _DECISIVE if case.unlabelled else -1
     for finding, cure in _flagged(case, before):
-        if finding.cue == cue:
+        if finding.cue == cue and not _is_plain_shortcut(finding) and finding.size >= least:
             effect = max(0, finding.size)
             return replace(_treating(so_far, finding, cure), risk=Risk(cue, cure, _WEIGHT * effect, _LEEWAY * effect))
     return None
@@ -68,5 +74,5 @@ def _reason(finding: Finding) -> str:
     return f"Swapping {phrase(finding)} costs the starting model {100 * size:.0f} points{where}."
 
 
-OF_FOREIGN_CUES = Remedy("cure", _add_foreign)
-OF_OBJECT_CUES = [Remedy(f"cure of {name}", partial(_add_one, name)) for name in CURES if CUES[name].carries_object]
+OF_PLAIN_SHORTCUTS = Remedy("cure", _add_plain)
+OF_EACH_OTHER_CUE = [Remedy(f"cure of {name}", partial(_add_doubtful, name)) for name in CURES]

@@ -1,22 +1,24 @@
 """Training on the site's unlabelled images, with the labels that a vote gives them."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
 from skindeep.display.wording import counted
-from skindeep.hardening.features import home_sample, model_features, teacher_features
+from skindeep.hardening.features import home_sample, images_of, in_row_order, model_features, teacher_features
 from skindeep.hardening.prepare import Case
 from skindeep.hardening.remedies.batch_norm import with_statistics_of
 from skindeep.hardening.remedies.site_labels import evening
 from skindeep.hardening.remedies.traits import home_colors
 from skindeep.hardening.treatment import Remedy, Treatment
 from skindeep.hardening.voting import SITE_LABEL_WEIGHT, Voter, learning_curve, vote
+from skindeep.learn.methods.cure import Cure
 from skindeep.learn.site import SiteImages
 from skindeep.learn.store import Store
+from skindeep.models.classifier import Classifier
 from skindeep.models.teacher import Teacher
 from skindeep.results.comparison import NamedAudit
 from skindeep.results.hardening import SiteRecord, Trial
@@ -39,7 +41,7 @@ def _add(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
     home_targets, site_targets = one_hot(places).float().split([len(home), len(labels)])
 
     voters, seconds, started = {}, {}, time.perf_counter()
-    for name, voter in _voters(case, home, site):
+    for name, voter in _voters(case, home, site, so_far.shortcuts):
         voters[name], seconds[name], started = voter, time.perf_counter() - started, time.perf_counter()
     voters = _trusted(voters, home_targets)
     found = vote(voters, home_targets, site_targets)
@@ -74,19 +76,28 @@ def _add(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
     )
 
 
-def _voters(case: Case, home: Store, site: Store) -> Iterator[tuple[str, Voter]]:
-    model, precision = case.student, case.exam.precision
-    known = model_features(model, home, precision)
+def _voters(case: Case, home: Store, site: Store, shortcuts: Cure) -> Iterator[tuple[str, Voter]]:
+    """They learn from home with its plain shortcuts cured, or the pseudo-labels would teach those again."""
+    model, cured = case.student, list(images_of(home, case, shortcuts))
+
+    def seen(network: Classifier, store: Store, batches: Iterable[Tensor]) -> Tensor:
+        return in_row_order(model_features(network, batches, case.exam.precision), store)
+
+    known = seen(model, home, cured)
     if (adapted := with_statistics_of(site, model)) is not None:
-        yield "the model with the site's BatchNorm", Voter.centered(known, model_features(adapted, site, precision))
+        yield "the model with the site's BatchNorm", Voter.centered(known, seen(adapted, site, images_of(site, case)))
     else:
-        corrected = model_features(model, site, precision, home_colors(site, home))
-        yield "the model, in home's colors", Voter.centered(known, corrected)
-    yield "the model", Voter.as_it_is(known, model_features(model, site, precision))
-    if isinstance(case.teacher, Teacher):
-        both = teacher_features(case.teacher, home), teacher_features(case.teacher, site)
-        yield "the teacher, centered", Voter.centered(*both)
-        yield "the teacher", Voter.as_it_is(*both)
+        corrected = map(home_colors(site, home), images_of(site, case))
+        yield "the model, in home's colors", Voter.centered(known, seen(model, site, corrected))
+    yield "the model", Voter.as_it_is(known, seen(model, site, images_of(site, case)))
+    if isinstance(teacher := case.teacher, Teacher):
+        taught = (
+            in_row_order(torch.cat([*map(teacher.embed, cured)]), home)
+            if shortcuts.cues
+            else teacher_features(teacher, home)
+        )
+        yield "the teacher, centered", Voter.centered(taught, unknown := teacher_features(teacher, site))
+        yield "the teacher", Voter.as_it_is(taught, unknown)
 
 
 def _trusted(voters: dict[str, Voter], home_targets: Tensor) -> dict[str, Voter]:

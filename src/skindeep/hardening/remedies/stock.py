@@ -14,7 +14,7 @@ _HIGHEST_RATE = 3e-3
 
 def _add(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment:
     model = case.student
-    settings: dict[str, object] = {"batch_size": case.batch_size}
+    settings: dict[str, object] = {}
     if case.is_careful:
         settings |= {"careful": True, "crop": 0.5, "fit_head": False}
     else:  # a small network must relearn its features to drop a shortcut, at a rate that would wreck a large one

@@ -1,7 +1,5 @@
 """Random surfaces and a drawn look, for a site of which no images are at hand."""
 
-from dataclasses import replace
-
 from torch import Tensor
 
 from skindeep.hardening.prepare import Case
@@ -22,12 +20,12 @@ class _Restyled(Method):
 def _add(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
     if case.unlabelled is not None or not case.may_change(Skindeep().perturbs()):
         return None
-    found = so_far.because(
-        "Some images get a random surface or a drawn look.", risk=Risk("surfaces", _Restyled(), _WEIGHT)
-    )
-    if case.is_careful:  # there the method includes TrivialAugment, and has one view
-        return replace(found, augmentation=("skindeep", Skindeep()))
-    return replace(found, cure=replace(found.cure, general=(*found.cure.general, "resurface")))
+    # A small network must relearn its features, which no short trial shows. If this is its only remedy, the control
+    # is there to fall back on, so only a collapse ends it.
+    leeway = 0.0 if case.is_careful or so_far.treated else 0.5
+    # For a pretrained model, the method includes TrivialAugment. A small one gets three views that must agree.
+    changes = {"augmentation": ("skindeep", Skindeep()), "risk": Risk("surfaces", _Restyled(), _WEIGHT, leeway)}
+    return so_far.because("Images get random surfaces.", **changes)
 
 
 REMEDY = Remedy("surfaces", _add)

@@ -11,12 +11,12 @@ from skindeep.learn.store import Store
 _FITTED_ON = 64  # images of each set
 
 
-def home_colors(site: Store, home: Store) -> Change | None:
-    """None for images without color."""
+def home_colors(site: Store, home: Store) -> Change:
+    """It changes nothing in gray images."""
 
     def some(store: Store) -> Tensor:
         rows = np.random.default_rng(0).permutation(len(store))[:_FITTED_ON]
         return to_float(next(store.fetch([rows]))[0]).cpu()
 
     correction = next(TRAITS["color"].corrections(some(site), some(home)), None)
-    return correction.change if correction else None
+    return correction.change if correction else lambda images: images
