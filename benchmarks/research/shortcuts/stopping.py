@@ -54,7 +54,7 @@ if __name__ == "__main__":
     cases = [("border", 0.05, None), ("border", 0.12, None), ("border", 0.3, "0")]
     rows = []
     for cue, effect, label in cases:
-        for images in (300, 2000):
+        for images in (300, 1000, 2000):
             used, *shares = simulate(cue, images, effect, label, 200)
             row = [cue, "one class" if label else "all", round(100 * effect), images, round(used)]
             rows.append(row + [percent([share]) for share in shares])

@@ -78,18 +78,20 @@ class Effect(_Measured):
     def flagged(self) -> bool | None:
         return self.status.flagged
 
-    def bearing(self, threshold: float, class_threshold: float) -> Status:
-        """What this class makes of its cue's status.
+    def is_in_doubt(self, threshold: float, class_threshold: float) -> bool:
+        """Whether this class was not tried, or its images point to a large effect that they do not prove.
 
-        Among many small classes some interval always spans the threshold. So a class leaves the cue undecided only if
-        it was not tried, or if its few images point to a large effect. With many images, one within the tolerance
-        is not large, as it would not be over all classes.
+        Among many small classes some interval always spans the threshold, so that alone is no doubt.
         """
-        least = class_threshold + (TOLERANCE if self.images >= _MANY_OF_A_CLASS else 0)
-        is_large = self.size > _MOST_OF_A_CLASS or (self.size > least and (self.estimate.low or 0) > threshold)
-        if self.status is Status.UNDECIDED and not is_large:
-            return Status.CLEAR
-        return Status.UNDECIDED if self.status is Status.UNTESTED else self.status
+        is_large = self.size > class_threshold and (self.estimate.low or 0) > threshold
+        is_open = self.status is Status.UNDECIDED and (is_large or self.size > _MOST_OF_A_CLASS)
+        return is_open or self.status is Status.UNTESTED
+
+    def bearing(self, threshold: float, class_threshold: float) -> Status:
+        """What this class makes of its cue's status. With many images it has the tolerance that the cue has."""
+        if self.is_in_doubt(threshold, class_threshold + TOLERANCE * (self.images >= _MANY_OF_A_CLASS)):
+            return Status.UNDECIDED
+        return Status.FLAGGED if self.status is Status.FLAGGED else Status.CLEAR
 
 
 class Finding(_Measured):

@@ -173,9 +173,7 @@ class CueTest:
             for label, rest in left.items():
                 effect = self._look(label, is_planned=(is_past := rest[0] >= usual))
                 is_suspect = effect.size > self._blank.class_threshold and effect.images < _ENOUGH_OF_A_CLASS
-                is_open = (
-                    effect.images < _FEWEST_OF_A_CLASS or is_suspect or effect.bearing(*thresholds) is Status.UNDECIDED
-                )
+                is_open = effect.images < _FEWEST_OF_A_CLASS or is_suspect or effect.is_in_doubt(*thresholds)
                 if (is_open and not is_flagged) if is_past else effect.status is not Status.CLEAR:
                     step = max(_FEWEST_OF_A_CLASS - effect.images, math.ceil((_GROWTH - 1) * effect.images))
                     more, left[label] = more + rest[:step].tolist(), rest[step:]
