@@ -25,7 +25,7 @@ _HOME, _SITES = "white-on-black", ("colored", "textured")
 _TRAIN_IMAGES, _TEST_IMAGES = 4000, 500
 # The published protocol needs 10,000 steps. A higher rate on a cosine schedule takes seconds.
 _SETTINGS = {"steps": 300, "lr": 1e-3, "schedule": "cosine", "warmup": 20}
-_HARDENING_STEPS = 400
+_HARDENING_STEPS = 300
 
 
 def demo(out: PathLike, *, seed: int = 0, device: str | torch.device | None = None, precision: str = "auto") -> Result:
