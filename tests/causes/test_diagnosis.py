@@ -132,7 +132,9 @@ def test_the_cost_is_bounded_whatever_the_size(model):
     assert sum(read) < 1000
 
 
-@pytest.mark.parametrize("subject_of", [lambda truth: np.arange(400) % 5, lambda truth: 4 * truth + np.arange(400) % 4])
+@pytest.mark.parametrize(
+    "subject_of", [lambda truth: np.arange(400) % 25, lambda truth: 4 * truth + np.arange(400) % 4]
+)
 def test_no_subject_is_both_fitted_on_and_scored(model, subject_of):
     images, truth = digits(2)
     site = labelled(model, images, truth, subject_of(truth))
@@ -152,15 +154,17 @@ def test_a_site_of_five_people_gets_its_cause(model):
     images, truth = digits(2)
     site = labelled(model, 1 - images, truth, np.arange(400) % 5)
     assert diagnose(model, labelled(model, *digits(1)), site).found.causes[0].trait == "tone"
+    searched, others = ({(site.subjects[row], truth[row]) for row in rows} for rows in site.split(np.arange(400), 96))
+    assert not searched & others
 
 
 @pytest.mark.parametrize("copies", [1, 5])
-def test_the_interval_of_a_gain_covers_the_truth_with_uneven_classes_and_copies(copies):
-    random, truth = np.random.default_rng(0), np.repeat([0, 1, 2], [80, 30, 10])
-    chances = np.array([0.4, 0.6, 0.9])[truth]
-    site, covered = Labelled(truth.repeat(copies), None, np.arange(120).repeat(copies), None), 0
-    for _ in range(300):
-        after, before = ((random.random(120) < chance).repeat(copies) for chance in (chances, 0.4))
-        gain = site.gain(np.arange(120 * copies), after, before)
-        covered += gain.low <= (0 + 0.2 + 0.5) / 3 <= gain.high
-    assert covered >= 0.92 * 300
+@pytest.mark.parametrize(("sizes", "chances"), [([80, 30, 6], [0.4, 0.6, 0.9]), ([3] * 10, [0.4] * 10)])
+def test_the_interval_of_a_gain_covers_the_truth(sizes, chances, copies):
+    random, truth = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
+    site, covered = Labelled(truth.repeat(copies), None, np.arange(len(truth)).repeat(copies), None), 0
+    for _ in range(400):
+        after, before = ((random.random(len(truth)) < p).repeat(copies) for p in (np.array(chances)[truth], 0.4))
+        gain = site.gain(np.arange(len(after)), after, before)
+        covered += gain.low <= np.mean(chances) - 0.4 <= gain.high
+    assert covered >= 0.92 * 400

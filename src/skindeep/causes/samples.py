@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from scipy.special import stdtrit
 from torch import Tensor
 
 from skindeep.core.estimate import Estimate
@@ -43,9 +44,9 @@ class Labelled:
 
     @cached_property
     def _units(self) -> np.ndarray:
-        """What an interval resamples. A few subjects say nothing of others, so then it is about these alone.
+        """What is split and resampled: subjects. A few say nothing of others, so a gain is then about these alone.
 
-        It still keeps a subject's images of one class together, since those may be near-copies.
+        A subject's images of one class still stay together, since they may be near-copies.
         """
         if self.subjects.max() + 1 >= _ENOUGH_SUBJECTS:
             return self.subjects
@@ -58,7 +59,13 @@ class Labelled:
     def gain(self, rows: np.ndarray, after: np.ndarray, before: np.ndarray) -> Estimate:
         """In balanced accuracy, from which of these rows were right."""
         _, classes, sizes = np.unique(self.truth[rows], return_inverse=True, return_counts=True)
-        return Paired(rows, (after.astype(float) - before) * sizes.mean() / sizes[classes]).estimate(self._units)
+        changes, weights = after.astype(float) - before, sizes.mean() / sizes[classes]
+        # Classes are not drawn at random, so their differences are no noise. A class of few units hardly shows its own.
+        units = np.bincount(np.unique([classes, self._units[rows]], axis=1)[0])
+        usual = np.bincount(classes, changes) / sizes * (units - 1) / (units + 1)
+        freedom = np.sum(1 / units) ** 2 / np.sum(1 / units**3)  # Satterthwaite's: a rare class leaves few degrees
+        values = (changes - usual[classes]) * weights + usual.mean()
+        return Paired(rows, values, z=stdtrit(freedom, 0.975)).estimate(self._units)
 
     def in_turns(self, rows: np.ndarray) -> np.ndarray:
         """So that any first part holds the classes evenly."""
@@ -72,12 +79,12 @@ class Labelled:
         return rows
 
     def split(self, rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-        """Rows to search on, from a third of each class's subjects, and the rows of other subjects to score on."""
-        subjects = self.subjects[rows] if np.ptp(self.subjects[rows]) else rows
-        firsts = np.sort(np.unique(subjects, return_index=True)[1])
-        by_class = subjects[firsts[np.argsort(self.truth[rows[firsts]], kind="stable")]]
-        searched = self.in_turns(rows[np.isin(subjects, by_class[1::3])])[:most]
-        return searched, rows[~np.isin(subjects, subjects[np.isin(rows, searched)])]
+        """Rows to search on, from a third of each class's units, and the rows of other units to score on."""
+        units = self._units[rows] if np.ptp(self.subjects[rows]) else rows
+        firsts = np.sort(np.unique(units, return_index=True)[1])
+        by_class = units[firsts[np.argsort(self.truth[rows[firsts]], kind="stable")]]
+        searched = self.in_turns(rows[np.isin(units, by_class[1::3])])[:most]
+        return searched, rows[~np.isin(units, units[np.isin(rows, searched)])]
 
     def typical(self, rows: np.ndarray, count: int) -> np.ndarray:
         """As many of each class as can be, with its share of errors, so that a gain can be set against the fall."""
