@@ -1,6 +1,5 @@
 """The report of `compare`."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 from skindeep.core.folders import Json, read_result
@@ -13,12 +12,12 @@ from skindeep.results.audit import AuditRecord
 from skindeep.results.ranking import Ranking
 
 
-def write_compare_report(folder: Path, examples: Mapping[str, bytes] | None = None) -> None:
+def write_compare_report(folder: Path) -> None:
     content = read_result(folder, "compare")
     table = _table(content)
     warnings = merged_warnings(content["warnings"], {audit["name"]: audit for audit in content["audits"]})
     context = {"finding": _finding(table, content), "warnings": warnings, "rules": content["rules"]}
-    write_page(folder, "compare.html", version=content["version"], table=table, examples=examples or {}, **context)
+    write_page(folder, "compare.html", version=content["version"], table=table, **context)
 
 
 def compare_text(content: Json) -> str:

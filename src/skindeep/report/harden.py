@@ -43,7 +43,6 @@ def write_harden_report(folder: Path, record: HardenRecord | None = None) -> Non
         scores=_scores(stored),
         remedies=_remedies(stored),
         table=table,
-        examples={},
         rules=stored.rules,
         in_folder=record is None,
     )
