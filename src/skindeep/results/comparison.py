@@ -27,10 +27,6 @@ class NamedAudit:
     record: AuditRecord
     sets: Mapping[str, Observations]
 
-    @property
-    def summary(self) -> Json:
-        return self.record.tree
-
     def outline(self) -> Json:
         """For rules, the ranges of its figures. The rest of its summary stands as it is."""
         return _overlaid(self.record.tree, outline(self.record.scope(self.sets), self.record.used_probes))
