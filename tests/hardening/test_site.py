@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import skindeep
 from tests.hardening.test_harden import MODEL, harden
@@ -53,3 +54,17 @@ def test_a_site_with_an_unknown_class_is_refused(files, tmp_path):
     np.savez(tmp_path / "a.npz", images=np.load(files[2])["images"], labels=np.arange(80) % 3)
     with pytest.raises(skindeep.InputError, match="a.npz"):
         harden(files, site=tmp_path / "a.npz")
+
+
+def test_no_id_of_the_sites_subjects_is_passed_on(files, tmp_path):
+    for name, file, first in (("home", files[0], 100), ("site", files[2], 200)):
+        rows, stored = ["path,label,patient"], np.load(file)
+        for row, (pixels, label) in enumerate(zip(stored["images"], stored["labels"], strict=True)):
+            Image.fromarray(pixels).save(tmp_path / f"MRN9{first + row // 4}-{row}.png")
+            rows.append(f"MRN9{first + row // 4}-{row}.png,{label},MRN9{first + row // 4}")
+        (tmp_path / f"{name}.csv").write_text("\n".join(rows))
+    asked = {"site": part(tmp_path / "site.csv", "0:40"), "unlabelled": tmp_path / "site.csv", "out": tmp_path / "out"}
+    result = skindeep.harden(MODEL, tmp_path / "home.csv", subject="patient", steps=1, **asked)
+    assert result.to_dict()["cure"]["unlabelled"] == 40 and result.to_dict()["site"]["label_first"]
+    files = [file for file in result.out.rglob("*.json*") if file != result.out / "subjects.json"]
+    assert not any("MRN9" in text for text in (str(result), *(file.read_text() for file in files)))

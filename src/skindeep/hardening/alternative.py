@@ -81,22 +81,22 @@ def _fitted(case: Case, treatment: Treatment, teacher: Teacher, home: Store) -> 
     """The alternative, and its stand-in for audits. Groups count evenly, and the site's labels count too."""
     cells = cells_of(home, Columns(treatment.groups), treatment.slices)
     stores = [home, *([sample_of(case.site, _MOST_IMAGES, case)] if case.site else [])]
-    features, truth = (
-        torch.cat([teacher_features(teacher, one) for one in stores]),
-        torch.cat([one.truth for one in stores]),
-    )
+    features = torch.cat([teacher_features(teacher, one) for one in stores])
+    truth = torch.cat([one.truth.cpu() for one in stores])
     weights = torch.tensor(cells.sizes.mean() / cells.sizes[cells.of_image], dtype=torch.float32)
     weights = torch.cat([weights, torch.full((len(features) - len(home),), SITE_LABEL_WEIGHT)])
-    zeros = torch.zeros(case.student.outputs, features.shape[1])
-    weight, bias = logistic_regression(features, truth.cpu(), zeros, zeros[:, 0], weights)
-    bias[truth.cpu().bincount(minlength=len(bias)) == 0] = -1e4  # a class without images is never the answer
 
     classes = case.student.classes or [str(output) for output in range(case.student.outputs)]
     with seeded(0, case.exam.device):
-        model, head = teacher.classifier.with_new_head(classes), nn.Linear(*weight.shape[::-1])
-    for layer in (model.head, head):
-        layer.weight.data = weight.view_as(layer.weight).to(case.exam.device)
-        layer.bias = nn.Parameter(bias.to(case.exam.device))
+        model = teacher.classifier.with_new_head(classes)
+        head = nn.Linear(features.shape[1], len(classes), bias=model.head.bias is not None)
+    zeros = torch.zeros(head.weight.shape)
+    weight, bias = logistic_regression(
+        features, truth, zeros, None if model.head.bias is None else zeros[:, 0], weights
+    )
+    bias[truth.bincount(minlength=len(bias)) == 0] = -1e4  # a class without images is never the answer
+    for layer in (head, *map(model.network.get_submodule, model.behavior.heads)):
+        layer.load_state_dict({"weight": weight.view(layer.get_parameter("weight").shape), "bias": bias}, strict=False)
     whole = replace(model.preprocess.uncropped(), levels=case.student.preprocess.levels)
     hashes = short_hashes([signature for one in stores for signature in one.signatures])
     model = model.replacing(preprocess=whole, task="single-label", trained=True, training_hashes=hashes)

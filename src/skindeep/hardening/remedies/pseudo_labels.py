@@ -78,12 +78,12 @@ def _add(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
 
 def _voters(case: Case, home: Store, site: Store, shortcuts: Cure) -> Iterator[tuple[str, Voter]]:
     """They learn from home with its plain shortcuts cured, or the pseudo-labels would teach those again."""
-    model, cured = case.student, list(images_of(home, case, shortcuts))
+    model = case.student
 
     def seen(network: Classifier, store: Store, batches: Iterable[Tensor]) -> Tensor:
         return in_row_order(model_features(network, batches, case.exam.precision), store)
 
-    known = seen(model, home, cured)
+    known = seen(model, home, images_of(home, case, shortcuts))
     if (adapted := with_statistics_of(site, model)) is not None:
         yield "the model with the site's BatchNorm", Voter.centered(known, seen(adapted, site, images_of(site, case)))
     else:
@@ -91,11 +91,10 @@ def _voters(case: Case, home: Store, site: Store, shortcuts: Cure) -> Iterator[t
         yield "the model, in home's colors", Voter.centered(known, seen(model, site, corrected))
     yield "the model", Voter.as_it_is(known, seen(model, site, images_of(site, case)))
     if isinstance(teacher := case.teacher, Teacher):
-        taught = (
-            in_row_order(torch.cat([*map(teacher.embed, cured)]), home)
-            if shortcuts.cues
-            else teacher_features(teacher, home)
-        )
+        if shortcuts.cues:
+            taught = in_row_order(torch.cat([*map(teacher.embed, images_of(home, case, shortcuts))]), home)
+        else:
+            taught = teacher_features(teacher, home)
         yield "the teacher, centered", Voter.centered(taught, unknown := teacher_features(teacher, site))
         yield "the teacher", Voter.as_it_is(taught, unknown)
 
