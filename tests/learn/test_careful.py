@@ -102,7 +102,7 @@ def test_a_larger_image_is_changed_at_the_reference_size():
 
 @pytest.mark.parametrize("probability", [0, 0.4])
 def test_sparing_the_other_images_changes_no_value_and_no_later_draw(probability):
-    images, change, some, every = noise(9, 3, 12, 12), skindeep.Resurface(warp=False).transform, draws(9), draws(9)
+    images, change, some, every = noise(9, 3, 12, 12), skindeep.Resurface(warp=False).on_batch, draws(9), draws(9)
     expected = torch.where(every.chance(probability), change(images, every), images)
     torch.testing.assert_close(by_chance(probability, change, images, some), expected, atol=1e-4, rtol=0)
     assert torch.equal(some.uniform(), every.uniform())

@@ -288,6 +288,6 @@ def test_float32_is_true_in_training_and_validation_and_the_process_is_left_alon
     monkeypatch.setattr("ctypes.CDLL", None)
     with true_float32():  # cleans up after the caller's choice
         torch.set_float32_matmul_precision("high")
-        skindeep.train(model, pictures(), val=pictures(seed=1), steps=1, precision="fp32")
+        skindeep.train(model, pictures(), val=pictures(seed=1), steps=1, precision="fp32", device="cpu")
         assert torch.backends.cuda.matmul.allow_tf32 and warnings.filters == filters
     assert seen == {(True, False, False), (False, False, False)}
