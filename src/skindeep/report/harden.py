@@ -18,7 +18,7 @@ from skindeep.results.hardening import MODELS, Alternative, Evidence, HardenReco
 from skindeep.results.scores import Scores
 
 _MOST_LOSSES, _MOST_NAMES = 5, 5
-_STAGES = {"safe": "Needs no trial", "vote": "Vote", "trial": "Trial", "average": "Average"}
+_STAGES = {"safe": "Needs no trial", "check": "Check", "vote": "Vote", "trial": "Trial", "average": "Average"}
 _HOW_CHOSEN = (
     "No shift chose anything here. Bars compare only within a stage. In the vote, a bar is the agreement between like "
     "images. In a trial or an average it joins the accuracies beside it, from chance to 100%. A trial is short, and "

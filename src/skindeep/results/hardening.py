@@ -12,7 +12,7 @@ from skindeep.results.audit import AuditRecord
 
 Choice = Literal["before", "control", "after"]
 MODELS: dict[Choice, str] = {"before": "the starting model", "control": "the control", "after": "the hardened model"}
-Stage = Literal["safe", "vote", "trial", "average"]
+Stage = Literal["safe", "check", "vote", "trial", "average"]
 
 
 class Regression(Record):

@@ -11,9 +11,8 @@ from skindeep.models.classifier import Classifier
 def averages(tuned: Classifier, control: Classifier, start: Classifier | None) -> Iterator[tuple[str, Classifier]]:
     """The candidates for the hardened model, by name. Of equals, the first wins."""
     yield "the fine-tuning as it is", tuned
-    if start is not None:
+    if start is not None:  # any further back, most of the gain at a site is lost
         yield "average with 25% of the start", _moved(tuned, start, 0.25)
-        yield "average with 50% of the start", _moved(tuned, start, 0.5)
     yield "average with 50% of the control", _moved(tuned, control, 0.5)
     yield "the control's weights", _moved(tuned, control, 1)
 

@@ -20,8 +20,9 @@ _STRONG, _DECISIVE = 0.25, 0.5  # effects over all images
 def _flagged(case: Case, before: NamedAudit) -> Iterator[tuple[Finding, Cure]]:
     for finding in (each for whole in before.record.findings for each in whole.with_parts):
         if finding.cue in CURES and finding.own_status is Status.FLAGGED:
-            cure = _cure_of(finding, case.training.has_masks)
-            if case.may_change(cure.perturbs() | CURES[finding.cue].perturbs):
+            # The teacher's masks are too rough to train on.
+            is_possible = case.training.has_masks or CURES[finding.cue].needs != "objects"
+            if is_possible and case.may_change(CURES[finding.cue].perturbs | (cure := _cure_of(finding)).perturbs()):
                 yield finding, cure
 
 
@@ -56,12 +57,9 @@ def _treating(so_far: Treatment, finding: Finding, added: Cure) -> Treatment:
     return so_far.because(_reason(finding), cure=cure, treated=(*so_far.treated, finding))
 
 
-def _cure_of(finding: Finding, has_masks: bool) -> Cure:
-    key = finding.cue
-    if CURES[key].needs == "objects" and not has_masks:
-        key = "border"  # the teacher's masks are too rough to train on
-    if finding.details.get("surroundings"):
-        key = "exposure"  # the negative of a dark picture still shows its exposure
+def _cure_of(finding: Finding) -> Cure:
+    # The negative of a dark picture still shows its exposure.
+    key = "exposure" if finding.details.get("surroundings") else finding.cue
     box = tuple(round(edge, 3) for edge in finding.details.get("box") or ())
     return Cure((), (key,)) if key in GENERAL else Cure((key,), box=box)
 

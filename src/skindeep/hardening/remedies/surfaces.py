@@ -1,14 +1,24 @@
-"""Random surfaces and a drawn look, for a site of which no images are at hand."""
+"""Random surfaces and a drawn look, for a site of which no unlabelled images are at hand."""
 
+import time
+
+import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
+from skindeep.hardening.features import home_sample, images_of, in_row_order, sample_of, teacher_features
 from skindeep.hardening.prepare import Case
 from skindeep.hardening.treatment import Remedy, Risk, Treatment
+from skindeep.hardening.voting import Voter
 from skindeep.learn.methods.base import Context, Method
 from skindeep.learn.methods.skindeep import Skindeep, restyled
+from skindeep.measure.observations import MAIN, rows_by_value
+from skindeep.models.teacher import Teacher
 from skindeep.results.comparison import NamedAudit
+from skindeep.results.hardening import Trial
 
-_WEIGHT = 0.3  # small, since nothing says that the site differs in this way
+_WEIGHT = 0.5  # small, since nothing says that the site differs in this way
+_SHOWN, _SHAPE_TELLS = 96, 0.4  # images; and a share of the way from chance to 100%
 
 
 class _Restyled(Method):
@@ -17,15 +27,49 @@ class _Restyled(Method):
         return model.normalize(restyled(model, 1, images, images, context.draws).clamp(0, 1))
 
 
+def _applies(case: Case) -> bool:
+    return case.unlabelled is None and case.may_change(Skindeep().perturbs())
+
+
 def _add(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
-    if case.unlabelled is not None or not case.may_change(Skindeep().perturbs()):
+    if not _applies(case):
         return None
     # A small network must relearn its features, which no short trial shows. If this is its only remedy, the control
     # is there to fall back on, so only a collapse ends it.
     leeway = 0.0 if case.is_careful or so_far.treated else 0.5
+    if check := next((one for one in so_far.trials if one.stage == "check"), None):
+        if not check.chosen:
+            return None
+        leeway = max(leeway, 0.05)
     # For a pretrained model, the method includes TrivialAugment. A small one gets three views that must agree.
-    changes = {"augmentation": ("skindeep", Skindeep()), "risk": Risk("surfaces", _Restyled(), _WEIGHT, leeway)}
-    return so_far.because("Images get random surfaces.", **changes)
+    risk = Risk("surfaces", _Restyled(), _WEIGHT, leeway)
+    return so_far.because("Images get random surfaces.", augmentation=("skindeep", Skindeep()), risk=risk)
 
 
-REMEDY = Remedy("surfaces", _add)
+def _check(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
+    """Whether the teacher still tells the classes under other surfaces. If not, color and texture are the evidence."""
+    if not (isinstance(teacher := case.teacher, Teacher) and _applies(case)):
+        return None
+    started, home = time.perf_counter(), home_sample(case)
+    asked = sample_of(case.exam.selections[MAIN].sampled, _SHOWN, case)
+    features = in_row_order(torch.cat([*map(teacher.embed, images_of(asked, case, _Restyled()))]), asked)
+    targets = one_hot(home.truth.cpu(), case.student.outputs).float()
+    scores = Voter.as_it_is(teacher_features(teacher, home), features).scores(targets, torch.arange(0), targets[:0])
+    right = (scores.argmax(1) == asked.truth.cpu()).numpy()
+    recalls = [right[rows].mean() for rows in rows_by_value(asked.truth.cpu().numpy())]
+    accuracy = float(sum(recalls) / len(recalls))
+    score = max(0, (case.classes * accuracy - 1) / (case.classes - 1))
+    verdict = "shape tells the class" if score >= _SHAPE_TELLS else "surfaces may be the evidence"
+    evidence = f"Under random surfaces, the teacher gets {accuracy:.0%} right, so {verdict}."
+    trial = Trial(
+        name=CHECK.name,
+        stage="check",
+        chosen=score >= _SHAPE_TELLS,
+        seconds=time.perf_counter() - started,
+        score=score,
+        evidence=evidence,
+    )
+    return so_far.because(trials=(*so_far.trials, trial))
+
+
+CHECK, REMEDY = Remedy("surfaces, by the teacher", _check), Remedy("surfaces", _add)
