@@ -39,6 +39,8 @@ def test_a_better_alternative_leads_and_is_a_run_but_is_not_recommended(tmp_path
     data, val, shift = (scenes("tone", 40, seed) for seed in range(3))
     result = harden("mark", data, val, shifts={"new": TensorDataset(*shift[:2])}, out=tmp_path)
     found = result.to_dict()
+    checks = [one["chosen"] for one in found["remedies"] if one["name"].startswith("surfaces")]
+    assert checks == [False], "random surfaces hide the tone, so they get no trial"
     assert found["alternative"]["better"] and found["alternative"]["gain"]["value"] == pytest.approx(0.5)
     assert found["alternative"]["weights"] == {"alternative": 98, "recommended": 7} and found["recommended"] is None
     assert str(result).splitlines()[1].startswith("Another backbone does clearly better.")
