@@ -43,7 +43,8 @@ def demo(out: PathLike, *, seed: int = 0, device: str | torch.device | None = No
         test = _digits(folder, "test", _HOME, _TEST_IMAGES, seed)
         test.source.warnings = [NOTICE]  # which puts it atop every report
         shifts = {style: _digits(folder, style, style, _TEST_IMAGES, seed) for style in _SITES}
-        model, common = folder / "runs" / "plain", {"seed": seed, "device": target}
+        model = folder / "runs" / "plain"
+        common: Json = {"seed": seed, "device": target}
         asked: Json = {"shifts": shifts, "teacher": "none", **common}
 
         _say("1. Training a model on white digits on black.")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from skindeep.core.estimate import Estimate
 from skindeep.core.records import Record
+from skindeep.measure.metrics import Path
 from skindeep.measure.observations import CLEAN, MAIN
 from skindeep.measure.statistics import mean_of_independent
 from skindeep.results.comparison import NamedAudit, changes
@@ -33,7 +34,7 @@ def rank(audits: Sequence[NamedAudit]) -> Ranking:
     scores = [[record.sets[name] for name in shifts or [MAIN]] for record in records]
     is_balanced = all(own.balanced_accuracy.value is not None for row in scores for own in row)
     score = "balanced_accuracy" if is_balanced else "accuracy"
-    paths = {("shifts", name, score) for name in shifts} or {(CLEAN, score)}
+    paths: set[Path] = {("shifts", name, score) for name in shifts} or {(CLEAN, score)}
 
     def gain(first: NamedAudit, last: NamedAudit) -> Estimate:
         found = [change.estimate() for change in changes(first, last) if change.metric.path in paths]
