@@ -10,7 +10,7 @@ from benchmarks.research.cures.tasks import TASKS, Task, kept, task_of
 from skindeep.core.folders import Json
 
 MODELS = ("before", "control", "after")
-STEPS = ("default", 100, 150, 280)  # all but the first are reduced
+STEPS = ("default", 60, 120, 150, 280)  # all but the first are reduced
 
 
 def help_from(task: Task) -> dict[str, Json]:
