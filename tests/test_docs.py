@@ -33,6 +33,14 @@ def test_a_pages_examples_give_their_output(page, tmp_path, monkeypatch):
     run_examples(page.read_text().replace("```", ""), page.name)
 
 
+def test_the_readmes_first_example_runs_as_written(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with torch.random.fork_rng(devices=[]):
+        exec(re.search(r"(?s)```python\n(.*?)```", (ROOT / "README.md").read_text())[1], {})
+    printed = capsys.readouterr().out
+    assert "Light and dark are swapped at the site." in printed and printed.endswith("False\n")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_to_a_file_and_a_heading(page):
     for link in re.findall(r'(?:\]\(|src=")(?!https?:)([^)"\s]+)', page.read_text()):
