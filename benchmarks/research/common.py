@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from skindeep.core.folders import write_json
+from skindeep.core.hardware import keep_freed_memory
 
 SEEDS = (0, 1, 2)
 Job = tuple[Any, ...]
@@ -23,6 +24,7 @@ def data(name: str) -> str:
 
 
 def _run(function: Callable[..., Any], job: Job, path: Path) -> None:
+    keep_freed_memory()  # as the command line does
     write_json(path, function(*job))
 
 

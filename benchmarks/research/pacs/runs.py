@@ -10,7 +10,7 @@ from torch import Tensor
 
 from benchmarks.research.common import data
 from skindeep.core.folders import Json
-from skindeep.core.hardware import autocast, keep_freed_memory, pick_device
+from skindeep.core.hardware import autocast, pick_device
 from skindeep.core.preprocess import Preprocess
 from skindeep.data.imageset import ImageSet, open_data
 from skindeep.data.reader import to_float
@@ -31,7 +31,6 @@ def domain(name: str, limit: int | None = None) -> ImageSet:
 
 
 def trained(sources: Sequence[ImageSet], config: Json) -> Trainer:
-    keep_freed_memory()
     loop = prepare(Plan(MODEL, sources, *merge_config(config, {})), pick_device(None), Ranks()).loop
     while loop.trainer.step < loop.trainer.settings.length:
         loop.take_step()
