@@ -285,7 +285,7 @@ def test_float32_is_true_in_training_and_validation_and_the_process_is_left_alon
     model.register_forward_pre_hook(note)
     skindeep.train(model, pictures(), steps=1)  # torch's lazy imports add filters of their own
     filters = list(warnings.filters)
-    monkeypatch.setattr("ctypes.CDLL", None)
+    monkeypatch.setattr("skindeep.core.hardware.ctypes", None)  # so that tuning the allocator would fail
     with true_float32():  # cleans up after the caller's choice
         torch.set_float32_matmul_precision("high")
         skindeep.train(model, pictures(), val=pictures(seed=1), steps=1, precision="fp32", device="cpu")
