@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.speed import audits, commands, memory, scaling, small_maps, training, transforms
+from benchmarks.speed import audits, commands, loading, memory, scaling, small_maps, training, transforms
 from benchmarks.speed.table import Row, render
 from benchmarks.speed.timing import Bench
 from skindeep.core.hardware import keep_freed_memory, pick_device
@@ -21,6 +21,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "resnet-step": training.resnet_step,
     "fine-tuning": training.fine_tuning,
     "small-maps": small_maps.small_maps,
+    "loading": loading.loading,
     "start": commands.start,
     "commands": commands.commands,
     "large-commands": partial(commands.commands, large=True),

@@ -106,7 +106,9 @@ def large_models(bench: Bench, large: bool = False) -> Iterator[Row]:
     """SigLIP, as a zero-shot classifier and as the describer; and a hardening, which is slow for its training."""
     images = bench.pick(400, 1000, 40) if large else bench.pick(50, 100, 20)
     photos = inputs.photos(bench.folder, images)
-    siglip = _loaded(bench, _ZERO_SHOT, classes=[*map(str, range(10))])
+    names = bench.folder / "classes.txt"
+    names.write_text("cloud\nfog\nfoam\nice\nmarble\nmoss\nrust\nsand\nsmoke\nwool\n")
+    siglip = _loaded(bench, _ZERO_SHOT, classes=names)
     twice = _for_each_image(bench, siglip, _SIDE).scaled(2 * images)
     run = bench.folder / f"small-run-{images}"
     skindeep.train(_NETWORK, inputs.thumbnails(bench.folder, 50, 10, 64), method="head", size=112, out=run)
@@ -115,7 +117,7 @@ def large_models(bench: Bench, large: bool = False) -> Iterator[Row]:
             f"zero-shot `audit --probe noise`, {images} photos",
             "audit",
             [_ZERO_SHOT, photos],
-            {"probe": "noise"},
+            {"probe": "noise", "classes": names},
             twice,
         ),
         Command(f"`audit --describe` at 112 pixels, {images} photos", "audit", [run, photos], {"describe": True}),
