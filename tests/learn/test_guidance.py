@@ -5,13 +5,11 @@ import pytest
 import torch
 from PIL import Image
 from scipy.special import log_softmax
-from sklearn.neighbors import NearestNeighbors
 from torch import nn
 
 import skindeep
 from skindeep.core.hardware import seeded
 from skindeep.data.imageset import open_unlabelled
-from skindeep.learn.pseudo_labels import centered, nearest_rows, pseudo_labels
 from tests.learn.tiny import MODEL, make_loop, network, pictures, save_table, weights
 
 TEACHER = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 5))  # its features are the mean color
@@ -30,20 +28,13 @@ def accuracy(model, data):
 
 
 def test_pseudo_labels_survive_an_offset_that_all_images_share_and_skip_an_absent_class():
-    random, labels = torch.Generator().manual_seed(0), torch.tensor([0, 1, 3]).repeat(20)
-    known, unknown = (nn.functional.one_hot(labels) + 0.1 * torch.randn(60, 4, generator=random) for _ in range(2))
-    unknown += torch.tensor([1.5, 0, 0, 0])
-    logits = nn.functional.pad(unknown, (0, 1))
-    assert not logits.argmax(1).any()
-    found = pseudo_labels(labels, logits, (centered(known), centered(unknown)))
-    assert torch.equal(found.argmax(1), labels)
-    assert not found[:, [2, 4]].any() and torch.allclose(found.sum(1), torch.ones(60))
-
-
-def test_neighbors_are_scikit_learns():
-    features = centered(torch.randn(50, 6, generator=torch.Generator().manual_seed(0)))
-    expected = NearestNeighbors(n_neighbors=10, metric="cosine").fit(features).kneighbors(features)[1]
-    assert nearest_rows(features, 2).tolist() == expected.tolist()
+    model = nn.Sequential(*TEACHER[:2], nn.Linear(3, 5))
+    home, site = ([(image, 2 * label) for image, label in data] for data in (pictures(), reddened()))
+    trainer = make_loop(model, data=home, method="erm", unlabelled=site).trainer
+    guidance = trainer.objective.guidance
+    guidance.run_round(0, trainer.objective.classifier, None)
+    assert guidance.guesses.argmax(1).tolist() == [label for _, label in site]
+    assert not guidance.guesses[:, [1, 3]].any() and torch.allclose(guidance.guesses.sum(1), torch.ones(30))
 
 
 def test_the_teachers_loss_is_the_divergence_between_likenesses():

@@ -16,12 +16,12 @@ from skindeep.hardening.audit import audit
 from skindeep.hardening.features import home_sample, sample_of, teacher_features
 from skindeep.hardening.prepare import Case
 from skindeep.hardening.treatment import Treatment
-from skindeep.hardening.voting import SITE_LABEL_WEIGHT
 from skindeep.learn.duration import seconds_per_image
 from skindeep.learn.groups import cells_of
 from skindeep.learn.head import logistic_regression
 from skindeep.learn.settings import count_weights
 from skindeep.learn.store import Store
+from skindeep.learn.voting import SITE_LABEL_WEIGHT
 from skindeep.models.classifier import Classifier, Loaded, settled
 from skindeep.models.description import describe
 from skindeep.models.runs import save_run

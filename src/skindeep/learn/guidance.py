@@ -13,11 +13,11 @@ from skindeep.core.errors import RunError
 from skindeep.core.hardware import autocast, derive_seed, seeded
 from skindeep.data.reader import Reader, to_float
 from skindeep.learn.head import features_and_logits
-from skindeep.learn.pseudo_labels import centered, pseudo_labels
 from skindeep.learn.ranks import Ranks
 from skindeep.learn.sampling import batch_indices
 from skindeep.learn.settings import Settings
 from skindeep.learn.store import Fetched, Store
+from skindeep.learn.voting import Voter, centered, vote
 from skindeep.measure.inference import Predictor
 from skindeep.measure.observations import rows_by_value
 from skindeep.models.classifier import Classifier
@@ -72,7 +72,7 @@ class Guidance(nn.Module):
     def consult_teacher(self, needed: np.ndarray) -> None:
         """`needed` are the rows that the run draws."""
         if (teacher := self.teacher) is not None and self._teacher_features is None:
-            features, _ = self._seen_by(teacher, _read_anew(self.store, needed, teacher))
+            features = centered(self._seen_by(teacher, _read_anew(self.store, needed, teacher)))
             self._teacher_features = features.new_zeros(len(self.store), features.shape[1])
             self._teacher_features[needed] = features
 
@@ -85,12 +85,14 @@ class Guidance(nn.Module):
         assert unlabelled is not None
         rows = _rows_for_a_head(store.truth.cpu().numpy())
         sets = (store, rows), (unlabelled, np.arange(len(unlabelled)))
-        (known, _), (unknown, logits) = (self._seen_by(classifier, _fetched(*part)) for part in sets)
-        teachers = None
+        seen = {"model": [self._seen_by(classifier, _fetched(*part)).cpu() for part in sets]}
         if teacher is not None:
-            first, second = (self._seen_by(teacher, _read_anew(held, own, teacher))[0] for held, own in sets)
-            teachers = first, second
-        self.guesses.copy_(pseudo_labels(store.truth[rows], logits, (known, unknown), teachers))
+            seen["teacher"] = [self._seen_by(teacher, _read_anew(*part, teacher)).cpu() for part in sets]
+        voters = {name: Voter.as_it_is(*both) for name, both in seen.items()}
+        voters |= {f"{name}, centered": Voter.centered(*both) for name, both in seen.items()}
+        classes, places = store.truth[rows].unique(return_inverse=True)
+        known = one_hot(places.cpu()).float()
+        self.guesses[:, classes] = vote(voters, known, known[:0]).probabilities.to(store.device)
 
     def targets(self, labels: Tensor, rows: Tensor) -> Tensor:
         """`labels` are those of the labelled images alone."""
@@ -104,16 +106,15 @@ class Guidance(nn.Module):
         return kl_div(_similarities(centered(features)), _similarities(wanted), reduction="batchmean", log_target=True)
 
     @torch.no_grad()
-    def _seen_by(self, model: Classifier, batches: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
-        """Centered features, and logits."""
+    def _seen_by(self, model: Classifier, batches: Iterable[Tensor]) -> Tensor:
+        """The features that enter its head."""
         predictor = Predictor(model)
         parts = (part for pixels in batches for part in predictor.prepare(pixels).split(predictor.batch_size))
         with autocast(self.store.device, self.precision), seeded(0, self.store.device):
-            seen = [features_and_logits(model, model.normalize(part)) for part in parts]
-        features, logits = (torch.cat(outputs).float() for outputs in zip(*seen, strict=True))
+            features = torch.cat([features_and_logits(model, model.normalize(part))[0] for part in parts]).float()
         if not features.isfinite().all():
             raise RunError(f"{model.name} gives non-finite features. Lower --lr, or try --precision fp32.")
-        return centered(features), logits
+        return features
 
 
 def _rows_for_a_head(truth: np.ndarray) -> np.ndarray:

@@ -14,10 +14,10 @@ from skindeep.hardening.remedies.batch_norm import with_statistics_of
 from skindeep.hardening.remedies.site_labels import evening
 from skindeep.hardening.remedies.traits import home_colors
 from skindeep.hardening.treatment import Remedy, Treatment
-from skindeep.hardening.voting import SITE_LABEL_WEIGHT, Voter, learning_curve, vote
 from skindeep.learn.methods.cure import Cure
 from skindeep.learn.site import SiteImages
 from skindeep.learn.store import Store
+from skindeep.learn.voting import SITE_LABEL_WEIGHT, Voter, learning_curve, vote
 from skindeep.models.classifier import Classifier
 from skindeep.models.teacher import Teacher
 from skindeep.results.comparison import NamedAudit

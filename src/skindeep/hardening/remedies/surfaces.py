@@ -9,9 +9,9 @@ from torch.nn.functional import one_hot
 from skindeep.hardening.features import home_sample, images_of, in_row_order, sample_of, teacher_features
 from skindeep.hardening.prepare import Case
 from skindeep.hardening.treatment import Remedy, Risk, Treatment
-from skindeep.hardening.voting import Voter
 from skindeep.learn.methods.base import Context, Method
 from skindeep.learn.methods.skindeep import Skindeep, restyled
+from skindeep.learn.voting import Voter
 from skindeep.measure.observations import MAIN, rows_by_value
 from skindeep.models.teacher import Teacher
 from skindeep.results.comparison import NamedAudit

@@ -25,12 +25,12 @@ class Voter(NamedTuple):
 
     @classmethod
     def as_it_is(cls, home: Tensor, site: Tensor) -> "Voter":
-        return cls(normalize(home - home.mean(0)), normalize(site - home.mean(0)))
+        return cls(centered(home), normalize(site - home.mean(0)))
 
     @classmethod
     def centered(cls, home: Tensor, site: Tensor) -> "Voter":
         """That removes what all images of one place share, and misleads if one class fills the site."""
-        return cls(normalize(home - home.mean(0)), normalize(site - site.mean(0)))
+        return cls(centered(home), centered(site))
 
     def scores(self, home_targets: Tensor, rows: Tensor, targets: Tensor) -> Tensor:
         """For all of the site's images, by a head that learns from home and from those `rows` of the site."""
@@ -43,6 +43,11 @@ class Vote(NamedTuple):
     probabilities: Tensor  # for each of the site's images
     agreements: dict[str, float]  # of each voter
     shares: dict[str, float]
+
+
+def centered(features: Tensor) -> Tensor:
+    """Directions from the set's own mean."""
+    return normalize(features - features.mean(0))
 
 
 def vote(voters: Mapping[str, Voter], home_targets: Tensor, site_targets: Tensor) -> Vote:
@@ -77,7 +82,10 @@ def agreement(answers: Tensor, neighbors: Tensor) -> float:
 def ridge(features: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     """Weighted, with a penalty of 1. Gives the coefficients, and each row's prediction from the other rows."""
     weighted, targets = features.T * weights, targets - targets.mean(1, keepdim=True)
-    solver = torch.linalg.solve(weighted @ features + torch.eye(features.shape[1]), weighted)
+    if len(features) < features.shape[1]:  # the same by a smaller system: a flattened map may have 100,000 features
+        solver = torch.linalg.solve(features @ weighted + torch.eye(len(features)), features).T * weights
+    else:
+        solver = torch.linalg.solve(weighted @ features + torch.eye(features.shape[1]), weighted)
     coefficients, leverage = solver @ targets, (features * solver.T).sum(1, keepdim=True)
     return coefficients, (features @ coefficients - leverage * targets) / (1 - leverage)
 
@@ -102,7 +110,7 @@ def learning_curve(
 
 
 def _nearest(features: Tensor, count: int) -> Tensor:
-    directions = normalize(features - features.mean(0))
+    directions = centered(features)
     most = min(count + 1, len(features))
     return torch.cat([(part @ directions.T).topk(most).indices[:, 1:] for part in directions.split(_ROWS_AT_ONCE)])
 

@@ -3,9 +3,10 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge
 from sklearn.metrics import cohen_kappa_score
+from sklearn.neighbors import NearestNeighbors
 from torch.nn.functional import one_hot
 
-from skindeep.hardening.voting import Voter, agreement, learning_curve, ridge, vote
+from skindeep.learn.voting import Voter, _nearest, agreement, centered, learning_curve, ridge, vote
 
 TRUTH = torch.arange(120) % 3
 TARGETS = one_hot(TRUTH).float()
@@ -17,10 +18,18 @@ def clusters(seed, classes=TRUTH, noise=0.3):
     return centers[classes] + noise * torch.randn(len(classes), 16, generator=torch.Generator().manual_seed(seed))
 
 
-def test_ridge_leaves_each_row_out_as_a_refit_would():
+@pytest.mark.parametrize("width", [16, 200_000])  # a system of the second size would take 160 GB
+def test_ridge_leaves_each_row_out_as_a_refit_would(width):
     features, weights = clusters(1, noise=2)[:20], torch.linspace(0.5, 3, 20)
+    features = features.repeat(1, width // 16) * (16 / width) ** 0.5
     refit = Ridge(fit_intercept=False).fit(features[1:], TARGETS[1:20] - 1 / 3, weights[1:])
     np.testing.assert_allclose(ridge(features, TARGETS[:20], weights)[1][0], refit.predict(features[:1])[0], atol=1e-3)
+
+
+def test_neighbors_are_scikit_learns():
+    features = clusters(1, noise=2)
+    expected = NearestNeighbors(n_neighbors=8, metric="cosine").fit(centered(features)).kneighbors()[1]
+    assert _nearest(features, 8).tolist() == expected.tolist()
 
 
 def test_agreement_is_cohens_kappa():
