@@ -42,6 +42,14 @@ def test_a_shift_chooses_nothing_and_doubtful_images_are_named(files):
     assert sum(one["chosen"] for one in found["remedies"] if one["stage"] == "average") == 1
 
 
+def test_the_control_votes_on_pseudo_labels_but_not_on_the_curve_of_labels_that_it_knows(files):
+    asked = {"site": part(files[2], "0:10"), "unlabelled": part(files[2], "10:40"), "shifts": {"new": files[1]}}
+    short, long = (harden(files, steps=steps, **asked).to_dict() for steps in (1, 30))
+    assert [one["name"] for one in long["remedies"] if one["stage"] == "vote"] == ["pseudo-labels by the control"]
+    assert short["site"]["learning_curve"] == long["site"]["learning_curve"]
+    assert long["site"]["learning_curve"]["0"] == 0  # the colors are reversed, and the start goes by them
+
+
 def test_the_site_is_halved_by_subject(files, tmp_path):
     for name, file, first in (("home", files[0], 0), ("site", files[2], 100)):
         np.savez(tmp_path / f"{name}.npz", **np.load(file), plant=first + np.arange(80) // 8)

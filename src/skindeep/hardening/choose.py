@@ -20,7 +20,7 @@ from skindeep.hardening.treatment import Remedy, Treatment
 from skindeep.hardening.yardstick import IMAGES, SITE, Score, Yardstick, yardstick
 from skindeep.results.comparison import NamedAudit
 from skindeep.results.hardening import Stage, Trial
-from skindeep.workflows.train import run_plan
+from skindeep.workflows.train import TrainResult, run_plan
 
 Try = Callable[[str, Treatment], Trial]
 _WHERE = {"home": "at home", "site": "at the site"}
@@ -55,8 +55,9 @@ class Log:
 
 
 class Choice(NamedTuple):
-    control: Treatment
+    control: TrainResult
     treatment: Treatment
+    is_stock: bool  # whether the treatment is only the control's
     yardstick: Yardstick
     log: Log
 
@@ -67,9 +68,13 @@ def trial_steps(case: Case) -> int:
 
 
 def choose(case: Case, before: NamedAudit) -> Choice:
+    """The control is trained first, since a remedy may learn from it."""
     log = Log(case.folder)
-    control = _with(remedies.STOCK, case, before, Treatment(), log)
-    best = _with(remedies.SAFE, case, before, control, log)
+    stock = _with(remedies.STOCK, case, before, Treatment(), log)
+    # With a seed of its own, the control is worth averaging with even where no remedy was added.
+    plan = stock.plan(case, seed=case.exam.seed ^ 1)
+    control = run_plan(plan, case.folder and case.folder / "control", case.exam.device)
+    best = _with(remedies.SAFE, case, before, replace(stock, control=control.model), log)
     offers = ((remedy, remedy.add(case, before, best)) for remedy in remedies.ON_TRIAL)
     risks = {remedy: offer.risk for remedy, offer in offers if offer and offer.risk}
     measure = yardstick(case, before, best.shortcuts, risks.values())
@@ -81,7 +86,7 @@ def choose(case: Case, before: NamedAudit) -> Choice:
         best = _after_trials(risks, case, before, best, _trial_of(case, best, on_trial, held, log), log)
     # Both fine-tunings will know the site's labels by heart, so only the pseudo-labels can tell averages apart.
     guessed = site_rows[site_rows >= (best.site.labelled if best.site else 0)][:IMAGES]
-    return Choice(control, best, measure.with_site(best.site, guessed, SITE), log)
+    return Choice(control, best, best.reasons == stock.reasons, measure.with_site(best.site, guessed, SITE), log)
 
 
 def _trial_of(case: Case, base: Treatment, measure: Yardstick, held: np.ndarray, log: Log) -> Try:

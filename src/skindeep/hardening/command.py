@@ -132,8 +132,8 @@ def harden(
         case = scanned(case)
         before = audit(case, "before", case.start)
         choice = choose(case, before)
-        control, cured = fit(case, choice)
-        record, audits = judge(case, before, choice, control, cured)
+        cured = fit(case, choice)
+        record, audits = judge(case, before, choice, cured)
         record = without_paths(record)
         content = record.to_json()
         if case.folder:
@@ -143,7 +143,7 @@ def harden(
             content,
             case.folder,
             cured.model.replacing(not_recommended=objection(record, "after", case.folder)),
-            control.model.replacing(not_recommended=objection(record, "control", case.folder)),
+            choice.control.model.replacing(not_recommended=objection(record, "control", case.folder)),
             audits,
             _text=partial(harden_text, record),
             _report=partial(write_harden_report, record=record),

@@ -1,4 +1,4 @@
-"""The two fine-tunings: the control, and the chosen remedies on the same budget."""
+"""Fine-tuning with the chosen remedies, on the control's budget."""
 
 from dataclasses import replace
 from functools import partial
@@ -15,19 +15,14 @@ from skindeep.workflows.train import TrainResult
 _MARGIN = 0.04
 
 
-def fit(case: Case, choice: Choice) -> tuple[TrainResult, TrainResult]:
-    """The control's run, and the hardened model's."""
-    # With a seed of its own, the control is worth averaging with even where no remedy was added.
-    plan = choice.control.plan(case, seed=case.exam.seed ^ 1)
-    control = train.run_plan(plan, case.folder and case.folder / "control", case.exam.device)
-
-    margin = _MARGIN * (choice.treatment.reasons != choice.control.reasons)
+def fit(case: Case, choice: Choice) -> TrainResult:
+    margin = 0.0 if choice.is_stock else _MARGIN
     # With labels alone, no image would show what going back to the start loses at the site.
     start = None if case.site and not case.unlabelled else case.student
 
     def best_average(tuned: Classifier) -> Classifier:
         best = None
-        for name, model in averages(tuned, control.model, start):
+        for name, model in averages(tuned, choice.control.model, start):
             trial = choice.log.measured(name, "average", partial(choice.yardstick, model))
             merit = (trial.score or 0) * (1 + margin * (model is tuned))
             if best is None or merit > best[0]:
@@ -37,4 +32,4 @@ def fit(case: Case, choice: Choice) -> tuple[TrainResult, TrainResult]:
         return best[2]
 
     plan = replace(choice.treatment.plan(case), teacher=case.guide, finish=best_average)
-    return control, train.fit(plan, case.output, case.folder, case.exam.device, Ranks())
+    return train.fit(plan, case.output, case.folder, case.exam.device, Ranks())

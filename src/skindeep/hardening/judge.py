@@ -16,10 +16,8 @@ from skindeep.results.verdict import decide
 from skindeep.workflows.train import TrainResult
 
 
-def judge(
-    case: Case, before: NamedAudit, choice: Choice, stock: TrainResult, cured: TrainResult
-) -> tuple[HardenRecord, list[NamedAudit]]:
-    treatment, run = choice.treatment, cured.to_dict()
+def judge(case: Case, before: NamedAudit, choice: Choice, cured: TrainResult) -> tuple[HardenRecord, list[NamedAudit]]:
+    stock, treatment, run = choice.control, choice.treatment, cured.to_dict()
     treated = [finding.cue for finding in treatment.treated]
     control = audit(case, "control", stock.model, probes=hardening_probes(treated), explains=False)
     after = audit(case, "after", cured.model, probes=hardening_probes(treated), explains=False)

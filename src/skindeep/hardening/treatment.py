@@ -12,6 +12,7 @@ from skindeep.learn.methods.cure import Cure
 from skindeep.learn.methods.plain import Balanced, Erm
 from skindeep.learn.methods.recipe import Recipe
 from skindeep.learn.site import SiteImages
+from skindeep.models.classifier import Classifier
 from skindeep.results.comparison import NamedAudit
 from skindeep.results.hardening import SiteRecord, Trial
 from skindeep.workflows.train import Plan
@@ -36,6 +37,7 @@ class Treatment:
     groups: tuple[str, ...] = ()  # columns whose values are drawn evenly, as the classes are
     slices: Collection[int] = ()  # rows that are drawn as a group of their own
     site: SiteImages | None = None
+    control: Classifier | None = None  # as trained, for the remedies that come after it
     advice: SiteRecord | None = None
     reasons: tuple[str, ...] = ()
     trials: tuple[Trial, ...] = ()  # what a remedy measured by itself

@@ -26,7 +26,7 @@ from skindeep.results.hardening import SiteRecord, Trial
 _MOST_UNLABELLED = 5000  # more are sampled: a default run draws about so many
 _AT_HOME = 0.9  # where the model and the teacher agree so often as they are, the site needs no correction
 _TO_LABEL = 5  # for each class
-_AS_THEY_ARE = "the model", "the teacher"
+_AS_THEY_ARE = "the model", "the control", "the teacher"
 
 
 def _add(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
@@ -40,14 +40,24 @@ def _add(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
     classes, places = torch.cat([home.truth, labels]).cpu().unique(return_inverse=True)
     home_targets, site_targets = one_hot(places).float().split([len(home), len(labels)])
 
-    voters, seconds, started = {}, {}, time.perf_counter()
-    for name, voter in _voters(case, home, site, so_far.shortcuts):
-        voters[name], seconds[name], started = voter, time.perf_counter() - started, time.perf_counter()
-    voters = _trusted(voters, home_targets)
+    seconds: dict[str, float] = {}
+
+    def timed(made: Iterator[tuple[str, Voter]]) -> dict[str, Voter]:
+        voters, started = {}, time.perf_counter()
+        for name, voter in made:
+            voters[name], seconds[name], started = voter, time.perf_counter() - started, time.perf_counter()
+        return voters
+
+    teachers = timed(_teacher_voters(case, home, site, so_far.shortcuts))
+    voters = _trusted(timed(_model_voters(case, home, site, so_far.shortcuts)) | teachers, home_targets)
     found = vote(voters, home_targets, site_targets)
     curve = learning_curve(voters, found, home_targets, site_targets) if len(labels) else {}
     if pool is None:
         return so_far.because(advice=SiteRecord(labelled=len(labels), learning_curve=curve))
+    if len(labels):  # the control sees the site better than the start, but would flatter the curve: it knows the labels
+        assert so_far.control is not None
+        voters = timed(_control_voter(so_far.control, case, home, site, so_far.shortcuts)) | teachers
+        found = vote(_trusted(voters, home_targets), home_targets, site_targets)
 
     targets = torch.zeros(len(site), case.student.outputs).index_copy_(1, classes, found.probabilities)
     weights = evening(targets)
@@ -76,20 +86,31 @@ def _add(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
     )
 
 
-def _voters(case: Case, home: Store, site: Store, shortcuts: Cure) -> Iterator[tuple[str, Voter]]:
-    """They learn from home with its plain shortcuts cured, or the pseudo-labels would teach those again."""
+def _seen(model: Classifier, store: Store, batches: Iterable[Tensor], case: Case) -> Tensor:
+    return in_row_order(model_features(model, batches, case.exam.precision), store)
+
+
+def _model_voters(case: Case, home: Store, site: Store, shortcuts: Cure) -> Iterator[tuple[str, Voter]]:
+    """All voters learn from home with its plain shortcuts cured, or the pseudo-labels would teach those again."""
     model = case.student
-
-    def seen(network: Classifier, store: Store, batches: Iterable[Tensor]) -> Tensor:
-        return in_row_order(model_features(network, batches, case.exam.precision), store)
-
-    known = seen(model, home, images_of(home, case, shortcuts))
+    known = _seen(model, home, images_of(home, case, shortcuts), case)
     if (adapted := with_statistics_of(site, model)) is not None:
-        yield "the model with the site's BatchNorm", Voter.centered(known, seen(adapted, site, images_of(site, case)))
+        unknown = _seen(adapted, site, images_of(site, case), case)
+        yield "the model with the site's BatchNorm", Voter.centered(known, unknown)
     else:
         corrected = map(home_colors(site, home), images_of(site, case))
-        yield "the model, in home's colors", Voter.centered(known, seen(model, site, corrected))
-    yield "the model", Voter.as_it_is(known, seen(model, site, images_of(site, case)))
+        yield "the model, in home's colors", Voter.centered(known, _seen(model, site, corrected, case))
+    yield "the model", Voter.as_it_is(known, _seen(model, site, images_of(site, case), case))
+
+
+def _control_voter(
+    control: Classifier, case: Case, home: Store, site: Store, shortcuts: Cure
+) -> Iterator[tuple[str, Voter]]:
+    known = _seen(control, home, images_of(home, case, shortcuts), case)
+    yield "the control", Voter.as_it_is(known, _seen(control, site, images_of(site, case), case))
+
+
+def _teacher_voters(case: Case, home: Store, site: Store, shortcuts: Cure) -> Iterator[tuple[str, Voter]]:
     if isinstance(teacher := case.teacher, Teacher):
         if shortcuts.cues:
             taught = in_row_order(torch.cat([*map(teacher.embed, images_of(home, case, shortcuts))]), home)
