@@ -87,7 +87,7 @@ class Guidance(nn.Module):
         sets = (store, rows), (unlabelled, np.arange(len(unlabelled)))
         seen = {"model": [self._seen_by(classifier, _fetched(*part)).cpu() for part in sets]}
         if teacher is not None:
-            seen["teacher"] = [self._seen_by(teacher, _read_anew(*part, teacher)).cpu() for part in sets]
+            seen["teacher"] = [self._seen_by(teacher, _read_anew(held, own, teacher)).cpu() for held, own in sets]
         voters = {name: Voter.as_it_is(*both) for name, both in seen.items()}
         voters |= {f"{name}, centered": Voter.centered(*both) for name, both in seen.items()}
         classes, places = store.truth[rows].unique(return_inverse=True)
