@@ -30,6 +30,7 @@ def accuracy(model, data):
 def test_pseudo_labels_survive_an_offset_that_all_images_share_and_skip_an_absent_class():
     model = nn.Sequential(*TEACHER[:2], nn.Linear(3, 5))
     home, site = ([(image, 2 * label) for image, label in data] for data in (pictures(), reddened()))
+    assert not any(image.float().mean((1, 2)).argmax() for image, _ in site)  # uncorrected, all look like class 0
     trainer = make_loop(model, data=home, method="erm", unlabelled=site).trainer
     guidance = trainer.objective.guidance
     guidance.run_round(0, trainer.objective.classifier, None)
