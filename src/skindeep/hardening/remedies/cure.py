@@ -35,9 +35,8 @@ def _is_plain_shortcut(finding: Finding) -> bool:
 def _add_plain(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
     found = so_far
     for finding, cure in _flagged(case, before):
-        found = _treating(found, finding, cure) if _is_plain_shortcut(finding) else found
-    # A refitted head starts blind to them, which spares the features.
-    return None if found is so_far else found.because(settings={"fit_head": True} if case.is_careful else {})
+        found = _treating(case, found, finding, cure) if _is_plain_shortcut(finding) else found
+    return None if found is so_far else found
 
 
 def _add_doubtful(cue: str, case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
@@ -46,20 +45,24 @@ def _add_doubtful(cue: str, case: Case, before: NamedAudit, so_far: Treatment) -
     for finding, cure in _flagged(case, before):
         if finding.cue == cue and not _is_plain_shortcut(finding) and finding.size >= least:
             effect = max(0, finding.size)
-            return replace(_treating(so_far, finding, cure), risk=Risk(cue, cure, _WEIGHT * effect, _LEEWAY * effect))
+            risk = Risk(cue, cure, _WEIGHT * effect, _LEEWAY * effect)
+            return replace(_treating(case, so_far, finding, cure), risk=risk)
     return None
 
 
-def _treating(so_far: Treatment, finding: Finding, added: Cure) -> Treatment:
+def _treating(case: Case, so_far: Treatment, finding: Finding, added: Cure) -> Treatment:
     own = so_far.cure
     cues, general = tuple(dict.fromkeys((*own.cues, *added.cues))), (*added.general, *own.general)
     cure = replace(own, cues=cues, general=general, box=own.box or added.box)
-    return so_far.because(_reason(finding), cure=cure, treated=(*so_far.treated, finding))
+    # A refitted head starts blind to the cue, which spares the features.
+    refits = case.is_careful and (finding.size >= _STRONG or _is_plain_shortcut(finding))
+    settings = {"fit_head": True} if refits else {}
+    return so_far.because(_reason(finding), cure=cure, treated=(*so_far.treated, finding), settings=settings)
 
 
 def _cure_of(finding: Finding) -> Cure:
     # The negative of a dark picture still shows its exposure.
-    key = "exposure" if finding.details.get("surroundings") else finding.cue
+    key = "exposure" if finding.cue == "tone" and finding.details.get("surroundings") else finding.cue
     box = tuple(round(edge, 3) for edge in finding.details.get("box") or ())
     return Cure((), (key,)) if key in GENERAL else Cure((key,), box=box)
 
