@@ -48,6 +48,13 @@ def test_a_color_shortcut_is_named_and_cured_where_the_control_keeps_it(hardened
     assert after["reliance"]["color"]["trained_on"] and content["recommended"] == "after"
 
 
+def test_averages_are_judged_without_the_change_of_a_remedy_that_lost(hardened):
+    remedies = {one["name"]: one for one in hardened.to_dict()["remedies"]}
+    assert remedies["cure of color"]["chosen"] and not remedies["surfaces"]["chosen"]
+    assert remedies["surfaces"]["accuracies"].keys() == {"home", "color", "surfaces"}
+    assert remedies["the control's weights"]["accuracies"].keys() == {"home", "color"}
+
+
 def test_the_folder_is_a_run_of_the_hardened_model(hardened, files):
     assert json.loads((hardened.out / "harden.json").read_text()) == hardened.to_dict()
     again = skindeep.audit(hardened.out, files[2], probes=[]).to_dict()

@@ -84,6 +84,8 @@ def choose(case: Case, before: NamedAudit) -> Choice:
         held = site_rows[: min(IMAGES, len(site_rows) // 3)]
         on_trial = measure.with_site(best.site, held, SITE * min(1, len(held) / _ENOUGH_AT_SITE))
         best = _after_trials(risks, case, before, best, _trial_of(case, best, on_trial, held, log), log)
+        # No fine-tuning has learned to bear the change of a remedy that lost, so luck there must not pick an average.
+        measure = measure.without({risk.name for remedy, risk in risks.items() if not log.trials[remedy.name].chosen})
     # Both fine-tunings will know the site's labels by heart, so only the pseudo-labels can tell averages apart.
     guessed = site_rows[site_rows >= (best.site.labelled if best.site else 0)][:IMAGES]
     return Choice(control, best, best.reasons == stock.reasons, measure.with_site(best.site, guessed, SITE), log)

@@ -1,6 +1,6 @@
 """The images by which remedies are chosen. No shift is among them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -56,6 +56,9 @@ class Yardstick:
         above_chance = [max(_FLOOR, (self.classes * share - 1) / (self.classes - 1)) for share in found.values()]
         weights = [weight for weight, _ in self.kinds.values()]
         return Score(float(np.exp(np.average(np.log(above_chance), weights=weights))), found)
+
+    def without(self, names: Collection[str]) -> "Yardstick":
+        return replace(self, kinds={name: kind for name, kind in self.kinds.items() if name not in names})
 
     def with_site(self, site: SiteImages | None, rows: np.ndarray, weight: float) -> "Yardstick":
         """Pseudo-labels stand in for the labels that are missing."""
