@@ -8,6 +8,9 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 import skindeep
+from skindeep.hardening import choose
+from skindeep.hardening.remedies import surfaces
+from skindeep.hardening.yardstick import Score
 from tests.cues.scenes import Reads, ToyTeacher, scenes
 from tests.measure.test_slices import with_rare_tone
 
@@ -54,6 +57,26 @@ def test_a_better_alternative_leads_and_is_a_run_but_is_not_recommended(tmp_path
 def test_a_moving_mark_gets_its_cure():
     found = harden("mark", scenes("mark", 40), scenes("mark", 80, 1)).to_dict()
     assert "mark=true" in found["cure"]["method"] and found["after"]["reliance"]["mark"]["trained_on"]
+    assert not any("surfaces" in one["name"] for one in found["remedies"]), "a strong shortcut's cure gets every view"
+
+
+@pytest.mark.parametrize(
+    ("score", "has_labels", "is_kept"), [(0.7, False, True), (0.3, False, False), (0.7, True, False)]
+)
+def test_surfaces_that_the_teacher_backs_end_only_by_a_collapse_or_by_site_labels(
+    score, has_labels, is_kept, monkeypatch
+):
+    """On real pets they have scored 0.7 of their rival in a trial, and then gained 13 points at the site."""
+    measured = choose.Log.measured
+
+    def scripted(log, name, stage, work):
+        return measured(log, name, stage, lambda: Score(score if name == "surfaces" else 1.0, {"home": 1.0}))
+
+    monkeypatch.setattr(choose.Log, "measured", scripted)
+    monkeypatch.setattr(surfaces, "_SHAPE_TELLS", 0)
+    site = TensorDataset(*scenes("tone", 20, 2)[:2]) if has_labels else None
+    found = harden("tone", scenes("tone", 40), scenes("tone", 40, 1), site=site, config={"careful": True}).to_dict()
+    assert ("skindeep" in found["cure"]["method"]) == is_kept
 
 
 def test_training_images_like_a_slice_are_drawn_evenly(monkeypatch):

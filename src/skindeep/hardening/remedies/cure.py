@@ -26,10 +26,13 @@ def _flagged(case: Case, before: NamedAudit) -> Iterator[tuple[Finding, Cure]]:
                 yield finding, cure
 
 
+def is_strong_shortcut(finding: Finding) -> bool:
+    """No part of the object, and so strong that even the clean images' accuracy rests on it."""
+    return not CUES[finding.cue].carries_object and finding.size >= _STRONG
+
+
 def _is_plain_shortcut(finding: Finding) -> bool:
-    """No part of the object, and either free to cure or so strong that even the clean images' accuracy rests on it."""
-    cue = CUES[finding.cue]
-    return not cue.carries_object and (CURES[cue.name].is_harmless or finding.size >= _STRONG)
+    return CURES[finding.cue].is_harmless or is_strong_shortcut(finding)
 
 
 def _add_plain(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:

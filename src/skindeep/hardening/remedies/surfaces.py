@@ -8,6 +8,7 @@ from torch.nn.functional import one_hot
 
 from skindeep.hardening.features import home_sample, images_of, in_row_order, sample_of, teacher_features
 from skindeep.hardening.prepare import Case
+from skindeep.hardening.remedies.cure import is_strong_shortcut
 from skindeep.hardening.treatment import Remedy, Risk, Treatment
 from skindeep.learn.methods.base import Context, Method
 from skindeep.learn.methods.skindeep import Skindeep, restyled
@@ -18,6 +19,7 @@ from skindeep.results.comparison import NamedAudit
 from skindeep.results.hardening import Trial
 
 _WEIGHT = 0.5  # small, since nothing says that the site differs in this way
+_COLLAPSE, _BACKED = 0.5, 0.05  # shares of the score by which surfaces may lose their trial
 _SHOWN, _SHAPE_TELLS = 96, 0.4  # images; and a share of the way from chance to 100%
 
 
@@ -27,20 +29,20 @@ class _Restyled(Method):
         return model.normalize(restyled(model, 1, images, images, context.draws).clamp(0, 1))
 
 
-def _applies(case: Case) -> bool:
-    return case.unlabelled is None and case.may_change(Skindeep().perturbs())
+def _applies(case: Case, so_far: Treatment) -> bool:
+    """Surfaces take views from the cure of a strong shortcut, which needs them all."""
+    is_busy = any(map(is_strong_shortcut, so_far.treated))
+    return case.unlabelled is None and not is_busy and case.may_change(Skindeep().perturbs())
 
 
 def _add(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
-    if not _applies(case):
+    check = next((one for one in so_far.trials if one.stage == "check"), None)
+    if not _applies(case, so_far) or (check and not check.chosen):
         return None
-    # A small network must relearn its features, which no short trial shows. If this is its only remedy, the control
-    # is there to fall back on, so only a collapse ends it.
-    leeway = 0.0 if case.is_careful or so_far.treated else 0.5
-    if check := next((one for one in so_far.trials if one.stage == "check"), None):
-        if not check.chosen:
-            return None
-        leeway = max(leeway, 0.05)
+    # A short trial shows what surfaces cost, but not yet what they gain. So only a collapse ends them if nothing but
+    # the teacher can tell, or if they are a small network's only remedy, with the control to fall back on.
+    is_trusted = (check and not case.site) if case.is_careful else not so_far.treated
+    leeway = _COLLAPSE if is_trusted else _BACKED if check else 0.0
     # For a pretrained model, the method includes TrivialAugment. A small one gets three views that must agree.
     risk = Risk("surfaces", _Restyled(), _WEIGHT, leeway)
     return so_far.because("Images get random surfaces.", augmentation=("skindeep", Skindeep()), risk=risk)
@@ -48,7 +50,7 @@ def _add(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
 
 def _check(case: Case, before: NamedAudit, so_far: Treatment) -> Treatment | None:
     """Whether the teacher still tells the classes under other surfaces. If not, color and texture are the evidence."""
-    if not (isinstance(teacher := case.teacher, Teacher) and _applies(case)):
+    if not (isinstance(teacher := case.teacher, Teacher) and _applies(case, so_far)):
         return None
     started, home = time.perf_counter(), home_sample(case)
     asked = sample_of(case.exam.selections[MAIN].sampled, _SHOWN, case)
